@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+)
+
+// patience bounds each wait. It allows for many clusters starting at once on a small machine.
+const patience = 5 * time.Minute
+
+// Options configures Up. The zero value gives a cluster with a controller that ends with this process.
+type Options struct {
+	// Name must be a DNS label. If empty, a unique one is generated.
+	Name string
+	// ControllerPath locates karpenter-kwok. If empty, it is sought beside the running executable, then on PATH,
+	// and is otherwise installed at this program's own module version.
+	ControllerPath string
+	// ControllerArgs follow the default arguments, and so override them. They apply to the first start only.
+	ControllerArgs []string
+	// NoController leaves the controller to a later StartController.
+	NoController bool
+	// Detach lets the cluster outlive this process once Up has succeeded.
+	Detach bool
+	// Progress, if set, receives a line for each step.
+	Progress io.Writer
+}
+
+// Up starts a cluster and waits until it is ready for NodePools and pods. ctx governs only the start.
+// On failure or cancellation it leaves nothing behind.
+func Up(ctx context.Context, opts Options) (*Cluster, error) {
+	id := strings.ToLower(rand.Text())
+	c := &Cluster{name: cmp.Or(opts.Name, "sim-"+id[:8]), record: record{ID: id, ControllerPath: opts.ControllerPath}}
+	if opts.Progress == nil {
+		opts.Progress = io.Discard
+	}
+	var err error
+	if c.dir, err = folderOf(c.name); err != nil {
+		return nil, err
+	}
+	if err := c.up(ctx, opts); err != nil {
+		return nil, fmt.Errorf("starting cluster %q: %w", c.name, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
+	if !opts.NoController || c.ControllerPath != "" {
+		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {
+			return err
+		}
+	}
+	if c.Tools, err = tools.Ensure(ctx, opts.Progress); err != nil {
+		return err
+	}
+	g, err := c.claim(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.Down(ctx))
+		}
+	}()
+
+	_, _ = fmt.Fprintf(opts.Progress, "Starting Kubernetes %s as cluster %s\n", tools.KubernetesVersion, c.name)
+	if err := c.startControlPlane(ctx); err != nil {
+		return err
+	}
+	if !opts.NoController {
+		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", controller)
+		if err := c.StartController(ctx, opts.ControllerArgs...); err != nil {
+			return err
+		}
+	}
+	if opts.Detach {
+		return g.release()
+	}
+	return nil
+}
+
+// await repeats try until it succeeds, or until alive reports that there is no point.
+func await(ctx context.Context, what string, alive func() error, try func(context.Context) error) error {
+	deadline := time.Now().Add(patience)
+	for {
+		if err := alive(); err != nil {
+			return err
+		}
+		tryCtx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		err := try(tryCtx)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("waited %s for %s: %w", patience, what, err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

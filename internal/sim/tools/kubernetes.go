@@ -1,0 +1,110 @@
+package tools
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const officialReleases = "https://dl.k8s.io/release"
+
+func installKubernetes(ctx context.Context, work string, programs []program, progress io.Writer) error {
+	if micromamba, err := exec.LookPath("micromamba"); err == nil {
+		return installFromConda(ctx, micromamba, work, programs, progress)
+	}
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("there is no official control plane for %s; put micromamba on PATH to use conda-forge's", runtime.GOOS)
+	}
+	return releases(officialReleases).install(ctx, work, programs, progress)
+}
+
+func installFromConda(ctx context.Context, micromamba, work string, programs []program, progress io.Writer) error {
+	prefix := filepath.Join(work, "env")
+	args := []string{
+		"create", "--yes", "--quiet", "--root-prefix", filepath.Join(work, "mamba"), "--prefix", prefix,
+		"--override-channels", "--channel", "conda-forge",
+	}
+	for _, p := range programs {
+		if spec := p.source + "=" + KubernetesVersion; !slices.Contains(args, spec) {
+			args = append(args, spec)
+		}
+	}
+	cmd := exec.CommandContext(ctx, micromamba, args...)
+	// The environment is thrown away, so it does not belong in the user's list of them.
+	cmd.Env = append(os.Environ(), "MAMBA_REGISTER_ENVS=false")
+	if err := run(ctx, cmd, progress); err != nil {
+		return err
+	}
+	for _, p := range programs {
+		file, err := filepath.EvalSymlinks(filepath.Join(prefix, "bin", p.name))
+		if err != nil {
+			return err
+		}
+		if err := os.Rename(file, filepath.Join(work, "bin", p.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// releases is the URL of a server that is laid out like Kubernetes' download site.
+type releases string
+
+func (r releases) install(ctx context.Context, work string, programs []program, progress io.Writer) error {
+	for _, p := range programs {
+		url := fmt.Sprintf("%s/v%s/bin/%s/%s/%s", r, KubernetesVersion, runtime.GOOS, runtime.GOARCH, p.name)
+		_, _ = fmt.Fprintf(progress, "Downloading %s\n", url)
+		if err := downloadVerified(ctx, url, filepath.Join(work, "bin", p.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func downloadVerified(ctx context.Context, url, path string) error {
+	var published strings.Builder
+	if err := download(ctx, url+".sha256", &published); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o755)
+	if err != nil {
+		return err
+	}
+	hash := sha256.New()
+	if err := errors.Join(download(ctx, url, io.MultiWriter(file, hash)), file.Close()); err != nil {
+		return err
+	}
+	if got, want := hex.EncodeToString(hash.Sum(nil)), strings.TrimSpace(published.String()); got != want {
+		return fmt.Errorf("%s has SHA-256 %s, but %.64q is published for it", url, got, want)
+	}
+	return nil
+}
+
+func download(ctx context.Context, url string, to io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("downloading %s: %s", url, response.Status)
+	}
+	if _, err := io.Copy(to, response.Body); err != nil {
+		return fmt.Errorf("downloading %s: %w", url, err)
+	}
+	return nil
+}
