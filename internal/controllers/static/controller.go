@@ -1,0 +1,116 @@
+// Package static shrinks static NodePools to their replicas, in place of core's controller of the same name.
+//
+// It keeps no memory between reconciles, so a restart, a repeat or a change of mind cannot make it remove too much.
+package static
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/samber/lo"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/operator/injection"
+	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
+	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
+
+	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+const (
+	// restingPeriod is a safety net: events announce every change that can leave a pool too large.
+	restingPeriod = time.Minute
+	// workingPeriod applies while a pool has more NodeClaims than replicas.
+	workingPeriod = 2 * time.Second
+	parallelPools = 10
+)
+
+// Controller removes the nodes by which a static pool exceeds its replicas.
+type Controller struct {
+	source   fetch.Source
+	live     client.Reader
+	writer   client.Writer
+	recorder events.Recorder
+}
+
+// NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
+func NewController(source fetch.Source, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
+	return &Controller{source: source, live: live, writer: writer, recorder: recorder}
+}
+
+// Name is core's name for this job, so that dashboards and log filters keep working.
+func (c *Controller) Name() string { return "static.deprovisioning" }
+
+// Reconcile brings one pool down to its replicas.
+func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
+	ctx = injection.WithControllerName(ctx, c.Name())
+	if !nodepoolutils.IsManaged(nodePool, c.source.CloudProvider) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
+		return reconcile.Result{}, nil
+	}
+	if oversized, err := c.oversized(ctx, nodePool); err != nil {
+		return reconcile.Result{}, err
+	} else if !oversized {
+		return reconcile.Result{RequeueAfter: restingPeriod}, nil
+	}
+	if err := c.shrink(ctx, nodePool); err != nil && !errors.Is(err, errPoolChanged) {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: workingPeriod}, nil
+}
+
+// oversized is the cheap test that spares a pool at its size everything else.
+func (c *Controller) oversized(ctx context.Context, nodePool *v1.NodePool) (bool, error) {
+	claims := &v1.NodeClaimList{}
+	if err := c.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
+		return false, fmt.Errorf("listing nodeclaims, %w", err)
+	}
+	undeleted := lo.CountBy(claims.Items, func(claim v1.NodeClaim) bool { return claim.DeletionTimestamp.IsZero() })
+	return int64(undeleted) > *nodePool.Spec.Replicas, nil
+}
+
+func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
+	pool, err := c.source.Pool(ctx, nodePool)
+	if err != nil || pool.Surplus() == 0 {
+		return err
+	}
+	confirmed, err := c.confirm(ctx, nodePool)
+	if err != nil {
+		return err
+	}
+	return c.remove(ctx, nodePool, confirmed)
+}
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	return controllerruntime.NewControllerManagedBy(m).
+		Named(c.Name()).
+		For(&v1.NodePool{}, builder.WithPredicates(
+			predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}),
+		)).
+		Watches(&v1.NodeClaim{},
+			nodepoolutils.NodeClaimEventHandler(nodepoolutils.WithClient(m.GetClient()), nodepoolutils.WithStaticOnly),
+			builder.WithPredicates(predicate.Funcs{UpdateFunc: disruptionAbandoned}),
+		).
+		WithOptions(controller.Options{MaxConcurrentReconciles: parallelPools}).
+		Complete(reconcile.AsReconciler(m.GetClient(), c))
+}
+
+// disruptionAbandoned reports that a node counts again, perhaps beside the replacement that was launched for it.
+func disruptionAbandoned(e event.UpdateEvent) bool {
+	disrupting := func(o client.Object) bool {
+		claim, ok := o.(*v1.NodeClaim)
+		return ok && inventory.IsTrue(claim, v1.ConditionTypeDisruptionReason)
+	}
+	return disrupting(e.ObjectOld) && !disrupting(e.ObjectNew)
+}

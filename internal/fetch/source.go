@@ -1,0 +1,55 @@
+package fetch
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Source gives controllers their inventories.
+type Source struct {
+	// Cache shows objects as users wrote them.
+	Cache         client.Reader
+	Clock         clock.Clock
+	CloudProvider cloudprovider.CloudProvider
+	// Marked returns the provider IDs that core has decided to remove.
+	Marked func() sets.Set[string]
+}
+
+// MarkedIn reads core's decisions from its cluster state.
+func MarkedIn(cluster *state.Cluster) func() sets.Set[string] {
+	return func() sets.Set[string] {
+		marked := sets.New[string]()
+		for n := range cluster.Nodes() {
+			if n.MarkedForDeletion() {
+				marked.Insert(n.ProviderID())
+			}
+		}
+		return marked
+	}
+}
+
+// Pool builds one pool's sheet from the cache.
+func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Pool, error) {
+	objects, err := Pool(ctx, s.Cache, nodePool)
+	if err != nil {
+		return nil, err
+	}
+	if objects.Pods, err = Pods(ctx, s.Cache, objects.Nodes); err != nil {
+		return nil, err
+	}
+	return s.Build(ctx, objects).Pools[nodePool.Name], nil
+}
+
+// Build makes an inventory of the objects as of now.
+func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
+	objects.Marked = s.Marked()
+	return inventory.Build(ctx, objects, s.Clock.Now())
+}

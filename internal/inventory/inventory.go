@@ -1,0 +1,67 @@
+// Package inventory turns API objects into one fact sheet per node. Every decision and every explanation starts from
+// these sheets, so that what is said and what is done cannot differ.
+//
+// The objects may be an informer cache's own: nothing here writes to them, and neither may a caller.
+package inventory
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Objects is the input of Build.
+type Objects struct {
+	NodePools  []*v1.NodePool
+	NodeClaims []*v1.NodeClaim
+	Nodes      []*corev1.Node
+	// Pods is keyed by the name of the Node that they are bound to.
+	Pods map[string][]*corev1.Pod
+	PDBs []*policyv1.PodDisruptionBudget
+	// Marked holds the provider IDs that core, in its memory, has decided to remove. Its conditions say the same,
+	// but other writers can drop those.
+	Marked sets.Set[string]
+}
+
+// Inventory is the state of a cluster at one moment.
+type Inventory struct {
+	Now   time.Time
+	Pools map[string]*Pool
+	// Nodes has a sheet for each NodeClaim.
+	Nodes []*Node
+}
+
+// Build makes the sheets. The context carries core's options, which its eviction cost depends on.
+func Build(ctx context.Context, objects Objects, now time.Time) *Inventory {
+	inv := &Inventory{
+		Now:   now,
+		Pools: make(map[string]*Pool, len(objects.NodePools)),
+		Nodes: make([]*Node, 0, len(objects.NodeClaims)),
+	}
+	for _, nodePool := range objects.NodePools {
+		inv.Pools[nodePool.Name] = newPool(nodePool)
+	}
+	byProviderID := make(map[string]*corev1.Node, len(objects.Nodes))
+	for _, node := range objects.Nodes {
+		if node.Spec.ProviderID != "" {
+			byProviderID[node.Spec.ProviderID] = node
+		}
+	}
+	reader := newPodReader(objects.PDBs, now)
+	for _, claim := range objects.NodeClaims {
+		n := newNode(claim, byProviderID[claim.Status.ProviderID], objects.Marked.Has(claim.Status.ProviderID))
+		n.Pool = inv.Pools[claim.Labels[v1.NodePoolLabelKey]]
+		if n.Node != nil {
+			reader.read(ctx, n, objects.Pods[n.Node.Name])
+		}
+		if n.Pool != nil {
+			n.Pool.add(n)
+		}
+		inv.Nodes = append(inv.Nodes, n)
+	}
+	return inv
+}

@@ -1,0 +1,103 @@
+// Package order decides which node goes first. It is pure: the same sheets give the same order, however they are listed.
+package order
+
+import (
+	"cmp"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Tier says how much removing a node would disturb. Lower goes first.
+type Tier int
+
+// The tiers, in order.
+const (
+	NotLaunched Tier = iota
+	OutOfService
+	Empty
+	NeedsEvictions
+	CannotDrain
+)
+
+func (t Tier) String() string {
+	return [...]string{
+		NotLaunched:    "not launched",
+		OutOfService:   "out of service",
+		Empty:          "empty",
+		NeedsEvictions: "needs evictions",
+		CannotDrain:    "cannot drain now",
+	}[t]
+}
+
+// TierOf returns the first tier that describes the node.
+func TierOf(n *inventory.Node) Tier {
+	switch {
+	case !n.Launched:
+		return NotLaunched
+	case n.Cordoned || !n.Ready:
+		return OutOfService
+	case len(n.Undrainable) > 0:
+		return CannotDrain
+	case len(n.Movable) > 0:
+		return NeedsEvictions
+	default:
+		return Empty
+	}
+}
+
+// Class holds the first three rules, which are the same for every method of removal.
+type Class struct {
+	Protected bool
+	Priority  int32
+	Tier      Tier
+}
+
+// ClassOf reads the class off a sheet.
+func ClassOf(n *inventory.Node) Class {
+	return Class{Protected: n.Protected(), Priority: n.Priority, Tier: TierOf(n)}
+}
+
+// Compare puts the class that should go first, first.
+func (c Class) Compare(other Class) int {
+	return cmp.Or(
+		falseFirst(c.Protected, other.Protected),
+		cmp.Compare(other.Priority, c.Priority),
+		cmp.Compare(c.Tier, other.Tier),
+	)
+}
+
+// Rank is all that orders a node apart from its zone, its age and its name.
+type Rank struct {
+	Class
+	// Measure is the fourth rule, the method's own. Lower goes first.
+	Measure float64
+}
+
+// Compare puts the rank that should go first, first.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(r.Class.Compare(other.Class), cmp.Compare(r.Measure, other.Measure))
+}
+
+// Method is how one way of removing nodes ranks them.
+type Method struct {
+	Rank func(*inventory.Node) Rank
+	// Merit words a win by the fourth rule.
+	Merit string
+}
+
+// ByDisruptionCost is the method of a static pool's scale-down.
+var ByDisruptionCost = Method{
+	Rank:  func(n *inventory.Node) Rank { return Rank{Class: ClassOf(n), Measure: n.DisruptionCost} },
+	Merit: "lower disruption cost",
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	default:
+		return 1
+	}
+}

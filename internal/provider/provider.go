@@ -1,0 +1,38 @@
+// Package provider runs core and the extension on core's KWOK cloud provider.
+package provider
+
+import (
+	"fmt"
+	"os"
+
+	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider/overlay"
+	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/operator"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
+)
+
+// Run reads core's flags and the extension's from the command line, and serves until the process ends.
+func Run() error {
+	if err := listenOnly(os.Getenv(bindAddressVariable)); err != nil {
+		return err
+	}
+	ctx, op := operator.NewOperator()
+	catalog, err := kwok.ConstructInstanceTypes(ctx)
+	if err != nil {
+		return fmt.Errorf("loading instance types, %w", err)
+	}
+	plain := kwok.NewCloudProvider(ctx, op.GetClient(), catalog)
+	overlaid := overlay.Decorate(plain, op.GetClient(), op.InstanceTypeStore)
+	repairs, err := health.NewRepairPolicyMatcher(ctx, overlaid)
+	if err != nil {
+		return fmt.Errorf("loading repair policies, %w", err)
+	}
+	cluster := state.NewCluster(op.Clock, op.GetClient(), overlaid, state.WithRepairPolicyMatcher(repairs))
+	all := controllers.NewControllers(ctx, op.Manager, op.Clock, op.GetClient(), op.EventRecorder, overlaid, plain,
+		cluster, op.InstanceTypeStore, op.PredictionStore)
+	op.WithControllers(ctx, all...).Start(ctx)
+	return nil
+}

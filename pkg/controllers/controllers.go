@@ -1,0 +1,67 @@
+// Package controllers is a drop-in for sigs.k8s.io/karpenter/pkg/controllers. A provider adopts karpenter-scaledown by
+// importing this package instead, with no other change.
+package controllers
+
+import (
+	"context"
+
+	"github.com/awslabs/operatorpkg/controller"
+	"github.com/awslabs/operatorpkg/option"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	core "sigs.k8s.io/karpenter/pkg/controllers"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/state/prediction"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+)
+
+// ControllerOptions is core's type of that name.
+type ControllerOptions = core.ControllerOptions
+
+// WithoutVPAPrediction is core's option of that name.
+func WithoutVPAPrediction() option.Function[ControllerOptions] {
+	return core.WithoutVPAPrediction()
+}
+
+// WithRegistrationHook is core's option of that name.
+func WithRegistrationHook(hook cloudprovider.NodeLifecycleHook) option.Function[ControllerOptions] {
+	return core.WithRegistrationHook(hook)
+}
+
+// NewControllers returns core's controllers with the extension attached. Like core's other start-up checks it panics
+// on failure: where core's controllers are not the expected ones, running on would ignore what users have asked for.
+func NewControllers(
+	ctx context.Context,
+	mgr manager.Manager,
+	clk clock.Clock,
+	kubeClient client.Client,
+	recorder events.Recorder,
+	cloudProvider cloudprovider.CloudProvider,
+	undecoratedCloudProvider cloudprovider.CloudProvider,
+	cluster *state.Cluster,
+	instanceTypes *nodeoverlay.InstanceTypeStore,
+	predictions *prediction.Store,
+	opts ...option.Function[ControllerOptions],
+) []controller.Controller {
+	controllers, err := wiring.Controllers(ctx, wiring.Host{
+		Clock:         clk,
+		Client:        kubeClient,
+		Live:          mgr.GetAPIReader(),
+		Recorder:      recorder,
+		CloudProvider: cloudProvider,
+		Cluster:       cluster,
+		Core: func(kubeClient client.Client, recorder events.Recorder) []controller.Controller {
+			return core.NewControllers(ctx, mgr, clk, kubeClient, recorder, cloudProvider, undecoratedCloudProvider,
+				cluster, instanceTypes, predictions, opts...)
+		},
+	})
+	if err != nil {
+		panic(err)
+	}
+	return controllers
+}
