@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+)
+
+const (
+	defaultCluster = "default"
+	downTimeout    = time.Minute
+)
+
+func upCommand() *cobra.Command {
+	options := cluster.Options{Detach: true}
+	cmd := &cobra.Command{
+		Use:   "up [NAME] [flags] [-- CONTROLLER_FLAG...]",
+		Short: "Start a cluster that runs until down",
+		Example: `  eval "$(scaledown-sim up)"
+  scaledown-sim up second -- --log-level=debug`,
+		Args: beforeDash(cobra.MaximumNArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			args, options.ControllerArgs = splitAtDash(cmd, args)
+			options.Name, options.Progress = clusterName(args), cmd.ErrOrStderr()
+			c, err := cluster.Up(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			printf(cmd, "# Cluster %[1]s is up. To stop it: scaledown-sim down %[1]s\n# kubectl is %s\nexport KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n",
+				c.Name(), c.KubectlPath(), shellQuote(c.Kubeconfig()), shellQuote(filepath.Dir(c.KubectlPath())))
+			// An operator who interrupted, or never saw those lines, does not know that there is a cluster to stop.
+			if err := context.Cause(cmd.Context()); err != nil {
+				return errors.Join(err, down(cmd.Context(), c))
+			}
+			return nil
+		},
+	}
+	controllerFlag(cmd, &options.ControllerPath)
+	return cmd
+}
+
+func downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "down [NAME]",
+		Short: "Stop a cluster and delete its data",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := clusterName(args)
+			c, err := cluster.Open(name)
+			if errors.Is(err, cluster.ErrNotFound) {
+				return fmt.Errorf("no cluster is named %q; scaledown-sim clusters lists them", name)
+			} else if err != nil {
+				return err
+			}
+			if err := down(cmd.Context(), c); err != nil {
+				return err
+			}
+			printf(cmd, "Cluster %s is down.\n", name)
+			return nil
+		},
+	}
+}
+
+func clustersCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "clusters",
+		Short: "List the clusters that are up",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			names, err := cluster.List()
+			if err != nil {
+				return err
+			}
+			if len(names) == 0 {
+				cmd.PrintErrln("No cluster is up.")
+			}
+			for _, name := range names {
+				printf(cmd, "%s\n", name)
+			}
+			return nil
+		},
+	}
+}
+
+// down stops the cluster even where the command has been interrupted.
+func down(ctx context.Context, c *cluster.Cluster) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
+	defer cancel()
+	if err := c.Down(ctx); err != nil {
+		return fmt.Errorf("stopping cluster %s, %w", c.Name(), err)
+	}
+	return nil
+}
+
+func clusterName(args []string) string {
+	if len(args) == 0 {
+		return defaultCluster
+	}
+	return args[0]
+}
+
+func shellQuote(word string) string {
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

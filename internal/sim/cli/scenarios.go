@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/kwok/scenarios"
+)
+
+func runCommand() *cobra.Command {
+	var options cluster.Options
+	cmd := &cobra.Command{
+		Use:   "run NAME|FILE [flags] [-- CONTROLLER_FLAG...]",
+		Short: "Play a scenario on a fresh cluster",
+		Example: `  scaledown-sim run static-priority
+  scaledown-sim run my-pool.yaml -- --log-level=debug`,
+		Args: beforeDash(cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			args, flags := splitAtDash(cmd, args)
+			s, err := load(args[0])
+			if err != nil {
+				return err
+			}
+			options.ControllerArgs, options.Progress = slices.Concat(s.ControllerFlags, flags), cmd.ErrOrStderr()
+			if err := play(cmd, s, options); err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			printf(cmd, "\nPASS %s\n", args[0])
+			return nil
+		},
+	}
+	controllerFlag(cmd, &options.ControllerPath)
+	return cmd
+}
+
+func play(cmd *cobra.Command, s *scenario.Scenario, options cluster.Options) (err error) {
+	c, err := cluster.Up(cmd.Context(), options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, down(cmd.Context(), c)) }()
+	if s.Description != "" {
+		printf(cmd, "\n%s\n\n", s.Description)
+	}
+	err = s.Run(cmd.Context(), c, cmd.OutOrStdout())
+	if err != nil && cmd.Context().Err() == nil {
+		printLogTail(cmd, c.ControllerLog())
+	}
+	return err
+}
+
+// printLogTail shows the end of the controller's log, which goes with its cluster.
+func printLogTail(cmd *cobra.Command, path string) {
+	const tail = 10
+	data, err := os.ReadFile(path)
+	if err != nil {
+		cmd.PrintErrf("\nThe controller's log is unreadable: %v\n\n", err)
+		return
+	}
+	lines := slices.Collect(strings.Lines(string(data)))
+	cmd.PrintErrf("\nThe controller's log ends:\n%s\n", strings.Join(lines[max(0, len(lines)-tail):], ""))
+}
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check NAME|FILE...",
+		Short: "Check scenarios without starting a cluster",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var problems []error
+			for _, name := range args {
+				if _, err := load(name); err != nil {
+					problems = append(problems, err)
+				} else {
+					printf(cmd, "%s: ok\n", name)
+				}
+			}
+			return errors.Join(problems...)
+		},
+	}
+}
+
+func scenariosCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "scenarios",
+		Short: "List the built-in scenarios",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			for _, name := range scenarios.Names() {
+				s, err := load(name)
+				if err != nil {
+					return err
+				}
+				_, _ = fmt.Fprintf(table, "%s\t%s\n", name, s.Description)
+			}
+			return table.Flush()
+		},
+	}
+}
+
+// load prefers a built-in scenario, so that a name means the same in every folder; ./NAME is always a file.
+func load(name string) (*scenario.Scenario, error) {
+	file, err := scenarios.Open(name)
+	if err != nil {
+		file, err = os.Open(name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%q is neither a file nor a built-in scenario (%s)", name, strings.Join(scenarios.Names(), ", "))
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return scenario.Parse(name, file)
+}

@@ -1,0 +1,101 @@
+package scenario
+
+import (
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+var _ = Describe("Parse", func() {
+	const sample = `version: 1
+description: A sample.
+steps:
+  - >-
+    kubectl get
+    pods
+controllerFlags: [--log-level=debug]
+manifests:
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {script: "echo ${HOME}"}}
+`
+	DescribeTable("reads a file however it was saved, with its manifests first", func(text string) {
+		Expect(parse(text)).To(Equal(&Scenario{
+			Description:     "A sample.",
+			ControllerFlags: []string{"--log-level=debug"},
+			steps: []step{
+				{line: 9, action: applyAction{verbatim: true, manifests: []manifest{{
+					kind: "ConfigMap", name: "c",
+					json: `{"apiVersion":"v1","data":{"script":"echo ${HOME}"},"kind":"ConfigMap","metadata":{"name":"c"}}`,
+				}}}},
+				{line: 4, action: kubectlAction{command: command{"get", "pods"}}},
+			},
+		}))
+	},
+		Entry("plain", sample),
+		Entry("CRLF", strings.ReplaceAll(sample, "\n", "\r\n")),
+		Entry("byte order mark", "\ufeff"+sample),
+		Entry("trailing separator", sample+"---\n"),
+	)
+
+	DescribeTable("refuses a file", func(text, message string) {
+		Expect(parse(text)).Error().To(MatchError(HavePrefix(message)))
+	},
+		Entry("empty", "# nothing\n", "s.yaml: the file is empty"),
+		Entry("oversized", strings.Repeat("#", maxBytes+1), "s.yaml: larger than the limit of 1 MiB"),
+		Entry("endless through an alias", "a: &a [*a]", "s.yaml:1: over the limit of 100000 values or 64 levels"),
+		Entry("not YAML", "version: 1\n\tsteps:", "s.yaml: yaml: line 2"),
+		Entry("a list", "- a", "s.yaml:1: want a mapping with version and steps, got a list"),
+		Entry("second document", "version: 1\n---\nkind: Pod", "s.yaml:2: a second YAML document"),
+		Entry("no version", "steps: []", `s.yaml:1: missing field "version"`),
+		Entry("future version", "new: 1\nversion: 2", "s.yaml:2: version: this release reads version 1, not 2"),
+		Entry("no steps", "version: 1", `s.yaml:1: missing field "steps"`),
+		Entry("unknown field", "version: 1\nstep: []", "s.yaml:2: step: unknown field; want one of controllerFlags,"),
+		Entry("duplicate key", "version: 1\nversion: 1", "s.yaml:2: version: duplicate key; line 1 has it too"),
+		Entry("manifest without kind", "version: 1\nmanifests:\n- {apiVersion: v1}", `s.yaml:3: manifests[0]: missing field "kind"`),
+		Entry("flag and value apart", "version: 1\ncontrollerFlags: [--a b]", "s.yaml:2: controllerFlags[0]: want one flag"),
+		Entry("another kubeconfig", "version: 1\ncontrollerFlags: [-kubeconfig=x]", "s.yaml:2: controllerFlags[0]: -kubeconfig is not allowed"),
+	)
+
+	DescribeTable("refuses a step", func(text, message string) {
+		Expect(parse(preamble + text)).Error().To(MatchError(HavePrefix("s.yaml:5: steps[2]" + message)))
+	},
+		Entry(nil, "wait: 5", ".wait: want a positive duration such as 30s or 2m, got 5"),
+		Entry(nil, "{wait: 5s, pick: {as: a}}", ": a step is a kubectl line or exactly one of apply, expect, pick, wait"),
+		Entry(nil, "pick: {as: one}", `.pick.as: the name "one" is already defined`),
+		Entry(nil, "pick: {as: a.b}", ".pick.as: want a name of lower-case"),
+		Entry(nil, "pick: {as: a, except: a}", `.pick.except: no earlier pick defines the name "a"`),
+		Entry(nil, "pick: {as: a, count: 1.5}", ".pick.count: want a whole number, 1 or more, got 1.5"),
+		Entry(nil, "pick: {as: a, state: full}", `.pick.state: want one of busy, idle, got "full"`),
+		Entry(nil, "pick: {as: a, hosting: a b}", ".pick.hosting: want a label selector"),
+		Entry(nil, "expect: {gone: one}", `.expect: missing field "within" or "for"`),
+		Entry(nil, "expect: {for: 1s}", ".expect: nothing is expected"),
+		Entry(nil, "expect: {for: 1s, gone: []}", ".expect.gone: the list is empty"),
+		Entry(nil, "expect: {for: 1s, order: [one]}", ".expect.order: an order needs two names"),
+		Entry(nil, "expect: {for: 1s, output: {of: ls -l, contains: a}}", ".expect.output.of: want a kubectl command"),
+		Entry(nil, `apply: [{spec: {nodeName: "${two.node}"}}]`, `.apply[0].spec.nodeName: "two" stands for 2 nodes`),
+		Entry(nil, "kubectl get node/${two.node}", `: "two" stands for 2 nodes`),
+		Entry(nil, "kubectl get node ${three}", `: no earlier pick defines the name "three"`),
+		Entry(nil, `kubectl patch pod a -p '{"a": 1}'`, `: YAML reads ": " as a key`),
+		Entry(nil, "kubectl get 'pods", ": splitting the command"),
+		Entry(nil, "kubectl get pods | wc", `: "|" needs a shell`),
+		Entry(nil, "kubectl get pods --kubeconfig=x", ": --kubeconfig is not allowed"),
+		Entry(nil, "kubectl --context x get pods", ": --context is not allowed"),
+		Entry(nil, "kubectl get pods -As x", ": -s is not allowed"),
+		Entry(nil, "kubectl get pods --client_key=x", ": --client-key is not allowed"),
+		Entry(nil, "kubectl create -f x", ": -f is not allowed"),
+		Entry(nil, "kubectl -n get config view", ": kubectl config is not allowed"),
+		Entry(nil, "kubectl -v get config view", ": put the verb first"),
+	)
+
+	It("reports every problem at once", func() {
+		Expect(parse(preamble + "wait: a\n- wait: b")).Error().To(MatchError(MatchRegexp(`^s.yaml:5: .*\ns.yaml:6: .*$`)))
+	})
+
+	DescribeTable("fills names into commands", func(line, want string) {
+		Expect(parseStep[kubectlAction](line).describe(newState().picks)).To(Equal("$ " + want))
+	},
+		Entry(nil, "kubectl -n x get nodeclaim ${two} -ojson", "kubectl -n x get nodeclaim b c -ojson"),
+		Entry(nil, "kubectl get node/${one.node}", "kubectl get node/node-a"),
+		Entry(nil, `kubectl annotate pod p "k=$${one} too"`, "kubectl annotate pod p 'k=${one} too'"),
+	)
+})
