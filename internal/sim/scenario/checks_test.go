@@ -99,6 +99,7 @@ var _ = Describe("Picks", func() {
 	)
 
 	It("takes no node that is still starting", func() {
-		Expect(choose("pool: ci")).Error().To(MatchError("expected 1 matching node from index 0, saw 0 in all"))
+		_, err := choose("pool: ci")
+		Expect(err).To(MatchError("expected 1 matching node from index 0, saw 0 in all"))
 	})
 })
