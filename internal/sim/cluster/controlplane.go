@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -31,11 +32,40 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		if err := c.writeConfig(config, ports); err != nil {
 			return err
 		}
-		if err := c.runKwokctl(ctx, "create", "cluster", "--config="+config, "--kubeconfig="); err != nil {
+		if err := c.launch(ctx, config); err != nil {
 			return err
 		}
-		return c.bootstrap(ctx)
+		return await(ctx, string(kwokController), c.dir.checkComponents, func(ctx context.Context) error {
+			return probe(ctx, "http://"+address(ports[3])+"/healthz")
+		})
 	})
+}
+
+// launch restarts components that exit while the cluster comes up. kwokctl starts all of them at once, and on a
+// busy machine kube-controller-manager gives up on the API server before that is ready.
+func (c *Cluster) launch(ctx context.Context, config string) error {
+	args := []string{"create", "cluster", "--config=" + config, "--kubeconfig="}
+	for attempt := 1; ; attempt++ {
+		err := c.runKwokctl(ctx, args...)
+		if err == nil {
+			err = c.bootstrap(ctx)
+		}
+		if !errors.Is(err, errComponentDied) || errors.Is(err, errPortTaken) || attempt == 10 {
+			return err
+		}
+		if err := c.dir.stopKwokctl(); err != nil {
+			return err
+		}
+		for _, r := range components {
+			// kwokctl takes an unreaped process for a live one.
+			if p := c.dir.component(r); p.died() {
+				if err := errors.Join(os.Remove(p.pidFile), os.Remove(p.log)); err != nil {
+					return err
+				}
+			}
+		}
+		args = []string{"start", "cluster"}
+	}
 }
 
 func (c *Cluster) writeConfig(path string, ports []int) error {
@@ -61,35 +91,45 @@ func (c *Cluster) runKwokctl(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case err := <-exited:
-		if err != nil {
-			return errors.Join(p.exitError(0), c.dir.checkComponents())
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case err := <-exited:
+			if err != nil {
+				return p.exitError(0)
+			}
+			return nil
+		case <-time.After(200 * time.Millisecond):
+			// kwokctl would wait minutes for an API server that is dead.
+			if err := c.dir.checkComponents(); err != nil {
+				return err
+			}
 		}
-		return nil
 	}
 }
 
-// checkComponents fails if a component has been started and has died.
+var errComponentDied = errors.New("the control plane failed")
+
 func (f folder) checkComponents() error {
 	for _, r := range components {
-		p := f.component(r)
-		// One that has logged nothing may be too young to have a command line.
-		if log, err := os.Stat(p.log); err == nil && log.Size() > 0 && !p.running() {
-			return p.exitError(0)
+		if p := f.component(r); p.died() {
+			return fmt.Errorf("%w: %w", errComponentDied, p.exitError(0))
 		}
 	}
 	return nil
 }
 
-func (f folder) stopControlPlane() error {
-	// kwokctl is asked first: killed outright, it could leave a child whose id it has not yet recorded.
-	err := f.own(kwokctl).stop(syscall.SIGTERM, 3*time.Second)
-	if err != nil {
-		err = f.own(kwokctl).kill()
+// stopKwokctl asks first: killed outright, kwokctl could leave a child whose id it has not yet recorded.
+func (f folder) stopKwokctl() error {
+	if err := f.own(kwokctl).stop(syscall.SIGTERM, 3*time.Second); err != nil {
+		return f.own(kwokctl).kill()
 	}
+	return nil
+}
+
+func (f folder) stopControlPlane() error {
+	err := f.stopKwokctl()
 	// The data is about to be deleted, so a graceful shutdown would only cost time.
 	for _, r := range components {
 		err = errors.Join(err, f.component(r).kill())

@@ -96,6 +96,16 @@ func (p process) running() bool {
 	return running
 }
 
+// died reports whether the process was started and is gone.
+func (p process) died() bool {
+	// One that has logged nothing may be too young to have a command line.
+	if log, err := os.Stat(p.log); err != nil || log.Size() == 0 {
+		return false
+	}
+	id, running := p.pid()
+	return id != 0 && !running
+}
+
 func (p process) kill() error { return p.stop(syscall.SIGKILL, 30*time.Second) }
 
 // stop signals the process and waits for it to end.

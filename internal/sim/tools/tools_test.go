@@ -1,0 +1,97 @@
+package tools
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/karpenter-scaledown/scaledown/kwok"
+)
+
+func TestTools(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Tools")
+}
+
+var _ = Describe("Installing official releases", func() {
+	const content = "the program"
+	var (
+		server    *httptest.Server
+		served    string
+		downloads atomic.Int32
+	)
+	ensure := func(ctx context.Context, name string) (path string, err error) {
+		b := bundle{name: "test", install: releases(server.URL).install, programs: []program{{name: name, path: &path}}}
+		err = b.ensure(ctx, nil)
+		return path, err
+	}
+
+	BeforeEach(func() {
+		GinkgoT().Setenv("HOME", GinkgoT().TempDir())
+		GinkgoT().Setenv("XDG_CACHE_HOME", GinkgoT().TempDir())
+		served = content
+		downloads.Store(0)
+		server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch filepath.Base(r.URL.Path) {
+			case "kubectl.sha256":
+				_, _ = fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(content)))
+			case "kubectl":
+				downloads.Add(1)
+				_, _ = io.WriteString(w, served)
+			default:
+				http.NotFound(w, r)
+			}
+		}))
+		DeferCleanup(server.Close)
+	})
+
+	It("downloads once for many callers", func(ctx context.Context) {
+		var callers errgroup.Group
+		for range 6 {
+			callers.Go(func() error { _, err := ensure(ctx, "kubectl"); return err })
+		}
+		Expect(callers.Wait()).To(Succeed())
+		path, err := ensure(ctx, "kubectl")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.ReadFile(path)).To(BeEquivalentTo(content))
+		Expect(downloads.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("keeps nothing whose checksum is wrong", func(ctx context.Context) {
+		served = "damaged"
+		path, err := ensure(ctx, "kubectl")
+		Expect(err).To(MatchError(ContainSubstring("SHA-256")))
+		Expect(path).NotTo(BeAnExistingFile())
+	})
+
+	It("redoes an interrupted install", func(ctx context.Context) {
+		path, err := ensure(ctx, "kubectl")
+		Expect(err).NotTo(HaveOccurred())
+		partial := filepath.Dir(path) + ".partial"
+		Expect(os.Mkdir(partial, 0o755)).To(Succeed())
+		Expect(os.Rename(filepath.Dir(path), filepath.Join(partial, "bin"))).To(Succeed())
+		Expect(ensure(ctx, "kubectl")).To(BeARegularFile())
+		Expect(downloads.Load()).To(BeEquivalentTo(2))
+	})
+
+	It("names the URL that failed", func(ctx context.Context) {
+		_, err := ensure(ctx, "absent")
+		Expect(err).To(MatchError(ContainSubstring("/absent.sha256: 404")))
+	})
+})
+
+var _ = It("falls back to the toolchain that the side module asks for", func() {
+	Expect(kwok.ToolsMod).To(ContainSubstring("\ngo " + strings.TrimPrefix(toolchain, "go") + "\n"))
+})
