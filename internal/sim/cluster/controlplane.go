@@ -20,7 +20,7 @@ import (
 var kwokctlConfig string
 
 func (c *Cluster) startControlPlane(ctx context.Context) error {
-	return withPorts(4, func(ports []int) error {
+	return withPorts(6, func(ports []int) error {
 		// An earlier attempt may have got part of the way.
 		if err := c.dir.stopControlPlane(); err != nil {
 			return err
