@@ -11,7 +11,7 @@ func (m Method) Explain(pick Pick, next *Pick) string {
 		return describe(pick)
 	}
 	if pick.Rank.Class != next.Rank.Class {
-		return fmt.Sprintf("%s; goes before %s (%s)", describe(pick), next.Name(), describe(*next))
+		return fmt.Sprintf("%s; goes before %s (%s)", describe(pick), next.Claim.Name, describe(*next))
 	}
 	var merit string
 	switch {
@@ -24,7 +24,7 @@ func (m Method) Explain(pick Pick, next *Pick) string {
 	default:
 		merit = "first by name"
 	}
-	return fmt.Sprintf("%s; goes before %s (%s)", describe(pick), next.Name(), merit)
+	return fmt.Sprintf("%s; goes before %s (%s)", describe(pick), next.Claim.Name, merit)
 }
 
 func describe(pick Pick) string {

@@ -1,0 +1,34 @@
+# Core needs a newer Go than many machines have. The go command fetches this one.
+export GOTOOLCHAIN := go1.27.3
+
+# End-to-end specs mostly wait, so more of them than cores can run at once. Each process has a cluster of about 600 MiB.
+E2E_PROCS ?= 6
+# A regular expression that picks end-to-end specs by name.
+FOCUS ?=
+
+.PHONY: help build demo test test-unit test-e2e lint benchmarks
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the commands into bin/
+	go build -ldflags=-w -o bin/ ./cmd/...
+
+demo: build ## Show annotated nodes leaving a static pool on a local cluster
+	bin/scaledown-sim run static-priority
+
+test: test-unit test-e2e ## Run every test
+
+test-unit: build ## Run the tests of decisions, and of controllers against an API server
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -timeout=30m $$(go list ./... | grep -v /test/e2e)
+
+test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)
+	go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(E2E_PROCS) --randomize-all --timeout=45m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e
+
+lint: ## Check types, style and go.mod
+	go mod tidy -diff
+	go vet ./...
+	go tool -modfile=hack/tools.mod golangci-lint run
+
+benchmarks: ## Measure the pure decisions
+	go test -run='^$$' -bench=. -count=5 ./internal/order

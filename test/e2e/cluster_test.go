@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// kubectl runs a command line whose words contain no spaces.
+func kubectl(format string, args ...any) string {
+	GinkgoHelper()
+	output, err := local.Kubectl(ctx, nil, strings.Fields(fmt.Sprintf(format, args...))...)
+	Expect(err).NotTo(HaveOccurred(), output)
+	return output
+}
+
+func create(objects ...client.Object) {
+	GinkgoHelper()
+	for _, object := range objects {
+		Expect(kube.Create(ctx, object)).To(Succeed())
+	}
+}
+
+// machine names a NodeClaim and its Node.
+type machine struct{ claim, node, zone string }
+
+func claimsOf(machines ...machine) []string {
+	return lo.Map(machines, func(m machine, _ int) string { return m.claim })
+}
+
+func claims() []v1.NodeClaim {
+	GinkgoHelper()
+	list := &v1.NodeClaimList{}
+	Expect(kube.List(ctx, list)).To(Succeed())
+	return list.Items
+}
+
+// settled waits until the pool has exactly that many NodeClaims, all initialized and none deleted.
+func settled(pool string, count int) []machine {
+	GinkgoHelper()
+	var machines []machine
+	Eventually(func(g Gomega) {
+		machines = nil
+		for _, claim := range claims() {
+			if claim.Labels[v1.NodePoolLabelKey] == pool {
+				g.Expect(claim.DeletionTimestamp.IsZero()).To(BeTrue(), "%s is still draining", claim.Name)
+				g.Expect(inventory.IsTrue(&claim, v1.ConditionTypeInitialized)).To(BeTrue(), "%s is still starting", claim.Name)
+				machines = append(machines, machine{claim: claim.Name, node: claim.Status.NodeName, zone: claim.Labels[corev1.LabelTopologyZone]})
+			}
+		}
+		g.Expect(machines).To(HaveLen(count))
+	}).Should(Succeed())
+	return machines
+}
+
+// staticPool creates a static pool and waits for its nodes.
+func staticPool(name string, replicas int, options ...PoolOption) []machine {
+	GinkgoHelper()
+	create(Pool(name, append(options, Replicas(replicas))...))
+	return settled(name, replicas)
+}
+
+// place starts a bare pod on a machine, past the scheduler.
+func place(m machine, options ...PodOption) *corev1.Pod {
+	GinkgoHelper()
+	pod := Pod(options...)
+	pod.GenerateName, pod.Spec.NodeName = "pod-", m.node
+	create(pod)
+	return pod
+}
+
+func pods(opts ...client.ListOption) []corev1.Pod {
+	GinkgoHelper()
+	list := &corev1.PodList{}
+	Expect(kube.List(ctx, list, opts...)).To(Succeed())
+	return list.Items
+}
+
+// events returns a function that lists the events of one reason as "Kind/name: message".
+func events(reason string) func() []string {
+	return func() []string {
+		GinkgoHelper()
+		list := &corev1.EventList{}
+		Expect(kube.List(ctx, list, client.MatchingFields{"reason": reason})).To(Succeed())
+		return lo.Map(list.Items, func(e corev1.Event, _ int) string {
+			return fmt.Sprintf("%s/%s: %s", e.InvolvedObject.Kind, e.InvolvedObject.Name, e.Message)
+		})
+	}
+}
+
+// edit changes a NodePool in one write.
+func edit(name string, options ...PoolOption) {
+	GinkgoHelper()
+	pool := &v1.NodePool{}
+	Expect(kube.Get(ctx, client.ObjectKey{Name: name}, pool)).To(Succeed())
+	before := pool.DeepCopy()
+	for _, option := range options {
+		option(pool)
+	}
+	Expect(kube.Patch(ctx, pool, client.MergeFrom(before))).To(Succeed())
+}

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("A static pool", func() {
+	BeforeEach(func() { startKarpenter() })
+
+	It("gives up its cordoned nodes and launches nothing", func() {
+		nodes := staticPool("pool", 4)
+		kubectl("cordon %s %s", nodes[1].node, nodes[3].node)
+		kubectl("scale nodepool pool --replicas=2")
+		Expect(settled("pool", 2)).To(ConsistOf(nodes[0], nodes[2]))
+		Expect(history.Launched()).To(HaveLen(4))
+		Eventually(events(apis.EventScaleDownSelected)).Should(ContainElement(
+			HavePrefix("NodeClaim/%s: Chosen to scale NodePool pool to 2: cordoned; goes before", nodes[1].claim)))
+	})
+
+	It("gives up the replacements of nodes that were deleted just before the scale", func() {
+		nodes := staticPool("pool", 4)
+		// Age counts in whole seconds.
+		Eventually(time.Now).Should(BeTemporally(">", time.Now().Add(time.Second)))
+		kubectl("delete nodeclaim --wait=false %s %s", nodes[0].claim, nodes[1].claim)
+		Eventually(history.Launched).Should(HaveLen(6))
+		kubectl("scale nodepool pool --replicas=2")
+		Expect(settled("pool", 2)).To(ConsistOf(nodes[2], nodes[3]))
+	})
+
+	It("keeps a do-not-disrupt node, even with the highest priority", func() {
+		nodes := staticPool("pool", 3)
+		kubectl("annotate node %s karpenter.sh/do-not-disrupt=true karpenter.sh/deprovisioning-priority=100", nodes[0].node)
+		kubectl("scale nodepool pool --replicas=1")
+		Expect(settled("pool", 1)).To(ConsistOf(nodes[0]))
+	})
+
+	It("keeps a node in each zone", func() {
+		create(Pool("pool", Replicas(0)))
+		// The provider picks zones at random, so offer one at a time. The zero budget keeps drift out of it.
+		for i, zone := range []string{ZoneA, ZoneB, ZoneC} {
+			edit("pool", Require(corev1.LabelTopologyZone, zone), Replicas(2*i+2), Budget("0"))
+			settled("pool", 2*i+2)
+		}
+		kubectl("scale nodepool pool --replicas=3")
+		Expect(lo.Map(settled("pool", 3), func(m machine, _ int) string { return m.zone })).To(ConsistOf(ZoneA, ZoneB, ZoneC))
+	})
+
+	It("gives up only empty nodes when it was scaled while the controller was down", func() {
+		nodes := staticPool("pool", 40)
+		busy, idle := lo.FilterReject(nodes, func(_ machine, i int) bool { return i%2 == 0 })
+		for _, m := range busy {
+			place(m)
+		}
+		restartKarpenter(func() { kubectl("scale nodepool pool --replicas=20") })
+		Eventually(history.Removed).WithTimeout(10 * time.Second).Should(ConsistOf(claimsOf(idle...)))
+		Expect(settled("pool", 20)).To(ConsistOf(busy))
+		Expect(history.Launched()).To(HaveLen(40))
+	})
+
+	It("shrinks while another pool cannot launch", func() {
+		nodes := staticPool("pool", 2)
+		// The provider fails every launch of a NodeClaim that names no instance type, and core keeps trying.
+		stuck := Pool("stuck", Replicas(1))
+		stuck.Spec.Template.Spec.Requirements = stuck.Spec.Template.Spec.Requirements[1:]
+		create(stuck)
+		Eventually(func() string { return kubectl("get nodeclaims -l karpenter.sh/nodepool=stuck -o yaml") }).
+			Should(ContainSubstring("LaunchFailed"))
+		restartKarpenter(func() {
+			kubectl("annotate nodeclaim %s karpenter.sh/deprovisioning-priority=1", nodes[1].claim)
+			kubectl("scale nodepool pool --replicas=1")
+		})
+		Expect(settled("pool", 1)).To(ConsistOf(nodes[0]))
+		Expect(history.Removed()).To(ConsistOf(nodes[1].claim))
+	})
+})

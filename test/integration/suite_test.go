@@ -1,0 +1,94 @@
+// Package integration tests controllers against a real API server, with no other controller in the way. Each spec
+// calls Reconcile itself, and so decides what has and has not happened in between.
+package integration
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	"k8s.io/client-go/rest"
+	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	kwokapis "sigs.k8s.io/karpenter/kwok/apis"
+	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
+	kwokoptions "sigs.k8s.io/karpenter/kwok/options"
+	coreapis "sigs.k8s.io/karpenter/pkg/apis"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	coretest "sigs.k8s.io/karpenter/pkg/test"
+
+	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+)
+
+var (
+	config        *rest.Config
+	kube          client.WithWatch
+	cloudProvider cloudprovider.CloudProvider
+
+	// These are new for each spec.
+	ctx       context.Context
+	clock     *clocktesting.FakeClock
+	recorder  *coretest.EventRecorder
+	coreState *state.Cluster
+)
+
+func TestIntegration(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
+	RunSpecs(t, "Integration")
+}
+
+var _ = BeforeSuite(func(ctx context.Context) {
+	log.SetLogger(GinkgoLogr)
+	paths, err := tools.Ensure(ctx, GinkgoWriter)
+	Expect(err).NotTo(HaveOccurred())
+	env := &envtest.Environment{
+		CRDs:                     slices.Concat(kwokapis.CRDs, coreapis.CRDs),
+		UseExistingCluster:       new(false),
+		ControlPlaneStartTimeout: 3 * time.Minute,
+		ControlPlaneStopTimeout:  time.Minute,
+	}
+	env.CRDInstallOptions.MaxTime = time.Minute
+	env.ControlPlane.Etcd = &envtest.Etcd{Path: paths.Etcd}
+	env.ControlPlane.GetAPIServer().Path = paths.KubeAPIServer
+	env.ControlPlane.GetAPIServer().Configure().Set("bind-address", "127.0.0.1").
+		Append("disable-admission-plugins", "TaintNodesByCondition")
+	config, err = env.Start()
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(env.Stop)
+	config.QPS = -1
+	kube = lo.Must(client.NewWithWatch(config, client.Options{}))
+	catalog := lo.Must(kwok.ConstructInstanceTypes(kwokoptions.ToContext(ctx, &kwokoptions.Options{})))
+	cloudProvider = kwok.NewCloudProvider(ctx, kube, catalog)
+})
+
+var _ = BeforeEach(func() {
+	var cancel context.CancelFunc
+	ctx, cancel = context.WithCancel(coreoptions.ToContext(context.Background(), coretest.Options(coretest.OptionsFields{
+		FeatureGates: coretest.FeatureGates{StaticCapacity: new(true)},
+		// Those controllers register their metrics anew each time they are built.
+		DisableClusterStateObservability: new(true),
+	})))
+	clock = clocktesting.NewFakeClock(Now)
+	recorder = coretest.NewEventRecorder()
+	coreState = state.NewCluster(clock, kube, cloudProvider)
+	DeferCleanup(func(ctx context.Context) {
+		cancel()
+		Expect(Wipe(ctx, kube)).To(Succeed())
+	})
+})
+
+func sourceOn(cache client.Reader) fetch.Source {
+	return fetch.Source{Cache: cache, Clock: clock, CloudProvider: cloudProvider, Marked: fetch.MarkedIn(coreState)}
+}

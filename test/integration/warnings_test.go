@@ -1,0 +1,42 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/warnings"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+func warned() []string { return published(apis.EventInvalidAnnotation) }
+
+var _ = Describe("An unusable priority", func() {
+	const key = apis.DeprovisioningPriorityAnnotationKey
+
+	It("gets one Warning, however often its object changes", func() {
+		var machines []*Machine
+		var want []any
+		for i, value := range []string{"high", "1.5", "", strings.Repeat("9", 40)} {
+			machines = append(machines, NewMachine("pool", fmt.Sprint("n", i), OnClaim(key, value)))
+			want = append(want, HavePrefix("NodeClaim/n%d: %s is %q, but must be", i, key, value))
+		}
+		join(append(machines, NewMachine("pool", "good", Priority(3)))...)
+		run(newManager(), warnings.NewController(recorder))
+		Eventually(warned).Should(ConsistOf(want...))
+
+		for _, m := range machines {
+			annotate(m.Claim, "touched", "yes")
+		}
+		annotate(machines[0].Claim, key, "higher")
+		annotate(machines[1].Node, key, "low")
+		want = append(want, HavePrefix(`NodeClaim/n0: %s is "higher"`, key), HavePrefix(`Node/n1: %s is "low"`, key))
+		Eventually(warned).Should(ConsistOf(want...))
+		Consistently(warned).Should(HaveLen(len(want)))
+		Expect(recorder.Events()).To(HaveEach(HaveField("Type", corev1.EventTypeWarning)))
+	})
+})
