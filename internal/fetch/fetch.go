@@ -17,8 +17,27 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
-// parallelReads bounds the load that one caller puts on the API server.
-const parallelReads = 16
+const (
+	// parallelReads bounds the load that one caller puts on the API server.
+	parallelReads = 16
+	// manyNodes is the number of nodes above which one list of all pods is quicker than one for each node.
+	manyNodes = 100
+)
+
+// Cluster reads everything.
+func Cluster(ctx context.Context, reader client.Reader) (inventory.Objects, error) {
+	objects, err := machines(ctx, reader)
+	if err != nil {
+		return objects, err
+	}
+	pools := &v1.NodePoolList{}
+	if err := list(ctx, reader, "nodepools", pools); err != nil {
+		return objects, err
+	}
+	objects.NodePools = lo.ToSlicePtr(pools.Items)
+	objects.Pods, err = allPods(ctx, reader, objects.Nodes)
+	return objects, err
+}
 
 // Pool reads a pool's NodeClaims and Nodes, and all PodDisruptionBudgets. It leaves the pods to Pods.
 func Pool(ctx context.Context, reader client.Reader, nodePool *v1.NodePool) (inventory.Objects, error) {
@@ -27,11 +46,11 @@ func Pool(ctx context.Context, reader client.Reader, nodePool *v1.NodePool) (inv
 	return objects, err
 }
 
-func machines(ctx context.Context, reader client.Reader, selector client.ListOption) (inventory.Objects, error) {
+func machines(ctx context.Context, reader client.Reader, selector ...client.ListOption) (inventory.Objects, error) {
 	claims, nodes, pdbs := &v1.NodeClaimList{}, &corev1.NodeList{}, &policyv1.PodDisruptionBudgetList{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return list(ctx, reader, "nodeclaims", claims, selector) })
-	group.Go(func() error { return list(ctx, reader, "nodes", nodes, selector) })
+	group.Go(func() error { return list(ctx, reader, "nodeclaims", claims, selector...) })
+	group.Go(func() error { return list(ctx, reader, "nodes", nodes, selector...) })
 	group.Go(func() error { return list(ctx, reader, "poddisruptionbudgets", pdbs) })
 	if err := group.Wait(); err != nil {
 		return inventory.Objects{}, err
@@ -45,6 +64,9 @@ func machines(ctx context.Context, reader client.Reader, selector client.ListOpt
 
 // Pods reads the pods that are bound to each of the nodes.
 func Pods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[string][]*corev1.Pod, error) {
+	if len(nodes) > manyNodes {
+		return allPods(ctx, reader, nodes)
+	}
 	lists := make([]corev1.PodList, len(nodes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
@@ -63,8 +85,26 @@ func Pods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[
 	return pods, nil
 }
 
+func allPods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[string][]*corev1.Pod, error) {
+	all := &corev1.PodList{}
+	if err := list(ctx, reader, "pods", all); err != nil {
+		return nil, err
+	}
+	pods := make(map[string][]*corev1.Pod, len(nodes))
+	for _, node := range nodes {
+		pods[node.Name] = nil
+	}
+	for i := range all.Items {
+		pod := &all.Items[i]
+		if bound, wanted := pods[pod.Spec.NodeName]; wanted {
+			pods[pod.Spec.NodeName] = append(bound, pod)
+		}
+	}
+	return pods, nil
+}
+
 func list(ctx context.Context, reader client.Reader, what string, into client.ObjectList, opts ...client.ListOption) error {
-	if err := reader.List(ctx, into, append(opts, client.UnsafeDisableDeepCopy)...); err != nil {
+	if err := reader.List(ctx, into, append([]client.ListOption{client.UnsafeDisableDeepCopy}, opts...)...); err != nil {
 		return fmt.Errorf("listing %s, %w", what, err)
 	}
 	return nil

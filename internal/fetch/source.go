@@ -2,7 +2,10 @@ package fetch
 
 import (
 	"context"
+	"slices"
 
+	"github.com/awslabs/operatorpkg/object"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -11,12 +14,14 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Source gives controllers their inventories.
 type Source struct {
 	// Cache shows objects as users wrote them.
 	Cache         client.Reader
+	Keys          keys.Reader
 	Clock         clock.Clock
 	CloudProvider cloudprovider.CloudProvider
 	// Marked returns the provider IDs that core has decided to remove.
@@ -36,6 +41,25 @@ func MarkedIn(cluster *state.Cluster) func() sets.Set[string] {
 	}
 }
 
+// Cluster builds the inventory of this provider's pools and nodes from the cache.
+func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
+	objects, err := Cluster(ctx, s.Cache)
+	if err != nil {
+		return nil, err
+	}
+	classes := sets.New[schema.GroupKind]()
+	for _, class := range s.CloudProvider.GetSupportedNodeClasses() {
+		classes.Insert(object.GVK(class).GroupKind())
+	}
+	objects.NodePools = slices.DeleteFunc(objects.NodePools, func(pool *v1.NodePool) bool {
+		return !classes.Has(pool.Spec.Template.Spec.NodeClassRef.GroupKind())
+	})
+	objects.NodeClaims = slices.DeleteFunc(objects.NodeClaims, func(claim *v1.NodeClaim) bool {
+		return !classes.Has(claim.Spec.NodeClassRef.GroupKind())
+	})
+	return s.Build(ctx, objects), nil
+}
+
 // Pool builds one pool's sheet from the cache.
 func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Pool, error) {
 	objects, err := Pool(ctx, s.Cache, nodePool)
@@ -51,5 +75,5 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Poo
 // Build makes an inventory of the objects as of now.
 func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
 	objects.Marked = s.Marked()
-	return inventory.Build(ctx, objects, s.Clock.Now())
+	return inventory.Build(ctx, objects, s.Keys, s.Clock.Now())
 }

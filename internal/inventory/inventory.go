@@ -12,6 +12,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Objects is the input of Build.
@@ -36,14 +38,14 @@ type Inventory struct {
 }
 
 // Build makes the sheets. The context carries core's options, which its eviction cost depends on.
-func Build(ctx context.Context, objects Objects, now time.Time) *Inventory {
+func Build(ctx context.Context, objects Objects, reader keys.Reader, now time.Time) *Inventory {
 	inv := &Inventory{
 		Now:   now,
 		Pools: make(map[string]*Pool, len(objects.NodePools)),
 		Nodes: make([]*Node, 0, len(objects.NodeClaims)),
 	}
 	for _, nodePool := range objects.NodePools {
-		inv.Pools[nodePool.Name] = newPool(nodePool)
+		inv.Pools[nodePool.Name] = newPool(nodePool, reader, now)
 	}
 	byProviderID := make(map[string]*corev1.Node, len(objects.Nodes))
 	for _, node := range objects.Nodes {
@@ -51,12 +53,13 @@ func Build(ctx context.Context, objects Objects, now time.Time) *Inventory {
 			byProviderID[node.Spec.ProviderID] = node
 		}
 	}
-	reader := newPodReader(objects.PDBs, now)
+	pods := podReader{keys: reader, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
 	for _, claim := range objects.NodeClaims {
-		n := newNode(claim, byProviderID[claim.Status.ProviderID], objects.Marked.Has(claim.Status.ProviderID))
-		n.Pool = inv.Pools[claim.Labels[v1.NodePoolLabelKey]]
+		n := &Node{Claim: claim, Node: byProviderID[claim.Status.ProviderID], Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
+		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID))
 		if n.Node != nil {
-			reader.read(ctx, n, objects.Pods[n.Node.Name])
+			n.readNode(reader, now)
+			pods.read(ctx, n, objects.Pods[n.Node.Name])
 		}
 		if n.Pool != nil {
 			n.Pool.add(n)

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Node is the fact sheet of one machine: its NodeClaim, its Node and its pods.
@@ -22,51 +24,77 @@ type Node struct {
 	Zone     string
 	Priority int32
 
-	Launched bool
-	Ready    bool
-	Cordoned bool
+	Launched    bool
+	Initialized bool
+	Ready       bool
+	Cordoned    bool
 	// Deleting means that the NodeClaim or the Node has been deleted.
 	Deleting bool
 	// Disrupting means that core has decided to remove the node, and may still be waiting for a replacement.
 	Disrupting bool
-	// DoNotDisrupt means that the Node or the NodeClaim itself carries that annotation.
-	DoNotDisrupt bool
+	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
+	DisabledBy string
+	// DriftedAt is zero unless the node has drifted.
+	DriftedAt time.Time
+
+	Admission Admission
+	// TaintedAt is when the node was steered or closed.
+	TaintedAt time.Time
+	// Deadline is when a closed node's on-completion pods lose their protection. Zero means never.
+	Deadline time.Time
+	Overdue  bool
 
 	// Movable are the pods that a drain would evict and that would then need a new home.
 	Movable []*corev1.Pod
+	// Completing are the running on-completion pods, before the deadline and after it.
+	Completing []*corev1.Pod
 	// Protections are the pods with an active do-not-disrupt.
 	Protections []Protection
 	// Undrainable are the pods that PodDisruptionBudgets keep from being evicted now.
 	Undrainable []Undrainable
-	// DisruptionCost is core's cost of evicting the movable pods, discounted as the node nears its expiry.
+	// DisruptionCost is core's cost of evicting the movable and completing pods, discounted as the node nears its expiry.
 	DisruptionCost float64
 }
 
-func newNode(claim *v1.NodeClaim, node *corev1.Node, marked bool) *Node {
-	settings := keys.ForNode(claim.Annotations)
-	n := &Node{
-		Claim:    claim,
-		Node:     node,
-		Zone:     claim.Labels[corev1.LabelTopologyZone],
-		Priority: settings.Priority,
-		Launched: claim.Status.ProviderID != "",
-		Deleting: !claim.DeletionTimestamp.IsZero(),
-		// A reboot sets the disruption reason too, but keeps the machine.
-		Disrupting:   marked || IsTrue(claim, v1.ConditionTypeDisruptionReason) && !IsTrue(claim, v1.ConditionTypeRebooting),
-		DoNotDisrupt: claim.Annotations[v1.DoNotDisruptAnnotationKey] == "true",
+func (n *Node) readClaim(reader keys.Reader, marked bool) {
+	n.Zone = n.Claim.Labels[corev1.LabelTopologyZone]
+	n.Priority = reader.Node(n.Claim.Annotations).Priority
+	n.Launched = n.Claim.Status.ProviderID != ""
+	n.Deleting = !n.Claim.DeletionTimestamp.IsZero()
+	// A reboot sets the disruption reason too, but keeps the machine.
+	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !IsTrue(n.Claim, v1.ConditionTypeRebooting)
+	if drifted := Condition(n.Claim, v1.ConditionTypeDrifted); drifted.IsTrue() {
+		n.DriftedAt = drifted.LastTransitionTime.Time
 	}
-	if node == nil {
-		return n
+}
+
+func (n *Node) readNode(reader keys.Reader, now time.Time) {
+	own := reader.Node(n.Node.Annotations)
+	if !reader.Node(n.Claim.Annotations).HasPriority {
+		n.Priority = own.Priority
 	}
-	if !settings.HasPriority {
-		n.Priority = keys.ForNode(node.Annotations).Priority
+	if n.Node.Annotations[v1.DoNotDisruptAnnotationKey] == "true" {
+		n.DisabledBy = v1.DoNotDisruptAnnotationKey
+	} else if own.ScaleDownDisabled {
+		n.DisabledBy = apis.AutoscalerScaleDownDisabledAnnotationKey
 	}
-	n.Zone = cmp.Or(node.Labels[corev1.LabelTopologyZone], n.Zone)
-	n.Ready = nodeutils.GetCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-	n.Cordoned = node.Spec.Unschedulable
-	n.Deleting = n.Deleting || !node.DeletionTimestamp.IsZero()
-	n.DoNotDisrupt = n.DoNotDisrupt || node.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
-	return n
+	n.Zone = cmp.Or(n.Node.Labels[corev1.LabelTopologyZone], n.Zone)
+	n.Initialized = n.Node.Labels[v1.NodeInitializedLabelKey] == "true"
+	n.Ready = nodeutils.GetCondition(n.Node, corev1.NodeReady).Status == corev1.ConditionTrue
+	n.Cordoned = n.Node.Spec.Unschedulable
+	n.Deleting = n.Deleting || !n.Node.DeletionTimestamp.IsZero()
+	if n.Admission, n.TaintedAt = AdmissionOf(n.Node); n.Admission == Closed {
+		n.Deadline = Deadline(n.TaintedAt, n.PoolKeys(), n.Claim)
+		n.Overdue = Passed(n.Deadline, now)
+	}
+}
+
+// PoolKeys returns what the node's pool asks for, if it has one.
+func (n *Node) PoolKeys() keys.Pool {
+	if n.Pool == nil {
+		return keys.Pool{}
+	}
+	return n.Pool.Keys
 }
 
 // Name is the name that an operator knows the machine by: its Node's, or its NodeClaim's until there is one.
@@ -80,8 +108,23 @@ func (n *Node) Name() string {
 // Leaving reports whether the node's removal has been decided.
 func (n *Node) Leaving() bool { return n.Deleting || n.Disrupting }
 
+// DoNotDisrupt reports whether the node itself is protected. Core reads the NodeClaim's annotation only until the node
+// has joined; the order believes either.
+func (n *Node) DoNotDisrupt() bool {
+	return n.DisabledBy != "" || n.Claim.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
+}
+
 // Protected reports an active do-not-disrupt on the node or on one of its pods.
-func (n *Node) Protected() bool { return n.DoNotDisrupt || len(n.Protections) > 0 }
+func (n *Node) Protected() bool { return n.DoNotDisrupt() || len(n.Protections) > 0 }
+
+// Waiting reports whether on-completion pods keep the node.
+func (n *Node) Waiting() bool { return len(n.Completing) > 0 && !n.Overdue }
+
+// Drifted reports whether the node no longer matches its pool.
+func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
+
+// Empty reports whether no pod fills the node.
+func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }
 
 // Condition finds a condition of a NodeClaim, or returns nil. Core's StatusConditions would write to the object.
 func Condition(claim *v1.NodeClaim, conditionType string) *status.Condition {

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/utils/clock"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // lifetimeSteps coarsens the expiry discount. Taken exactly, it would tell apart nodes that were launched a second
@@ -20,37 +21,48 @@ const lifetimeSteps = 10
 // Protection is a pod with an active do-not-disrupt.
 type Protection struct {
 	Pod *corev1.Pod
+	// Key is do-not-disrupt, or the annotation that acts as it.
+	Key string
 	// Until is zero unless the annotation holds a duration and the pod has started.
 	Until time.Time
+	// Completing means that the pod is on-completion as well, so that waiting ends the protection.
+	Completing bool
 }
 
 // podReader sorts the pods of a node into the lists of its sheet.
 type podReader struct {
+	keys  keys.Reader
 	pdbs  pdbIndex
 	clock clock.Clock
 }
 
-func newPodReader(pdbs []*policyv1.PodDisruptionBudget, now time.Time) podReader {
-	return podReader{pdbs: newPDBIndex(pdbs), clock: frozenClock{now: now}}
-}
-
 func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
+	pool := n.PoolKeys()
 	for _, pod := range pods {
 		if podutils.IsTerminal(pod) {
 			continue
 		}
-		if podutils.IsReschedulable(pod) {
+		asks := r.keys.Pod(pod)
+		completing := asks.OnCompletion(pool) && podutils.IsActive(pod)
+		if completing {
+			n.Completing = append(n.Completing, pod)
+		} else if podutils.IsReschedulable(pod) && !asks.SkipReschedule {
 			n.Movable = append(n.Movable, pod)
 		}
-		if !podutils.IsDisruptable(pod, r.clock, nil) {
-			n.Protections = append(n.Protections, Protection{Pod: pod, Until: protectedUntil(pod)})
-		} else if pdbs := r.pdbs.blocking(pod); len(pdbs) > 0 && podutils.IsEvictable(pod, r.clock, nil) {
-			n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
+		switch {
+		case asks.DoNotDisruptKey != "" && podutils.IsActive(pod):
+			n.Protections = append(n.Protections, Protection{Pod: pod, Key: asks.DoNotDisruptKey, Completing: completing})
+		case !podutils.IsDisruptable(pod, r.clock, nil):
+			n.Protections = append(n.Protections, Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod), Completing: completing})
+		case !completing || n.Overdue:
+			if pdbs := r.pdbs.blocking(pod); len(pdbs) > 0 && podutils.IsEvictable(pod, r.clock, nil) {
+				n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
+			}
 		}
 	}
 	lifetime := math.Ceil(disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim)*lifetimeSteps) / lifetimeSteps
 	if !math.IsNaN(lifetime) { // expireAfter: 0s
-		n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, n.Movable) * lifetime
+		n.DisruptionCost = (disruptionutils.ReschedulingCost(ctx, n.Movable) + disruptionutils.ReschedulingCost(ctx, n.Completing)) * lifetime
 	}
 }
 

@@ -1,27 +1,40 @@
 package inventory
 
 import (
+	"time"
+
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Pool is the fact sheet of a NodePool.
 type Pool struct {
 	*v1.NodePool
+	Keys keys.Pool
+	// Nodes has every NodeClaim of the pool.
+	Nodes []*Node
 	// Active are the nodes that are not leaving: the ones that count towards replicas.
 	Active []*Node
 	// Zones counts the active nodes by zone.
 	Zones map[string]int
+	// Prioritized means that an active node has a priority other than 0.
+	Prioritized bool
+
+	now time.Time
 }
 
-func newPool(nodePool *v1.NodePool) *Pool {
-	return &Pool{NodePool: nodePool, Zones: map[string]int{}}
+func newPool(nodePool *v1.NodePool, reader keys.Reader, now time.Time) *Pool {
+	return &Pool{NodePool: nodePool, Keys: reader.Pool(nodePool.Annotations), Zones: map[string]int{}, now: now}
 }
 
 func (p *Pool) add(n *Node) {
+	p.Nodes = append(p.Nodes, n)
 	if n.Leaving() {
 		return
 	}
 	p.Active = append(p.Active, n)
+	p.Prioritized = p.Prioritized || n.Priority != 0
 	if n.Zone != "" {
 		p.Zones[n.Zone]++
 	}
@@ -29,6 +42,11 @@ func (p *Pool) add(n *Node) {
 
 // Static reports whether the pool keeps a fixed number of nodes.
 func (p *Pool) Static() bool { return p.Spec.Replicas != nil }
+
+// Consolidates reports whether the pool gives up nodes that it does not need.
+func (p *Pool) Consolidates() bool {
+	return !p.Static() && p.Spec.Disruption.ConsolidateAfter.Duration != nil
+}
 
 // Surplus is the number of nodes by which a static pool exceeds its replicas.
 func (p *Pool) Surplus() int {

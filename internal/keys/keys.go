@@ -7,8 +7,13 @@ import (
 	"strings"
 )
 
-// maxQuoted keeps a pasted document out of events and conditions.
-const maxQuoted = 64
+const (
+	// maxQuoted keeps a pasted document out of events and conditions.
+	maxQuoted = 64
+
+	wantWord = `"true" or "false"`
+	ignored  = "it is ignored"
+)
 
 // Problem is an annotation whose value cannot be used.
 type Problem struct {
@@ -35,4 +40,29 @@ func normalize(value string) string {
 		return value
 	}
 	return strings.TrimPrefix(value, "+")
+}
+
+// Reader reads annotations as the controller's flags say.
+type Reader struct {
+	// HonorAutoscaler gives effect to the annotations that a cluster may still carry from cluster-autoscaler.
+	HonorAutoscaler bool
+}
+
+// Word reads "true" or "false".
+func Word(value string) (is, ok bool) {
+	value = normalize(value)
+	return value == "true", value == "true" || value == "false"
+}
+
+// switchedOn reads an annotation that is off unless it says "true". An unusable value counts as absent.
+func switchedOn(annotations map[string]string, key string, problems *[]Problem) bool {
+	value, present := annotations[key]
+	if !present {
+		return false
+	}
+	on, ok := Word(value)
+	if !ok {
+		*problems = append(*problems, Problem{Key: key, Value: value, Want: wantWord, Effect: ignored})
+	}
+	return on
 }

@@ -11,7 +11,7 @@ import (
 
 var _ = Describe("A priority", func() {
 	read := func(value string) keys.Node {
-		return keys.ForNode(map[string]string{"karpenter.sh/deprovisioning-priority": value})
+		return keys.Reader{}.Node(map[string]string{"karpenter.sh/deprovisioning-priority": value})
 	}
 
 	DescribeTable("is read as people type it",

@@ -17,7 +17,7 @@ import (
 // anyMachines draws from few values, so that every rule meets ties.
 func anyMachines(t *rapid.T) []*Machine {
 	trait := rapid.SampledFrom(traits{
-		Busy, Busy, heldByPDB, Cordoned, NotReady, DoNotDisrupt, Running(Pod(Protected)), Running(Pod(Daemon)),
+		Busy, Busy, Working, heldByPDB, Cordoned, NotReady, DoNotDisrupt, Running(Pod(Protected)), Running(Pod(Daemon)),
 		Priority(100), Priority(-1), Age(time.Minute), Age(time.Second), Zone(ZoneB), Zone(ZoneC),
 	})
 	machines := make([]*Machine, rapid.IntRange(0, 25).Draw(t, "nodes"))

@@ -15,7 +15,9 @@ const (
 	NotLaunched Tier = iota
 	OutOfService
 	Empty
+	NeedsWaiting
 	NeedsEvictions
+	NeedsBoth
 	CannotDrain
 )
 
@@ -24,22 +26,29 @@ func (t Tier) String() string {
 		NotLaunched:    "not launched",
 		OutOfService:   "out of service",
 		Empty:          "empty",
+		NeedsWaiting:   "on-completion pods only",
 		NeedsEvictions: "needs evictions",
+		NeedsBoth:      "needs waiting and evictions",
 		CannotDrain:    "cannot drain now",
 	}[t]
 }
 
-// TierOf returns the first tier that describes the node.
+// TierOf returns the first tier that describes the node. Passing its deadline never sets a node back: it would reopen
+// in favour of another just as its wait was over, and so on for ever.
 func TierOf(n *inventory.Node) Tier {
 	switch {
 	case !n.Launched:
 		return NotLaunched
 	case n.Cordoned || !n.Ready:
 		return OutOfService
-	case len(n.Undrainable) > 0:
+	case len(n.Undrainable) > 0 && !n.Overdue:
 		return CannotDrain
+	case len(n.Movable) > 0 && n.Waiting():
+		return NeedsBoth
 	case len(n.Movable) > 0:
 		return NeedsEvictions
+	case len(n.Completing) > 0:
+		return NeedsWaiting
 	default:
 		return Empty
 	}
@@ -69,26 +78,15 @@ func (c Class) Compare(other Class) int {
 // Rank is all that orders a node apart from its zone, its age and its name.
 type Rank struct {
 	Class
+	// Closed puts a node that has begun to wait ahead of its equals, so that the choice does not wander.
+	Closed bool
 	// Measure is the fourth rule, the method's own. Lower goes first.
 	Measure float64
 }
 
 // Compare puts the rank that should go first, first.
 func (r Rank) Compare(other Rank) int {
-	return cmp.Or(r.Class.Compare(other.Class), cmp.Compare(r.Measure, other.Measure))
-}
-
-// Method is how one way of removing nodes ranks them.
-type Method struct {
-	Rank func(*inventory.Node) Rank
-	// Merit words a win by the fourth rule.
-	Merit string
-}
-
-// ByDisruptionCost is the method of a static pool's scale-down.
-var ByDisruptionCost = Method{
-	Rank:  func(n *inventory.Node) Rank { return Rank{Class: ClassOf(n), Measure: n.DisruptionCost} },
-	Merit: "lower disruption cost",
+	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), cmp.Compare(r.Measure, other.Measure))
 }
 
 func falseFirst(a, b bool) int {

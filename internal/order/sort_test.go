@@ -11,6 +11,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 )
 
@@ -68,6 +69,20 @@ var _ = Describe("The order", func() {
 			"not ready; goes before stays (empty)"),
 		Entry("a node of finished, DaemonSet and mirror pods as empty", traits{Running(Pod(Finished), Pod(Daemon), Pod(Mirror))}, traits{Busy},
 			"empty; goes before stays (needs evictions)"),
+		Entry("a node of skip-reschedule pods as empty", traits{Running(Pod(SkipReschedule))}, traits{Working},
+			"empty; goes before stays (on-completion pods only)"),
+		Entry("a node that only has to wait before one that needs evictions", traits{Working, Working}, traits{Busy},
+			"on-completion pods only; goes before stays (needs evictions)"),
+		Entry("a node that needs evictions before one that must wait as well", traits{Busy, Busy, Busy}, traits{Busy, Working},
+			"needs evictions; goes before stays (needs waiting and evictions)"),
+		Entry("a node that needs both before one that a PDB holds", traits{Busy, Working}, traits{heldByPDB},
+			"needs waiting and evictions; goes before stays (cannot drain now)"),
+		Entry("a busy node before one whose job is also do-not-disrupt", traits{Busy}, traits{Running(Pod(OnCompletion, Protected))},
+			"needs evictions; goes before stays (protected, on-completion pods only)"),
+		Entry("a node that is already closed before a cheaper one", traits{Working, Working, Tainted(inventory.Closed, 0)}, traits{Working},
+			"on-completion pods only; goes before stays (already closed)"),
+		Entry("an overdue node before another that would have to wait", traits{Running(Pod(OnCompletion, App("held"))), Grace(time.Second), Tainted(inventory.Closed, time.Hour)}, traits{Working},
+			"on-completion pods only; goes before stays (already closed)"),
 		Entry("a busier node before one that a PDB holds", traits{Busy, Busy, Busy}, traits{heldByPDB},
 			"needs evictions; goes before stays (cannot drain now)"),
 		Entry("the node with fewer pods", traits{Busy}, traits{Busy, Busy},

@@ -2,6 +2,8 @@
 package plan
 
 import (
+	"github.com/samber/lo"
+
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 )
@@ -17,6 +19,16 @@ type Static struct {
 func ForStatic(pool *inventory.Pool) Static {
 	picks := order.Sort(pool.Active, order.ByDisruptionCost)
 	return Static{Remove: picks[:pool.Surplus()], Keep: picks[pool.Surplus():]}
+}
+
+// Due returns the nodes to remove that wait for nothing.
+func (s Static) Due() []order.Pick {
+	return lo.Reject(s.Remove, func(pick order.Pick, _ int) bool { return pick.Waiting() })
+}
+
+// Waiting returns the nodes to remove that must be closed first.
+func (s Static) Waiting() []order.Pick {
+	return lo.Filter(s.Remove, func(pick order.Pick, _ int) bool { return pick.Waiting() })
 }
 
 // Why says why one of the nodes to remove was chosen.

@@ -4,6 +4,8 @@ package apis
 
 import coreapis "sigs.k8s.io/karpenter/pkg/apis"
 
+const autoscalerGroup = "cluster-autoscaler.kubernetes.io"
+
 // Annotations on a NodeClaim or a Node.
 const (
 	// DeprovisioningPriorityAnnotationKey holds an int32. Higher goes first, the default is 0, and the NodeClaim's
@@ -11,10 +13,56 @@ const (
 	DeprovisioningPriorityAnnotationKey = coreapis.Group + "/deprovisioning-priority"
 )
 
+// Annotations on a Pod.
+const (
+	// SafeToEvictAnnotationKey takes OnCompletion; "false", which acts as do-not-disrupt; or "true", which changes nothing.
+	SafeToEvictAnnotationKey = coreapis.Group + "/safe-to-evict"
+	// SkipRescheduleAnnotationKey set to "true" says that the pod needs no new home when its node goes.
+	SkipRescheduleAnnotationKey = coreapis.Group + "/skip-reschedule"
+
+	// OnCompletion is the value of safe-to-evict for a pod that runs until it ends.
+	OnCompletion = "on-completion"
+)
+
+// Annotations on a NodePool.
+const (
+	// JobsRunToCompletionAnnotationKey set to "true" makes every Job's pod on the pool's nodes on-completion.
+	JobsRunToCompletionAnnotationKey = coreapis.Group + "/jobs-run-to-completion"
+	// MaxCompletionWaitAnnotationKey holds how long a closed node waits for its pods: a duration or "Never". The
+	// default is the NodeClaim's terminationGracePeriod, or else "Never".
+	MaxCompletionWaitAnnotationKey = coreapis.Group + "/max-completion-wait"
+)
+
+// Annotations of cluster-autoscaler.
+const (
+	// AutoscalerSafeToEvictAnnotationKey is read like SafeToEvictAnnotationKey, but "false" counts only under
+	// --honor-cluster-autoscaler-annotations.
+	AutoscalerSafeToEvictAnnotationKey = autoscalerGroup + "/safe-to-evict"
+	// AutoscalerSkipRescheduleAnnotationKey is read like SkipRescheduleAnnotationKey.
+	AutoscalerSkipRescheduleAnnotationKey = autoscalerGroup + "/skip-reschedule"
+	// AutoscalerDaemonSetPodAnnotationKey acts as skip-reschedule under --honor-cluster-autoscaler-annotations.
+	AutoscalerDaemonSetPodAnnotationKey = autoscalerGroup + "/daemonset-pod"
+	// AutoscalerScaleDownDisabledAnnotationKey, on a Node, acts as do-not-disrupt under
+	// --honor-cluster-autoscaler-annotations.
+	AutoscalerScaleDownDisabledAnnotationKey = autoscalerGroup + "/scale-down-disabled"
+)
+
+// AwaitingCompletionTaintKey marks a node that is wanted gone once its on-completion pods have ended. With the effect
+// PreferNoSchedule the node is "steered", and with NoSchedule it is "closed". Its timeAdded says since when.
+const AwaitingCompletionTaintKey = coreapis.Group + "/awaiting-completion"
+
 // Event reasons.
 const (
 	// EventScaleDownSelected says why a node was chosen for removal.
 	EventScaleDownSelected = "ScaleDownSelected"
+	// EventScaleDownInProgress warns that a static pool cannot reach its replicas yet.
+	EventScaleDownInProgress = "ScaleDownInProgress"
 	// EventInvalidAnnotation warns of a value that cannot be used.
 	EventInvalidAnnotation = "InvalidAnnotation"
+	// EventAwaitingCompletion says that a node has been steered or closed; on a pod, it gives the deadline.
+	EventAwaitingCompletion = "AwaitingCompletion"
+	// EventReopened says that a node is no longer steered or closed.
+	EventReopened = "Reopened"
+	// EventWaitingForSpareRoom says that no node will be launched for a skip-reschedule pod.
+	EventWaitingForSpareRoom = "WaitingForSpareRoom"
 )

@@ -1,5 +1,5 @@
 // Package controllers is a drop-in for sigs.k8s.io/karpenter/pkg/controllers. A provider adopts karpenter-scaledown by
-// importing this package instead, with no other change.
+// importing this package instead, with no other change. The import also adds the extension's flags to core's.
 package controllers
 
 import (
@@ -15,10 +15,16 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
 )
+
+func init() {
+	coreoptions.Injectables = append(coreoptions.Injectables, &options.Flags{})
+}
 
 // ControllerOptions is core's type of that name.
 type ControllerOptions = core.ControllerOptions
@@ -49,6 +55,7 @@ func NewControllers(
 	opts ...option.Function[ControllerOptions],
 ) []controller.Controller {
 	controllers, err := wiring.Controllers(ctx, wiring.Host{
+		Options:       options.FromContext(ctx),
 		Clock:         clk,
 		Client:        kubeClient,
 		Live:          mgr.GetAPIReader(),

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -62,11 +63,11 @@ func settled(pool string, count int) []machine {
 	return machines
 }
 
-// staticPool creates a static pool and waits for its nodes.
-func staticPool(name string, replicas int, options ...PoolOption) []machine {
+// staticPool creates a static pool named pool and waits for its nodes.
+func staticPool(replicas int, options ...PoolOption) []machine {
 	GinkgoHelper()
-	create(Pool(name, append(options, Replicas(replicas))...))
-	return settled(name, replicas)
+	create(Pool("pool", append(options, Replicas(replicas))...))
+	return settled("pool", replicas)
 }
 
 // place starts a bare pod on a machine, past the scheduler.
@@ -107,4 +108,46 @@ func edit(name string, options ...PoolOption) {
 		option(pool)
 	}
 	Expect(kube.Patch(ctx, pool, client.MergeFrom(before))).To(Succeed())
+}
+
+// dynamicPool creates a pool with nodes that no pod has asked for. A budget of 0 keeps them until the spec edits it.
+func dynamicPool(name string, size int, options ...PoolOption) []machine {
+	GinkgoHelper()
+	pool := Pool(name, append(options, Budget("0"))...)
+	create(pool)
+	for range size {
+		claim := scheduling.NewNodeClaimTemplate(pool).ToNodeClaim()
+		// A dynamic pool's instance types come from the scheduler.
+		claim.Spec.Requirements = pool.Spec.Template.Spec.Requirements
+		create(claim)
+	}
+	return settled(name, size)
+}
+
+// admissionOf returns a function that reads the awaiting-completion taint.
+func admissionOf(m machine) func() inventory.Admission {
+	return func() inventory.Admission {
+		GinkgoHelper()
+		node := &corev1.Node{}
+		Expect(kube.Get(ctx, client.ObjectKey{Name: m.node}, node)).To(Succeed())
+		admission, _ := inventory.AdmissionOf(node)
+		return admission
+	}
+}
+
+// nodesThatAre names the Nodes with that taint.
+func nodesThatAre(want inventory.Admission) []string {
+	GinkgoHelper()
+	list := &corev1.NodeList{}
+	Expect(kube.List(ctx, list)).To(Succeed())
+	return lo.FilterMap(list.Items, func(node corev1.Node, _ int) (string, bool) {
+		admission, _ := inventory.AdmissionOf(&node)
+		return node.Name, admission == want
+	})
+}
+
+// expectGone waits until the machines' NodeClaims no longer exist.
+func expectGone(machines ...machine) {
+	GinkgoHelper()
+	Eventually(claims).ShouldNot(ContainElement(HaveField("Name", BeElementOf(claimsOf(machines...)))))
 }

@@ -16,7 +16,7 @@ var _ = Describe("A static pool", func() {
 	BeforeEach(func() { startKarpenter() })
 
 	It("gives up its cordoned nodes and launches nothing", func() {
-		nodes := staticPool("pool", 4)
+		nodes := staticPool(4)
 		kubectl("cordon %s %s", nodes[1].node, nodes[3].node)
 		kubectl("scale nodepool pool --replicas=2")
 		Expect(settled("pool", 2)).To(ConsistOf(nodes[0], nodes[2]))
@@ -26,7 +26,7 @@ var _ = Describe("A static pool", func() {
 	})
 
 	It("gives up the replacements of nodes that were deleted just before the scale", func() {
-		nodes := staticPool("pool", 4)
+		nodes := staticPool(4)
 		// Age counts in whole seconds.
 		Eventually(time.Now).Should(BeTemporally(">", time.Now().Add(time.Second)))
 		kubectl("delete nodeclaim --wait=false %s %s", nodes[0].claim, nodes[1].claim)
@@ -36,7 +36,7 @@ var _ = Describe("A static pool", func() {
 	})
 
 	It("keeps a do-not-disrupt node, even with the highest priority", func() {
-		nodes := staticPool("pool", 3)
+		nodes := staticPool(3)
 		kubectl("annotate node %s karpenter.sh/do-not-disrupt=true karpenter.sh/deprovisioning-priority=100", nodes[0].node)
 		kubectl("scale nodepool pool --replicas=1")
 		Expect(settled("pool", 1)).To(ConsistOf(nodes[0]))
@@ -54,7 +54,7 @@ var _ = Describe("A static pool", func() {
 	})
 
 	It("gives up only empty nodes when it was scaled while the controller was down", func() {
-		nodes := staticPool("pool", 40)
+		nodes := staticPool(40)
 		busy, idle := lo.FilterReject(nodes, func(_ machine, i int) bool { return i%2 == 0 })
 		for _, m := range busy {
 			place(m)
@@ -66,7 +66,7 @@ var _ = Describe("A static pool", func() {
 	})
 
 	It("shrinks while another pool cannot launch", func() {
-		nodes := staticPool("pool", 2)
+		nodes := staticPool(2)
 		// The provider fails every launch of a NodeClaim that names no instance type, and core keeps trying.
 		stuck := Pool("stuck", Replicas(1))
 		stuck.Spec.Template.Spec.Requirements = stuck.Spec.Template.Spec.Requirements[1:]

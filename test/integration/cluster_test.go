@@ -72,11 +72,6 @@ func join(machines ...*Machine) {
 	create(objects...)
 }
 
-// alike returns machines named prefix0, prefix1 and so on.
-func alike(count int, pool, prefix string, options ...MachineOption) []*Machine {
-	return lo.Times(count, func(i int) *Machine { return NewMachine(pool, fmt.Sprint(prefix, i), options...) })
-}
-
 func patch(object client.Object, format string, args ...any) {
 	GinkgoHelper()
 	Expect(kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))).To(Succeed())

@@ -12,18 +12,14 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
-	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
-	"sigs.k8s.io/karpenter/pkg/events"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
-	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
 )
-
-type controllerList = []controller.Controller
 
 func exportedBy(importPath string) []string {
 	GinkgoHelper()
@@ -38,17 +34,6 @@ func exportedBy(importPath string) []string {
 }
 
 var _ = Describe("Start-up", func() {
-	wire := func(change func(controllerList) controllerList) (controllerList, error) {
-		m := newManager()
-		return wiring.Controllers(ctx, wiring.Host{
-			Clock: clock, Client: kube, Live: kube, Recorder: recorder, CloudProvider: cloudProvider, Cluster: coreState,
-			Core: func(c client.Client, r events.Recorder) controllerList {
-				return change(core.NewControllers(ctx, m, clock, c, r, cloudProvider, cloudProvider, coreState,
-					nodeoverlay.NewInstanceTypeStore(), prediction.NewStore()))
-			},
-		})
-	}
-
 	It("offers all that core's package offers, with the same types", func() {
 		Expect(exportedBy("github.com/karpenter-scaledown/scaledown/pkg/controllers")).
 			To(ConsistOf(exportedBy("sigs.k8s.io/karpenter/pkg/controllers")))
@@ -66,17 +51,28 @@ var _ = Describe("Start-up", func() {
 
 	It("adds no static scale-down while the feature gate is off", func() {
 		coreoptions.FromContext(ctx).FeatureGates.StaticCapacity = false
-		Expect(wire(slices.Clone)).NotTo(ContainElement(Satisfy(named("static.deprovisioning"))))
+		Expect(wire(options.Defaults(), kube, slices.Clone)).NotTo(ContainElement(Satisfy(named("static.deprovisioning"))))
 	})
 
 	DescribeTable("stops where core's controllers are not the expected ones",
 		func(name, goType string) {
-			Expect(wire(func(all controllerList) controllerList { return slices.DeleteFunc(all, named(name)) })).Error().
+			Expect(wire(options.Defaults(), kube, func(all controllerList) controllerList { return slices.DeleteFunc(all, named(name)) })).Error().
 				To(MatchError("karpenter-scaledown does not support this version of sigs.k8s.io/karpenter: it has 0 controllers of type " +
 					goType + ", not 1; build with the version in karpenter-scaledown's go.mod"))
-			Expect(wire(func(all controllerList) controllerList { return append(all, all[slices.IndexFunc(all, named(name))]) })).Error().
+			Expect(wire(options.Defaults(), kube, func(all controllerList) controllerList { return append(all, all[slices.IndexFunc(all, named(name))]) })).Error().
 				To(MatchError(ContainSubstring("it has 2 controllers of type " + goType)))
 		},
 		Entry(nil, "static.deprovisioning", "*static.Controller"),
+		Entry(nil, "disruption", "*disruption.Controller"),
+		Entry(nil, "disruption.queue", "*disruption.Queue"),
+		Entry(nil, "provisioner", "*provisioning.Provisioner"),
+		Entry(nil, "provisioner.trigger.pod", "*provisioning.PodController"),
+		Entry(nil, "eviction-queue", "*terminator.Queue"),
+		Entry(nil, "nodeclaim.podevents", "*podevents.Controller"),
 	)
+
+	It("stops at a disruption method that it does not know", func() {
+		type novel struct{ coredisruption.Method }
+		Expect(disruption.Wrap(sourceOn(kube), []coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
+	})
 })

@@ -50,7 +50,7 @@ var _ = Describe("Static scale-down", func() {
 
 	It("reaches its replicas through protected nodes, whatever the budget", func() {
 		patch(pool, `{"spec":{"disruption":{"budgets":[{"nodes":"0"}]}}}`)
-		join(alike(4, "gpu", "n", DoNotDisrupt)...)
+		join(Alike(4, "gpu", "n", DoNotDisrupt)...)
 		Expect(scaleDown(pool, kube, kube)).To(Succeed())
 		Expect(deleted()).To(HaveLen(2))
 	})
@@ -102,7 +102,7 @@ var _ = Describe("Static scale-down", func() {
 	)
 
 	It("does not act on replicas that have since been raised", func() {
-		join(alike(4, "gpu", "n")...)
+		join(Alike(4, "gpu", "n")...)
 		stale := pool.DeepCopy()
 		scale(pool, 4)
 		Expect(scaleDown(stale, kube, kube)).To(Succeed())
@@ -110,7 +110,7 @@ var _ = Describe("Static scale-down", func() {
 	})
 
 	It("stops a large scale-down that is taken back", func() {
-		join(alike(32, "gpu", "n")...)
+		join(Alike(32, "gpu", "n")...)
 		var once sync.Once
 		Expect(scaleDown(pool, kube, onDelete(func(_ client.Object, proceed func() error) error {
 			once.Do(func() { scale(pool, 32) })
@@ -144,7 +144,7 @@ var _ = Describe("Static scale-down", func() {
 		const size = 24
 		random := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), 0))
 		scale(pool, size)
-		join(alike(size, "gpu", "n")...)
+		join(Alike(size, "gpu", "n")...)
 		stale, lowest := frozenCache(), size
 		var mu sync.Mutex
 		unreliable := onDelete(func(_ client.Object, proceed func() error) error {

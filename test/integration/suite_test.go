@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,7 +38,7 @@ var (
 
 	// These are new for each spec.
 	ctx       context.Context
-	clock     *clocktesting.FakeClock
+	clock     *impatientClock
 	recorder  *coretest.EventRecorder
 	coreState *state.Cluster
 )
@@ -54,7 +55,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	paths, err := tools.Ensure(ctx, GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
 	env := &envtest.Environment{
-		CRDs:                     slices.Concat(kwokapis.CRDs, coreapis.CRDs),
+		CRDs:                     crds(),
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: 3 * time.Minute,
 		ControlPlaneStopTimeout:  time.Minute,
@@ -80,7 +81,7 @@ var _ = BeforeEach(func() {
 		// Those controllers register their metrics anew each time they are built.
 		DisableClusterStateObservability: new(true),
 	})))
-	clock = clocktesting.NewFakeClock(Now)
+	clock = &impatientClock{FakeClock: clocktesting.NewFakeClock(Now)}
 	recorder = coretest.NewEventRecorder()
 	coreState = state.NewCluster(clock, kube, cloudProvider)
 	DeferCleanup(func(ctx context.Context) {
@@ -88,6 +89,36 @@ var _ = BeforeEach(func() {
 		Expect(Wipe(ctx, kube)).To(Succeed())
 	})
 })
+
+// crds lets the API server answer the look-up that core makes of its cache's index.
+func crds() []*apiextensionsv1.CustomResourceDefinition {
+	all := slices.Concat(kwokapis.CRDs, coreapis.CRDs)
+	for _, crd := range all {
+		if crd.Spec.Names.Kind == "NodeClaim" {
+			crd.Spec.Versions[0].SelectableFields = []apiextensionsv1.SelectableField{{JSONPath: ".status.providerID"}}
+		}
+	}
+	return all
+}
+
+// impatientClock skips core's wait before it validates a command.
+type impatientClock struct {
+	*clocktesting.FakeClock
+	waits []time.Duration
+	// duringValidation runs once, in the next wait.
+	duringValidation func()
+}
+
+func (c *impatientClock) After(wait time.Duration) <-chan time.Time {
+	c.waits = append(c.waits, wait)
+	if c.duringValidation != nil {
+		c.duringValidation()
+		c.duringValidation = nil
+	}
+	elapsed := c.FakeClock.After(wait)
+	c.Step(wait)
+	return elapsed
+}
 
 func sourceOn(cache client.Reader) fetch.Source {
 	return fetch.Source{Cache: cache, Clock: clock, CloudProvider: cloudProvider, Marked: fetch.MarkedIn(coreState)}

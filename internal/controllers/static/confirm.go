@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,18 +52,17 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool) (plan.S
 	}
 }
 
-// contenders are the nodes to remove, and those that might take the place of one if a pod's protection has just been
-// lifted.
+// contenders are the nodes to remove, and those that would take the place of one if their pods had just been annotated
+// to their advantage.
 func contenders(proposal plan.Static) []order.Pick {
 	if len(proposal.Remove) == 0 {
 		return nil
 	}
 	last := proposal.Remove[len(proposal.Remove)-1].Rank.Class
-	picks := append([]order.Pick{}, proposal.Remove...)
+	picks := slices.Clone(proposal.Remove)
 	for _, pick := range proposal.Keep {
-		unprotected := pick.Rank.Class
-		unprotected.Protected = pick.DoNotDisrupt
-		if len(pick.Protections) > 0 && unprotected.Compare(last) <= 0 {
+		atBest := order.Class{Protected: pick.DoNotDisrupt(), Priority: pick.Priority, Tier: min(pick.Rank.Tier, order.Empty)}
+		if byClass := atBest.Compare(last); byClass < 0 || byClass == 0 && len(pick.Protections) > 0 {
 			picks = append(picks, pick)
 		}
 	}

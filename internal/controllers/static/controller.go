@@ -26,12 +26,13 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plan"
 )
 
 const (
 	// restingPeriod is a safety net: events announce every change that can leave a pool too large.
 	restingPeriod = time.Minute
-	// workingPeriod applies while a pool has more NodeClaims than replicas.
+	// workingPeriod applies while a pool has more NodeClaims than replicas. It also notices jobs ending and deadlines.
 	workingPeriod = 2 * time.Second
 	parallelPools = 10
 )
@@ -81,8 +82,12 @@ func (c *Controller) oversized(ctx context.Context, nodePool *v1.NodePool) (bool
 
 func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
 	pool, err := c.source.Pool(ctx, nodePool)
-	if err != nil || pool.Surplus() == 0 {
+	if err != nil {
 		return err
+	}
+	if proposal := plan.ForStatic(pool); len(proposal.Due()) == 0 {
+		c.warnIfHeld(pool, proposal)
+		return nil
 	}
 	confirmed, err := c.confirm(ctx, nodePool)
 	if err != nil {

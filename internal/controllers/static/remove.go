@@ -24,7 +24,7 @@ const deletesPerCheck = 20
 
 func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, confirmed plan.Static) error {
 	var failures []error
-	for batch := range slices.Chunk(confirmed.Remove, deletesPerCheck) {
+	for batch := range slices.Chunk(confirmed.Due(), deletesPerCheck) {
 		if err := c.unchanged(ctx, nodePool); err != nil {
 			return err
 		}

@@ -6,33 +6,40 @@ import (
 	"github.com/awslabs/operatorpkg/controller"
 )
 
-// find returns the position of core's one controller of type T.
-func find[T controller.Controller](controllers []controller.Controller) (int, error) {
-	var positions []int
-	for i, c := range controllers {
-		if _, ok := c.(T); ok {
-			positions = append(positions, i)
+// list holds core's controllers, and the first way in which they were not as expected.
+type list struct {
+	controllers []controller.Controller
+	err         error
+}
+
+// find returns core's one controller of type T and its position.
+func find[T controller.Controller](l *list) (found T, position int) {
+	count := 0
+	for i, c := range l.controllers {
+		if typed, ok := c.(T); ok {
+			found, position = typed, i
+			count++
 		}
 	}
-	if len(positions) != 1 {
-		var want T
-		return 0, unsupported(fmt.Errorf("it has %d controllers of type %T, not 1", len(positions), want))
+	if count != 1 {
+		l.fail(fmt.Errorf("it has %d controllers of type %T, not 1", count, found))
 	}
-	return positions[0], nil
+	return found, position
 }
 
-// replace puts what build makes in the place of core's one controller of type T.
-func replace[T controller.Controller](controllers []controller.Controller, build func(T) controller.Controller) error {
-	i, err := find[T](controllers)
-	if err != nil {
-		return err
+// replace puts another controller in the place of core's one of type T.
+func replace[T controller.Controller](l *list, with controller.Controller) {
+	if _, position := find[T](l); l.err == nil {
+		l.controllers[position] = with
 	}
-	original, _ := controllers[i].(T)
-	controllers[i] = build(original)
-	return nil
 }
 
-func unsupported(err error) error {
-	return fmt.Errorf("karpenter-scaledown does not support this version of sigs.k8s.io/karpenter: %w; "+
-		"build with the version in karpenter-scaledown's go.mod", err)
+// rebuild replaces core's controller with one of the same type.
+func rebuild[T controller.Controller](l *list, with T) { replace[T](l, with) }
+
+func (l *list) fail(err error) {
+	if l.err == nil && err != nil {
+		l.err = fmt.Errorf("karpenter-scaledown does not support this version of sigs.k8s.io/karpenter: %w; "+
+			"build with the version in karpenter-scaledown's go.mod", err)
+	}
 }

@@ -8,19 +8,32 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	nodepoolmetrics "sigs.k8s.io/karpenter/pkg/controllers/metrics/nodepool"
+	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
-	deprovisioning "sigs.k8s.io/karpenter/pkg/controllers/static/deprovisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
+	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/deprovisioning"
 	"sigs.k8s.io/karpenter/pkg/events"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	"sigs.k8s.io/karpenter/pkg/state/cost"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/warnings"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/view"
 )
 
 // Host is what a provider's main hands over.
 type Host struct {
-	Clock clock.Clock
+	Options options.Options
+	Clock   clock.Clock
 	// Client reads from the cache, and Live from the API server.
 	Client        client.Client
 	Live          client.Reader
@@ -35,17 +48,54 @@ type Host struct {
 func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
 	source := fetch.Source{
 		Cache:         host.Client,
+		Keys:          host.Options.Keys(),
 		Clock:         host.Clock,
 		CloudProvider: host.CloudProvider,
 		Marked:        fetch.MarkedIn(host.Cluster),
 	}
-	controllers := host.Core(host.Client, host.Recorder)
+	translated := view.New(host.Client, source.Keys, host.Clock)
+	reworded := translated.Recorder(ctx, host.Recorder)
+	l := &list{controllers: host.Core(translated, reworded)}
+	provisioner, _ := find[*provisioning.Provisioner](l)
+	queue, _ := find[*coredisruption.Queue](l)
+
+	serve[*terminator.Queue](l, translated, view.Draining)
+	serve[*podevents.Controller](l, translated, view.Scheduling)
+	serve[*provisioning.PodController](l, translated, view.Scheduling)
+
+	methods, err := disruption.Wrap(source,
+		coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
+	l.fail(err)
+	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
+		queue, trackCost(ctx, l, host), coredisruption.WithMethods(methods...)))
 	if coreoptions.FromContext(ctx).FeatureGates.StaticCapacity {
-		if err := replace(controllers, func(*deprovisioning.Controller) controller.Controller {
-			return static.NewController(source, host.Live, host.Client, host.Recorder)
-		}); err != nil {
-			return nil, err
-		}
+		replace[*corestatic.Controller](l, static.NewController(source, host.Live, host.Client, host.Recorder))
 	}
-	return append(controllers, warnings.NewController(host.Recorder)), nil
+	if l.err != nil {
+		return nil, l.err
+	}
+	simulator := completion.CoreSimulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
+	return append(l.controllers,
+		completion.NewController(source, simulator, host.Client, host.Recorder),
+		notices.NewController(source.Keys, host.Recorder),
+		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),
+	), nil
+}
+
+func serve[T controller.Controller](l *list, translated *view.Client, role view.Role) {
+	original, _ := find[T](l)
+	replace[T](l, translated.Serve(original, role))
+}
+
+// trackCost rebuilds the controllers that share core's ClusterCost around a new one. Balanced consolidation scores
+// against it, and core keeps its own out of reach.
+func trackCost(ctx context.Context, l *list, host Host) *cost.ClusterCost {
+	clusterCost := cost.NewClusterCost(ctx, host.CloudProvider, host.Client)
+	rebuild(l, informer.NewNodePoolController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
+	rebuild(l, informer.NewNodeClaimController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
+	rebuild(l, informer.NewPricingController(host.Client, host.CloudProvider, clusterCost))
+	if !coreoptions.FromContext(ctx).DisableClusterStateObservability {
+		rebuild(l, nodepoolmetrics.NewController(host.Client, host.CloudProvider, clusterCost))
+	}
+	return clusterCost
 }

@@ -8,8 +8,9 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/warnings"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -26,7 +27,7 @@ var _ = Describe("An unusable priority", func() {
 			want = append(want, HavePrefix("NodeClaim/n%d: %s is %q, but must be", i, key, value))
 		}
 		join(append(machines, NewMachine("pool", "good", Priority(3)))...)
-		run(newManager(), warnings.NewController(recorder))
+		run(newManager(), notices.NewController(keys.Reader{}, recorder))
 		Eventually(warned).Should(ConsistOf(want...))
 
 		for _, m := range machines {
@@ -38,5 +39,22 @@ var _ = Describe("An unusable priority", func() {
 		Eventually(warned).Should(ConsistOf(want...))
 		Consistently(warned).Should(HaveLen(len(want)))
 		Expect(recorder.Events()).To(HaveEach(HaveField("Type", corev1.EventTypeWarning)))
+	})
+})
+
+var _ = Describe("A notice", func() {
+	It("goes to a NodePool or a pod with an unusable value, and to a pod that waits for spare room", func() {
+		create(
+			Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "2d")),
+			Pod(Named("typo"), Annotated(apis.SafeToEvictAnnotationKey, "on-complete")),
+			Pod(Named("filler"), Unschedulable, SkipReschedule, OfReplicaSet),
+			Pod(Named("bare"), Unschedulable, SkipReschedule),
+		)
+		run(newManager(), notices.NewController(keys.Reader{}, recorder))
+		Eventually(warned).Should(ConsistOf(
+			`NodePool/pool: karpenter.sh/max-completion-wait is "2d", but must be a duration such as "90m" or "48h", or "Never"; it counts as "Never"`,
+			`Pod/typo: karpenter.sh/safe-to-evict is "on-complete", but must be "on-completion", "true" or "false"; it counts as "on-completion"`,
+		))
+		Eventually(published).WithArguments(apis.EventWaitingForSpareRoom).Should(ConsistOf(HavePrefix("Pod/filler: No node is launched")))
 	})
 })

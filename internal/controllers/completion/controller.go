@@ -1,0 +1,161 @@
+// Package completion is the one writer of the awaiting-completion taint. It steers and closes the nodes that are wanted
+// gone while on-completion pods run on them, and reopens them.
+package completion
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/awslabs/operatorpkg/reconciler"
+	"github.com/awslabs/operatorpkg/singleton"
+	corev1 "k8s.io/api/core/v1"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/operator/injection"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
+	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/plan"
+)
+
+const (
+	// workingPeriod is the time from a change to the pass that sees it, and between passes while one is pending.
+	workingPeriod = 2 * time.Second
+	// restingPeriod catches what no event announces, such as a budget's schedule.
+	restingPeriod = 30 * time.Second
+	// restFactor keeps steering's simulations to about a tenth of one core, however large the cluster.
+	restFactor = 10
+)
+
+// Simulator is all that the controller needs of core's state.
+type Simulator interface {
+	// Ready reports whether simulations can be trusted now.
+	Ready(context.Context) bool
+	// Fits answers plan.Fits.
+	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
+}
+
+// Controller looks at the whole cluster in each pass.
+type Controller struct {
+	source    fetch.Source
+	simulator Simulator
+	writer    client.Writer
+	recorder  events.Recorder
+
+	steering     plan.Steering
+	nextSteering time.Time
+	// overwritten holds the resource versions that the last pass replaced, by Node.
+	overwritten map[string]string
+	// inUse and jobsCount let a cluster without on-completion pods skip nearly all passes.
+	inUse, jobsCount atomic.Bool
+}
+
+// NewController returns a Controller.
+func NewController(source fetch.Source, simulator Simulator, writer client.Writer, recorder events.Recorder) *Controller {
+	return &Controller{source: source, simulator: simulator, writer: writer, recorder: recorder}
+}
+
+// Name implements operatorpkg's controller.Controller.
+func (c *Controller) Name() string { return "scaledown.completion" }
+
+// Reconcile gives every node the taint that it should have.
+func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
+	ctx = injection.WithControllerName(ctx, c.Name())
+	// Whatever changes while the inventory is read must bring another pass.
+	c.inUse.Store(true)
+	inv, err := c.source.Cluster(ctx)
+	if err != nil {
+		return reconciler.Result{}, err
+	}
+	if !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Admission != inventory.Open }) {
+		c.rest(inv)
+		return reconciler.Result{}, nil
+	}
+	// A cache that lacks the last pass's taints would spend the drift budget twice.
+	if slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool {
+		return n.Node != nil && c.overwritten[n.Node.Name] == n.Node.ResourceVersion
+	}) {
+		return reconciler.Result{RequeueAfter: workingPeriod}, nil
+	}
+	unwanted := plan.Closing(inv)
+	plan.Keep(inv, unwanted)
+	pending, steeringErr := c.steer(ctx, inv, unwanted)
+	if err := errors.Join(steeringErr, c.apply(ctx, inv, unwanted)); err != nil {
+		return reconciler.Result{}, err
+	}
+	if pending {
+		return reconciler.Result{RequeueAfter: workingPeriod}, nil
+	}
+	return reconciler.Result{RequeueAfter: restingPeriod}, nil
+}
+
+func (c *Controller) rest(inv *inventory.Inventory) {
+	jobsCount := false
+	for _, pool := range inv.Pools {
+		jobsCount = jobsCount || pool.Keys.JobsRunToCompletion
+	}
+	c.jobsCount.Store(jobsCount)
+	c.inUse.Store(false)
+	c.steering = plan.Steering{}
+}
+
+// steer revises the steered nodes. Where it cannot simulate, they stay as they are.
+func (c *Controller) steer(ctx context.Context, inv *inventory.Inventory, unwanted plan.Unwanted) (pending bool, err error) {
+	if inv.Now.Before(c.nextSteering) || !c.simulator.Ready(ctx) {
+		return true, nil
+	}
+	revised := maps.Clone(unwanted)
+	pending = c.steering.Revise(inv, revised, func(vacated, shunned []*inventory.Node) (fits bool) {
+		if err == nil {
+			fits, err = c.simulator.Fits(ctx, vacated, shunned)
+		}
+		return fits
+	})
+	c.nextSteering = inv.Now.Add(restFactor * c.source.Clock.Since(inv.Now))
+	if err != nil {
+		c.steering = plan.Steering{}
+		return true, err
+	}
+	clear(unwanted)
+	maps.Copy(unwanted, revised)
+	return pending, nil
+}
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	onChange := batch.After(workingPeriod, c.matters)
+	return controllerruntime.NewControllerManagedBy(m).
+		Named(c.Name()).
+		Watches(&v1.NodePool{}, onChange).
+		Watches(&v1.NodeClaim{}, onChange).
+		Watches(&corev1.Node{}, onChange).
+		Watches(&corev1.Pod{}, onChange).
+		WithOptions(batch.Options(workingPeriod)).
+		Complete(singleton.AsReconciler(c))
+}
+
+func (c *Controller) matters(object client.Object) bool {
+	if c.inUse.Load() {
+		return true
+	}
+	switch object := object.(type) {
+	case *v1.NodePool:
+		return c.source.Keys.Pool(object.Annotations).JobsRunToCompletion
+	case *corev1.Node:
+		admission, _ := inventory.AdmissionOf(object)
+		return admission != inventory.Open
+	case *corev1.Pod:
+		return c.source.Keys.Pod(object).OnCompletion(keys.Pool{JobsRunToCompletion: c.jobsCount.Load()})
+	default:
+		return false
+	}
+}

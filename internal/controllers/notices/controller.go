@@ -1,0 +1,105 @@
+// Package notices tells users, with one event on the object, where an annotation does not do what they may think.
+package notices
+
+import (
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/events"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+type notice struct{ eventType, reason, message string }
+
+var spareRoomOnly = notice{
+	eventType: corev1.EventTypeNormal,
+	reason:    apis.EventWaitingForSpareRoom,
+	message: "No node is launched for a skip-reschedule pod that its owner would recreate; it runs when a node has spare room. " +
+		"Remove the annotation if it needs capacity of its own",
+}
+
+// delivery is the unit of work. It is queued when a notice becomes true, so nothing needs to remember what has been said.
+type delivery struct {
+	notice
+	object client.Object
+}
+
+type queue = workqueue.TypedRateLimitingInterface[delivery]
+
+// Controller publishes the notices.
+type Controller struct {
+	keys     keys.Reader
+	recorder events.Recorder
+}
+
+// NewController returns a Controller.
+func NewController(reader keys.Reader, recorder events.Recorder) *Controller {
+	return &Controller{keys: reader, recorder: recorder}
+}
+
+// Name implements operatorpkg's controller.Controller.
+func (c *Controller) Name() string { return "scaledown.notices" }
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	onNews := handler.TypedFuncs[client.Object, delivery]{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { c.enqueue(q, e.Object, nil) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			c.enqueue(q, e.ObjectNew, c.notices(e.ObjectOld))
+		},
+	}
+	return builder.TypedControllerManagedBy[delivery](m).
+		Named(c.Name()).
+		Watches(&v1.NodePool{}, onNews).
+		Watches(&v1.NodeClaim{}, onNews).
+		Watches(&corev1.Node{}, onNews).
+		Watches(&corev1.Pod{}, onNews).
+		Complete(reconcile.TypedFunc[delivery](c.publish))
+}
+
+func (c *Controller) enqueue(q queue, object client.Object, known []notice) {
+	for _, n := range c.notices(object) {
+		if !slices.Contains(known, n) {
+			q.Add(delivery{notice: n, object: object})
+		}
+	}
+}
+
+func (c *Controller) notices(object client.Object) []notice {
+	switch object := object.(type) {
+	case *v1.NodePool:
+		return warnings(c.keys.Pool(object.Annotations).Problems)
+	case *corev1.Pod:
+		notices := warnings(c.keys.Pod(object).Problems)
+		if podutils.IsProvisionable(object) && c.keys.SpareRoomOnly(object) {
+			notices = append(notices, spareRoomOnly)
+		}
+		return notices
+	default:
+		return warnings(c.keys.Node(object.GetAnnotations()).Problems)
+	}
+}
+
+func warnings(problems []keys.Problem) []notice {
+	return lo.Map(problems, func(problem keys.Problem, _ int) notice {
+		return notice{eventType: corev1.EventTypeWarning, reason: apis.EventInvalidAnnotation, message: problem.String()}
+	})
+}
+
+func (c *Controller) publish(_ context.Context, d delivery) (reconcile.Result, error) {
+	c.recorder.Publish(events.Event{InvolvedObject: d.object, Type: d.eventType, Reason: d.reason, Message: d.message})
+	return reconcile.Result{}, nil
+}

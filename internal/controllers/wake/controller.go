@@ -1,0 +1,119 @@
+// Package wake makes core look at consolidation again when something has changed that only the extension gives a
+// meaning to. Core would otherwise trust its last verdict for five minutes.
+package wake
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+)
+
+// echoDelay is the time to a second call. A pass that is under way swallows the first, and a node that was nominated
+// for a short job is no candidate until 20 seconds later.
+const echoDelay = 25 * time.Second
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Controller watches for such changes.
+type Controller struct {
+	cache client.Reader
+	keys  keys.Reader
+	wake  func() time.Time
+	// released holds the names of Nodes on which a protected job has ended. Core does not notice when their
+	// consolidateAfter runs out.
+	released sync.Map
+}
+
+// NewController takes core's MarkUnconsolidated.
+func NewController(cache client.Reader, reader keys.Reader, wake func() time.Time) *Controller {
+	return &Controller{cache: cache, keys: reader, wake: wake}
+}
+
+// Name implements operatorpkg's controller.Controller.
+func (c *Controller) Name() string { return "scaledown.wake" }
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	onChange := handler.Funcs{
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			if c.matters(ctx, e.ObjectOld, e.ObjectNew) {
+				q.Add(reconcile.Request{})
+				// Changes within the same second share an echo.
+				q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: time.Now().Format(time.TimeOnly)}}, echoDelay)
+			}
+		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) {
+			if node, ok := e.Object.(*corev1.Node); ok {
+				c.released.Delete(node.Name)
+			}
+		},
+	}
+	return controllerruntime.NewControllerManagedBy(m).
+		Named(c.Name()).
+		Watches(&v1.NodePool{}, onChange).
+		Watches(&v1.NodeClaim{}, onChange).
+		Watches(&corev1.Node{}, onChange).
+		Watches(&corev1.Pod{}, onChange).
+		Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+			c.wake()
+			return reconcile.Result{}, nil
+		}))
+}
+
+func (c *Controller) matters(ctx context.Context, before, after client.Object) bool {
+	switch after := after.(type) {
+	case *v1.NodePool:
+		return !reflect.DeepEqual(c.keys.Pool(before.GetAnnotations()), c.keys.Pool(after.Annotations))
+	case *v1.NodeClaim:
+		was, _ := before.(*v1.NodeClaim)
+		_, released := c.released.Load(after.Status.NodeName)
+		return c.nodeKeysChanged(before, after) ||
+			released && !inventory.IsTrue(was, v1.ConditionTypeConsolidatable) && inventory.IsTrue(after, v1.ConditionTypeConsolidatable)
+	case *corev1.Node:
+		was, _ := before.(*corev1.Node)
+		admissionWas, _ := inventory.AdmissionOf(was)
+		admission, _ := inventory.AdmissionOf(after)
+		return c.nodeKeysChanged(before, after) || admissionWas == inventory.Closed && admission != inventory.Closed
+	case *corev1.Pod:
+		was, _ := before.(*corev1.Pod)
+		asks := c.keys.Pod(after)
+		if podutils.IsActive(was) && !podutils.IsActive(after) && c.protected(ctx, after, asks) {
+			c.released.Store(after.Spec.NodeName, true)
+			return true
+		}
+		return !reflect.DeepEqual(c.keys.Pod(was), asks)
+	default:
+		return false
+	}
+}
+
+func (c *Controller) nodeKeysChanged(before, after client.Object) bool {
+	return !reflect.DeepEqual(c.keys.Node(before.GetAnnotations()), c.keys.Node(after.GetAnnotations()))
+}
+
+// protected reports whether one of the extension's keys protected the pod.
+func (c *Controller) protected(ctx context.Context, pod *corev1.Pod, asks keys.Pod) bool {
+	if asks.OnCompletionKey != "" || asks.DoNotDisruptKey != "" {
+		return true
+	}
+	node, pool := &corev1.Node{}, &v1.NodePool{}
+	return asks.Job &&
+		c.cache.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node, client.UnsafeDisableDeepCopy) == nil &&
+		c.cache.Get(ctx, client.ObjectKey{Name: node.Labels[v1.NodePoolLabelKey]}, pool, client.UnsafeDisableDeepCopy) == nil &&
+		asks.OnCompletion(c.keys.Pool(pool.Annotations))
+}

@@ -1,0 +1,33 @@
+package inventory
+
+import (
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Budget is a pool's disruption budget for one reason, counted as core counts it.
+type Budget struct {
+	Allowed int
+	// UsedBy are the nodes that are leaving, rebooting or NotReady.
+	UsedBy []*Node
+}
+
+// Free is the number of nodes whose disruption may start now.
+func (b Budget) Free() int { return max(0, b.Allowed-len(b.UsedBy)) }
+
+// Budget returns the pool's budget for a reason other than repair.
+func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
+	var budget Budget
+	size := 0
+	for _, n := range p.Nodes {
+		rebooting := IsTrue(n.Claim, v1.ConditionTypeRebooting)
+		if !n.Initialized && !rebooting || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating) {
+			continue
+		}
+		size++
+		if n.Leaving() || rebooting || !n.Ready {
+			budget.UsedBy = append(budget.UsedBy, n)
+		}
+	}
+	budget.Allowed = p.MustGetAllowedDisruptions(frozenClock{now: p.now}, size, reason)
+	return budget
+}

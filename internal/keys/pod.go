@@ -1,0 +1,81 @@
+package keys
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Pod is what a pod's annotations and owners ask for.
+type Pod struct {
+	// OnCompletionKey is the annotation that makes the pod on-completion, if any does.
+	OnCompletionKey string
+	// DoNotDisruptKey is the annotation other than core's that acts as do-not-disrupt, if any does.
+	DoNotDisruptKey string
+	// Job means that a Job owns the pod.
+	Job bool
+	// SkipReschedule holds only while the pod is not on-completion.
+	SkipReschedule bool
+	Problems       []Problem
+}
+
+// Pod reads a pod.
+func (r Reader) Pod(pod *corev1.Pod) Pod {
+	p := Pod{Job: slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
+	})}
+	if len(pod.Annotations) == 0 {
+		return p
+	}
+	p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
+	p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
+	for _, key := range []string{apis.SkipRescheduleAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey, apis.AutoscalerDaemonSetPodAnnotationKey} {
+		if key != apis.AutoscalerDaemonSetPodAnnotationKey || r.HonorAutoscaler {
+			p.SkipReschedule = switchedOn(pod.Annotations, key, &p.Problems) || p.SkipReschedule
+		}
+	}
+	// These never end, and core already finds them no new home.
+	if podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod) {
+		p.OnCompletionKey, p.Job, p.SkipReschedule = "", false, false
+	}
+	return p
+}
+
+func (p *Pod) readSafeToEvict(annotations map[string]string, key string, honorFalse bool) {
+	value, present := annotations[key]
+	if !present {
+		return
+	}
+	switch normalize(value) {
+	case "true":
+	case "false":
+		if honorFalse {
+			p.DoNotDisruptKey = key
+		}
+	case apis.OnCompletion:
+		p.OnCompletionKey = key
+	default:
+		problem := Problem{Key: key, Value: value, Want: `"on-completion", "true" or "false"`, Effect: ignored}
+		if key == apis.SafeToEvictAnnotationKey {
+			// A typo must kill no job.
+			p.OnCompletionKey, problem.Effect = key, `it counts as "on-completion"`
+		}
+		p.Problems = append(p.Problems, problem)
+	}
+}
+
+// OnCompletion reports whether the pod runs to completion on a node of the pool.
+func (p Pod) OnCompletion(pool Pool) bool {
+	return p.OnCompletionKey != "" || p.Job && pool.JobsRunToCompletion
+}
+
+// SpareRoomOnly reports whether no node may be launched for the pod. Its owner would recreate it after each eviction,
+// and the node would be bought and removed for ever.
+func (r Reader) SpareRoomOnly(pod *corev1.Pod) bool {
+	p := r.Pod(pod)
+	return p.SkipReschedule && p.OnCompletionKey == "" && !p.Job && len(pod.OwnerReferences) > 0
+}

@@ -1,0 +1,96 @@
+// Package options holds the extension's flags, which join core's on the provider's command line.
+package options
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+)
+
+// Options are the values of the flags.
+type Options struct {
+	HonorClusterAutoscalerAnnotations bool
+}
+
+// Defaults returns the options when no flag is given.
+func Defaults() Options { return Options{} }
+
+type definition struct {
+	name  string
+	value flag.Value
+	usage string
+}
+
+func (o *Options) definitions() []definition {
+	return []definition{
+		{
+			"honor-cluster-autoscaler-annotations", (*word)(&o.HonorClusterAutoscalerAnnotations),
+			`Treat cluster-autoscaler's safe-to-evict: "false" and scale-down-disabled as do-not-disrupt, and its daemonset-pod as skip-reschedule.`,
+		},
+	}
+}
+
+// variable names the flag's environment variable, as core does.
+func (d definition) variable() string { return strings.ToUpper(strings.ReplaceAll(d.name, "-", "_")) }
+
+// Keys returns the reader of annotations that the flags ask for.
+func (o Options) Keys() keys.Reader {
+	return keys.Reader{HonorAutoscaler: o.HonorClusterAutoscalerAnnotations}
+}
+
+// Flags implements core's Injectable. Core's own helpers would silently ignore a bad environment variable.
+type Flags struct {
+	options        Options
+	environmentErr error
+}
+
+// AddFlags starts from the defaults each time, because core parses the command line more than once.
+func (f *Flags) AddFlags(fs *coreoptions.FlagSet) {
+	*f = Flags{options: Defaults()}
+	for _, d := range f.options.definitions() {
+		fs.Var(d.value, d.name, fmt.Sprintf("%s (env %s)", d.usage, d.variable()))
+		if value := os.Getenv(d.variable()); value != "" {
+			if err := d.value.Set(value); err != nil {
+				f.environmentErr = errors.Join(f.environmentErr, fmt.Errorf("invalid value %q for %s: %w", value, d.variable(), err))
+			}
+		}
+	}
+}
+
+// Parse reads the command line, which overrides the environment.
+func (f *Flags) Parse(fs *coreoptions.FlagSet, args ...string) error {
+	if err := fs.Parse(args); err != nil {
+		return fmt.Errorf("parsing flags, %w", err)
+	}
+	// "--flag false" would switch the flag on, and silently end the flags there.
+	if parsed := args[:len(args)-fs.NArg()]; fs.NArg() > 0 && len(parsed) > 0 {
+		name := strings.TrimLeft(parsed[len(parsed)-1], "-")
+		if slices.ContainsFunc(f.options.definitions(), func(d definition) bool { return d.name == name }) {
+			return fmt.Errorf("unexpected argument %q; write --%s=%s", fs.Arg(0), name, fs.Arg(0))
+		}
+	}
+	return f.environmentErr
+}
+
+type contextKey struct{}
+
+// ToContext stores a copy, which a later parse leaves alone.
+func (f *Flags) ToContext(ctx context.Context) context.Context {
+	return context.WithValue(ctx, contextKey{}, f.options)
+}
+
+// FromContext returns the parsed options, or the defaults where no flags were parsed.
+func FromContext(ctx context.Context) Options {
+	if o, ok := ctx.Value(contextKey{}).(Options); ok {
+		return o
+	}
+	return Defaults()
+}

@@ -1,0 +1,59 @@
+package plan_test
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plan"
+)
+
+func node(name string, options ...MachineOption) *Machine {
+	return NewMachine("pool", name, options...)
+}
+
+func pool(options ...PoolOption) *v1.NodePool { return Pool("pool", options...) }
+
+func namesIn(unwanted plan.Unwanted) []string {
+	return lo.MapToSlice(unwanted, func(n *inventory.Node, _ plan.Cause) string { return n.Name() })
+}
+
+var _ = DescribeTable("Closing takes",
+	func(want []string, nodePool *v1.NodePool, machines ...*Machine) {
+		Expect(namesIn(plan.Closing(ClusterOf(nodePool, machines...).Inventory()))).To(ConsistOf(want))
+	},
+	Entry("a static pool's choice if it must wait", []string{"job"}, pool(Replicas(1)),
+		node("idle"), node("job", Working), node("busy", Busy)),
+	Entry("nothing where an empty node can go instead", nil, pool(Replicas(1)),
+		node("idle"), node("job", Working, Tainted(inventory.Closed, 0))),
+	Entry("nothing once replicas have risen again", nil, pool(Replicas(1)),
+		node("job", Working, Tainted(inventory.Closed, 0))),
+	Entry("a static pool's choice until it goes, though its job has ended", []string{"done"}, pool(Replicas(1)),
+		node("done", Tainted(inventory.Closed, time.Hour)), node("idle")),
+	Entry("no drifted node while the pool is above its replicas", []string{"chosen"}, pool(Replicas(1)),
+		node("chosen", Working, Priority(1)), node("drifted", Working, Drifted)),
+
+	Entry("drifted job nodes within the budget, by priority and then the longest drifted", []string{"old", "urgent"}, pool(Budget("2")),
+		node("new", Working, ConditionFor(v1.ConditionTypeDrifted, time.Minute)), node("old", Working, Drifted),
+		node("urgent", Working, ConditionFor(v1.ConditionTypeDrifted, time.Second), Priority(1)), node("idle", Drifted)),
+	Entry("no other node in the place of a closed one", []string{"closed"}, pool(Budget("1")),
+		node("closed", Working, Drifted, Tainted(inventory.Closed, 0)), node("urgent", Working, Drifted, Priority(1))),
+	Entry("none while other disruption uses the budget", nil, pool(Budget("1")),
+		node("leaving", Deleting), node("job", Working, Drifted)),
+	Entry("a closed node still, when other disruption has begun since", []string{"closed"}, pool(Budget("1")),
+		node("leaving", Deleting), node("closed", Working, Drifted, Tainted(inventory.Closed, 0))),
+	Entry("none under a budget of 0", nil, pool(Budget("0")),
+		node("closed", Working, Drifted, Tainted(inventory.Closed, 0))),
+	Entry("none that is no longer drifted", nil, pool(),
+		node("closed", Working, Tainted(inventory.Closed, 0))),
+	Entry("a drifted node for a while after its jobs, but not for ever", []string{"recent"}, pool(),
+		node("recent", Drifted, Tainted(inventory.Closed, time.Minute)), node("stuck", Drifted, Tainted(inventory.Closed, time.Hour))),
+	Entry("only the protected nodes that drift could take after the wait", []string{"both", "bounded"}, pool(),
+		node("both", Drifted, Running(Pod(OnCompletion, Protected))), node("disabled", Drifted, Working, DoNotDisrupt),
+		node("held", Drifted, Working, Running(Pod(Protected))), node("bounded", Drifted, Working, Running(Pod(Protected)), Grace(time.Hour))),
+)

@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+)
+
+const runTimeKey = "sim.karpenter.sh/run-time"
+
+func lasting(runTime time.Duration) PodOption { return Annotated(runTimeKey, runTime.String()) }
+
+func on(m machine) PodOption { return func(pod *corev1.Pod) { pod.Spec.NodeName = m.node } }
+
+func template(options ...PodOption) corev1.PodTemplateSpec {
+	pod := Pod(options...)
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}
+}
+
+// job is a real Job, which fails if it loses a pod.
+type job struct{ *batchv1.Job }
+
+func newJob(options ...PodOption) job {
+	j := &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "job-"},
+		Spec:       batchv1.JobSpec{BackoffLimit: new(int32(0)), Template: template(options...)},
+	}
+	j.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return job{j}
+}
+
+// startJob runs a Job of one pod, which lasts until the spec ends it.
+func startJob(options ...PodOption) job {
+	GinkgoHelper()
+	j := newJob(options...)
+	create(j.Job)
+	Eventually(j.pods).WithPolling(100 * time.Millisecond).Should(ConsistOf(beRunning))
+	return j
+}
+
+var beRunning = And(HaveField("Status.Phase", corev1.PodRunning), HaveField("DeletionTimestamp", BeNil()))
+
+func (j job) pods() []corev1.Pod { return pods(client.MatchingLabels{batchv1.JobNameLabel: j.Name}) }
+
+func (j job) status() batchv1.JobStatus {
+	GinkgoHelper()
+	stored := &batchv1.Job{}
+	Expect(kube.Get(ctx, client.ObjectKeyFromObject(j.Job), stored)).To(Succeed())
+	return stored.Status
+}
+
+// succeed ends the Job's pod, which must have been left alone until now.
+func (j job) succeed() {
+	GinkgoHelper()
+	running := j.pods()
+	Expect(running).To(ConsistOf(beRunning))
+	Expect(running[0].Annotations).NotTo(HaveKey("karpenter.sh/do-not-disrupt"))
+	pod := running[0].DeepCopy()
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, runTimeKey, "0s")
+	Expect(kube.Patch(ctx, pod, client.MergeFrom(&running[0]))).To(Succeed())
+	Eventually(j.status).Should(And(HaveField("Succeeded", BeEquivalentTo(1)), HaveField("Failed", BeZero())))
+}
+
+func deploy(name string, replicas int, options ...PodOption) {
+	GinkgoHelper()
+	create(&appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(replicas)),
+			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+			Template: template(append(options, App(name))...),
+		},
+	})
+}
+
+// podsOf returns a function that lists an app's pods.
+func podsOf(app string) func() []corev1.Pod {
+	return func() []corev1.Pod { return pods(client.MatchingLabels{"app": app}) }
+}

@@ -1,0 +1,129 @@
+package integration
+
+import (
+	"slices"
+
+	"github.com/awslabs/operatorpkg/controller"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	core "sigs.k8s.io/karpenter/pkg/controllers"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
+	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/state/prediction"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+)
+
+type controllerList = []controller.Controller
+
+func coreControllers(c client.Client, r events.Recorder) controllerList {
+	return core.NewControllers(ctx, nil, clock, c, r, cloudProvider, cloudProvider, coreState,
+		nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())
+}
+
+// wire attaches the extension to core's controllers, after a spec has had its way with them.
+func wire(flags options.Options, c client.Client, change func(controllerList) controllerList) (controllerList, error) {
+	return wiring.Controllers(ctx, wiring.Host{
+		Options: flags, Clock: clock, Client: c, Live: c, Recorder: recorder, CloudProvider: cloudProvider, Cluster: coreState,
+		Core: func(c client.Client, r events.Recorder) controllerList { return change(coreControllers(c, r)) },
+	})
+}
+
+// rig is a Karpenter that has just started and does only what it is told.
+type rig struct{ controllers controllerList }
+
+func stock() rig {
+	coreState = state.NewCluster(clock, kube, cloudProvider)
+	return rig{coreControllers(kube, recorder)}.synced()
+}
+
+func extended(changes ...func(*options.Options)) rig { return extendedOn(kube, changes...) }
+
+func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
+	GinkgoHelper()
+	flags := options.Defaults()
+	for _, change := range changes {
+		change(&flags)
+	}
+	coreState = state.NewCluster(clock, kube, cloudProvider)
+	controllers, err := wire(flags, c, slices.Clone)
+	Expect(err).NotTo(HaveOccurred())
+	return rig{controllers}.synced()
+}
+
+func honoringAutoscaler(o *options.Options) { o.HonorClusterAutoscalerAnnotations = true }
+
+// part returns the rig's controller of one type.
+func part[T controller.Controller](r rig) T {
+	GinkgoHelper()
+	found, ok := lo.Find(r.controllers, func(c controller.Controller) bool { _, is := c.(T); return is })
+	Expect(ok).To(BeTrue())
+	return found.(T)
+}
+
+// synced brings core's state up to date with the API server.
+func (r rig) synced() rig {
+	GinkgoHelper()
+	feed := func(reconciler reconcile.Reconciler, object client.Object) {
+		Expect(reconciler.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})).Error().NotTo(HaveOccurred())
+	}
+	for _, claim := range claims() {
+		feed(part[*informer.NodeClaimController](r), &claim)
+	}
+	for _, node := range nodes() {
+		feed(part[*informer.NodeController](r), &node)
+	}
+	return r
+}
+
+// disrupt runs core's loop once, and returns the commands that it has started.
+func (r rig) disrupt() []*coredisruption.Command {
+	GinkgoHelper()
+	queue := part[*coredisruption.Queue](r)
+	before := queue.GetCommands()
+	Expect(part[*coredisruption.Controller](r).Reconcile(ctx)).Error().NotTo(HaveOccurred())
+	return lo.Without(queue.GetCommands(), before...)
+}
+
+// chosen runs core's loop once, and names the NodeClaims that it has begun to remove.
+func (r rig) chosen() []string {
+	GinkgoHelper()
+	return lo.FlatMap(r.disrupt(), func(c *coredisruption.Command, _ int) []string { return c.SourceNodeNames() })
+}
+
+func nodes() []corev1.Node {
+	GinkgoHelper()
+	list := &corev1.NodeList{}
+	Expect(kube.List(ctx, list)).To(Succeed())
+	return list.Items
+}
+
+func fresh[T client.Object](object T) T {
+	GinkgoHelper()
+	stored := lo.Must(kube.Scheme().New(lo.Must(kube.GroupVersionKindFor(object)))).(T)
+	Expect(kube.Get(ctx, client.ObjectKeyFromObject(object), stored)).To(Succeed())
+	return stored
+}
+
+func finish(pod *corev1.Pod) {
+	GinkgoHelper()
+	pod = fresh(pod)
+	pod.Status.Phase = corev1.PodSucceeded
+	Expect(kube.Status().Update(ctx, pod)).To(Succeed())
+}
+
+// bind starts one more pod on a machine that has joined.
+func bind(m *Machine, pod *corev1.Pod) {
+	GinkgoHelper()
+	Running(pod)(m)
+	create(m.Pods[len(m.Pods)-1])
+}
