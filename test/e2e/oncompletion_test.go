@@ -108,6 +108,10 @@ var _ = Describe("An on-completion Job", func() {
 		// This one stays a candidate that cannot go, so core keeps concluding that there is nothing to do.
 		place(dynamicPool("full", 1)[0], CPU("3800m"), func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "full"} })
 		place(large, App("neighbour"), CPU("1"))
+		Eventually(claims).Should(ContainElement(Satisfy(func(c v1.NodeClaim) bool {
+			return c.Name == large.claim && !c.Status.LastPodEventTime.IsZero() && time.Since(c.Status.LastPodEventTime.Time) > 30*time.Second &&
+				inventory.IsTrue(&c, v1.ConditionTypeConsolidatable)
+		})))
 		edit("full", open...)
 		edit("pool", Require(corev1.LabelInstanceTypeStable, Small, Large), Budget("100%"))
 		Eventually(events(coreevents.ConsolidationCandidate)).WithPolling(100 * time.Millisecond).ShouldNot(BeEmpty())
