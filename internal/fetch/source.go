@@ -14,14 +14,13 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Source gives controllers their inventories.
 type Source struct {
 	// Cache shows objects as users wrote them.
-	Cache         client.Reader
-	Keys          keys.Reader
+	Cache client.Reader
+	inventory.Settings
 	Clock         clock.Clock
 	CloudProvider cloudprovider.CloudProvider
 	// Marked returns the provider IDs that core has decided to remove.
@@ -75,5 +74,5 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Poo
 // Build makes an inventory of the objects as of now.
 func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
 	objects.Marked = s.Marked()
-	return inventory.Build(ctx, objects, s.Keys, s.Clock.Now())
+	return inventory.Build(ctx, objects, s.Settings, s.Clock.Now())
 }

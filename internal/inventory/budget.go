@@ -14,6 +14,9 @@ type Budget struct {
 // Free is the number of nodes whose disruption may start now.
 func (b Budget) Free() int { return max(0, b.Allowed-len(b.UsedBy)) }
 
+// ExceededBy reports whether the budget, though open, could never let that many nodes go at once.
+func (b Budget) ExceededBy(nodes int) bool { return b.Allowed > 0 && nodes > b.Allowed }
+
 // Budget returns the pool's budget for a reason other than repair.
 func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
 	var budget Budget

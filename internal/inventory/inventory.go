@@ -8,6 +8,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,8 +30,16 @@ type Objects struct {
 	Marked sets.Set[string]
 }
 
+// Settings are the controller's flags that bear on the sheets.
+type Settings struct {
+	Keys keys.Reader
+	// Cap is the most nodes that may be removed at once in the cluster. Zero means no cap.
+	Cap int
+}
+
 // Inventory is the state of a cluster at one moment.
 type Inventory struct {
+	Settings
 	Now   time.Time
 	Pools map[string]*Pool
 	// Nodes has a sheet for each NodeClaim.
@@ -38,14 +47,16 @@ type Inventory struct {
 }
 
 // Build makes the sheets. The context carries core's options, which its eviction cost depends on.
-func Build(ctx context.Context, objects Objects, reader keys.Reader, now time.Time) *Inventory {
+func Build(ctx context.Context, objects Objects, settings Settings, now time.Time) *Inventory {
+	reader := settings.Keys
 	inv := &Inventory{
-		Now:   now,
-		Pools: make(map[string]*Pool, len(objects.NodePools)),
-		Nodes: make([]*Node, 0, len(objects.NodeClaims)),
+		Settings: settings,
+		Now:      now,
+		Pools:    make(map[string]*Pool, len(objects.NodePools)),
+		Nodes:    make([]*Node, 0, len(objects.NodeClaims)),
 	}
 	for _, nodePool := range objects.NodePools {
-		inv.Pools[nodePool.Name] = newPool(nodePool, reader, now)
+		inv.Pools[nodePool.Name] = newPool(nodePool, settings, now)
 	}
 	byProviderID := make(map[string]*corev1.Node, len(objects.Nodes))
 	for _, node := range objects.Nodes {
@@ -56,7 +67,7 @@ func Build(ctx context.Context, objects Objects, reader keys.Reader, now time.Ti
 	pods := podReader{keys: reader, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
 	for _, claim := range objects.NodeClaims {
 		n := &Node{Claim: claim, Node: byProviderID[claim.Status.ProviderID], Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
-		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID))
+		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if n.Node != nil {
 			n.readNode(reader, now)
 			pods.read(ctx, n, objects.Pods[n.Node.Name])
@@ -66,5 +77,13 @@ func Build(ctx context.Context, objects Objects, reader keys.Reader, now time.Ti
 		}
 		inv.Nodes = append(inv.Nodes, n)
 	}
+	for _, pool := range inv.Pools {
+		pool.formGroups()
+	}
 	return inv
+}
+
+// Removals returns the nodes that count against the cap: all that are leaving, but for those that wait for their jobs.
+func (inv *Inventory) Removals() []*Node {
+	return lo.Filter(inv.Nodes, func(n *Node, _ int) bool { return n.Leaving() && !n.Waiting() })
 }

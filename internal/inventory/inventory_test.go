@@ -13,7 +13,6 @@ import (
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -59,7 +58,7 @@ var _ = Describe("A node's sheet", func() {
 	It("believes core's memory where the condition has been dropped", func() {
 		objects := ClusterOf(Pool("pool"), NewMachine("pool", "a")).Objects()
 		objects.Marked = sets.New("kwok://a")
-		Expect(inventory.Build(CoreContext(), objects, keys.Reader{}, Now).Pools["pool"].Active).To(BeEmpty())
+		Expect(inventory.Build(CoreContext(), objects, inventory.Settings{}, Now).Pools["pool"].Active).To(BeEmpty())
 	})
 
 	It("leaves the objects as they were", func() {

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
@@ -20,6 +22,8 @@ type Node struct {
 	Node *corev1.Node
 	// Pool is nil where no NodePool owns the NodeClaim.
 	Pool *Pool
+	// Group is nil for a node that can go by itself.
+	Group *Group
 
 	Zone     string
 	Priority int32
@@ -32,6 +36,10 @@ type Node struct {
 	Deleting bool
 	// Disrupting means that core has decided to remove the node, and may still be waiting for a replacement.
 	Disrupting bool
+	// Committed means that the node's group has begun to go, so that it will be deleted if it has not been.
+	Committed bool
+	// LeavingSince is zero unless the node is leaving.
+	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
 	DisabledBy string
 	// DriftedAt is zero unless the node has drifted.
@@ -56,13 +64,22 @@ type Node struct {
 	DisruptionCost float64
 }
 
-func (n *Node) readClaim(reader keys.Reader, marked bool) {
+func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Zone = n.Claim.Labels[corev1.LabelTopologyZone]
 	n.Priority = reader.Node(n.Claim.Annotations).Priority
 	n.Launched = n.Claim.Status.ProviderID != ""
 	n.Deleting = !n.Claim.DeletionTimestamp.IsZero()
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !IsTrue(n.Claim, v1.ConditionTypeRebooting)
+	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
+	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
+	case n.Deleting:
+		n.LeavingSince = n.Claim.DeletionTimestamp.Time
+	case n.Disrupting && reason != nil:
+		n.LeavingSince = reason.LastTransitionTime.Time
+	case n.Leaving():
+		n.LeavingSince = now
+	}
 	if drifted := Condition(n.Claim, v1.ConditionTypeDrifted); drifted.IsTrue() {
 		n.DriftedAt = drifted.LastTransitionTime.Time
 	}
@@ -82,7 +99,9 @@ func (n *Node) readNode(reader keys.Reader, now time.Time) {
 	n.Initialized = n.Node.Labels[v1.NodeInitializedLabelKey] == "true"
 	n.Ready = nodeutils.GetCondition(n.Node, corev1.NodeReady).Status == corev1.ConditionTrue
 	n.Cordoned = n.Node.Spec.Unschedulable
-	n.Deleting = n.Deleting || !n.Node.DeletionTimestamp.IsZero()
+	if !n.Deleting && !n.Node.DeletionTimestamp.IsZero() {
+		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time
+	}
 	if n.Admission, n.TaintedAt = AdmissionOf(n.Node); n.Admission == Closed {
 		n.Deadline = Deadline(n.TaintedAt, n.PoolKeys(), n.Claim)
 		n.Overdue = Passed(n.Deadline, now)
@@ -106,7 +125,7 @@ func (n *Node) Name() string {
 }
 
 // Leaving reports whether the node's removal has been decided.
-func (n *Node) Leaving() bool { return n.Deleting || n.Disrupting }
+func (n *Node) Leaving() bool { return n.Deleting || n.Disrupting || n.Committed }
 
 // DoNotDisrupt reports whether the node itself is protected. Core reads the NodeClaim's annotation only until the node
 // has joined; the order believes either.
@@ -125,6 +144,15 @@ func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
 
 // Empty reports whether no pod fills the node.
 func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }
+
+// Capacity is the node's amount of a resource. Some providers fill in only what is allocatable.
+func (n *Node) Capacity(name corev1.ResourceName) resource.Quantity {
+	capacity, allocatable := n.Claim.Status.Capacity, n.Claim.Status.Allocatable
+	if n.Node != nil {
+		capacity, allocatable = n.Node.Status.Capacity, n.Node.Status.Allocatable
+	}
+	return lo.MaxBy([]resource.Quantity{capacity[name], allocatable[name]}, func(a, b resource.Quantity) bool { return a.Cmp(b) > 0 })
+}
 
 // Condition finds a condition of a NodeClaim, or returns nil. Core's StatusConditions would write to the object.
 func Condition(claim *v1.NodeClaim, conditionType string) *status.Condition {

@@ -3,6 +3,8 @@ package inventory
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
@@ -21,11 +23,16 @@ type Pool struct {
 	// Prioritized means that an active node has a priority other than 0.
 	Prioritized bool
 
-	now time.Time
+	now      time.Time
+	cap      int
+	removing sets.Set[types.UID]
 }
 
-func newPool(nodePool *v1.NodePool, reader keys.Reader, now time.Time) *Pool {
-	return &Pool{NodePool: nodePool, Keys: reader.Pool(nodePool.Annotations), Zones: map[string]int{}, now: now}
+func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
+	return &Pool{
+		NodePool: nodePool, Keys: settings.Keys.Pool(nodePool.Annotations), Zones: map[string]int{},
+		now: now, cap: settings.Cap, removing: keys.Removing(nodePool.Annotations),
+	}
 }
 
 func (p *Pool) add(n *Node) {
@@ -47,6 +54,9 @@ func (p *Pool) Static() bool { return p.Spec.Replicas != nil }
 func (p *Pool) Consolidates() bool {
 	return !p.Static() && p.Spec.Disruption.ConsolidateAfter.Duration != nil
 }
+
+// ExceedsCap reports whether that many nodes could never be removed at once.
+func (p *Pool) ExceedsCap(nodes int) bool { return p.cap > 0 && nodes > p.cap }
 
 // Surplus is the number of nodes by which a static pool exceeds its replicas.
 func (p *Pool) Surplus() int {

@@ -1,8 +1,14 @@
 package keys
 
 import (
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -13,8 +19,22 @@ type Pool struct {
 	JobsRunToCompletion bool
 	// MaxCompletionWait is nil where it is not set, and holds no duration for "Never".
 	MaxCompletionWait *v1.NillableDuration
-	Problems          []Problem
+
+	Atomic     bool
+	GroupLabel string
+	// GroupsUnknown means that a key for groups is unusable, so that any node might belong to one.
+	GroupsUnknown bool
+
+	MinNodes     int
+	MinResources corev1.ResourceList
+	// FloorsUnknown means that a floor is unusable, so that the pool might be at it.
+	FloorsUnknown bool
+
+	Problems []Problem
 }
+
+// Grouped reports whether the pool asks for groups.
+func (p Pool) Grouped() bool { return p.Atomic || p.GroupLabel != "" || p.GroupsUnknown }
 
 // Pool reads the annotations of a NodePool.
 func (Reader) Pool(annotations map[string]string) Pool {
@@ -26,6 +46,11 @@ func (Reader) Pool(annotations map[string]string) Pool {
 	}
 	return p
 }
+
+const (
+	keepsAll      = "the pool gives up no node by scale-down, emptiness, consolidation or drift"
+	keepsUnneeded = "the pool gives up no node by emptiness or consolidation"
+)
 
 var poolKeys = []struct {
 	name, want, effect string
@@ -51,4 +76,69 @@ var poolKeys = []struct {
 			return normalize(value) == "never"
 		},
 	},
+	{
+		name: apis.AtomicScaleDownAnnotationKey, want: wantWord, effect: keepsAll,
+		read: func(p *Pool, value string) (ok bool) {
+			p.Atomic, ok = Word(value)
+			p.GroupsUnknown = p.GroupsUnknown || !ok
+			return ok
+		},
+	},
+	{
+		name: apis.AtomicGroupLabelAnnotationKey, want: `a label key such as "example.com/rack"`, effect: keepsAll,
+		read: func(p *Pool, value string) bool {
+			if value = strings.TrimSpace(value); len(content.IsLabelKey(value)) > 0 {
+				p.GroupsUnknown = true
+				return false
+			}
+			p.GroupLabel = value
+			return true
+		},
+	},
+	{
+		name: apis.MinNodesAnnotationKey, want: `a whole number that is not negative, such as "3"`, effect: keepsUnneeded,
+		read: func(p *Pool, value string) bool {
+			floor, err := strconv.ParseUint(normalize(value), 10, 31)
+			if err != nil {
+				p.FloorsUnknown = true
+				return false
+			}
+			p.MinNodes = int(floor)
+			return true
+		},
+	},
+	{
+		name: apis.MinResourcesAnnotationKey, want: `a list of amounts such as "cpu=64,memory=256Gi"`, effect: keepsUnneeded,
+		read: func(p *Pool, value string) bool {
+			p.MinResources = readResources(value)
+			p.FloorsUnknown = p.FloorsUnknown || p.MinResources == nil
+			return p.MinResources != nil
+		},
+	},
+}
+
+// sensibleAmount keeps an amount such as 1e999999999 from the parser, which would take minutes over it.
+var sensibleAmount = regexp.MustCompile(`^\+?[0-9.]{1,30}([a-zA-Z]{0,2}|[eE][0-9]{1,2})$`)
+
+// readResources returns nil unless every entry is usable. A misspelled name would make a floor that holds nothing.
+func readResources(value string) corev1.ResourceList {
+	floors := corev1.ResourceList{}
+	for entry := range strings.SplitSeq(value, ",") {
+		word, amount, _ := strings.Cut(entry, "=")
+		name, amount := strings.TrimSpace(word), strings.TrimSpace(amount)
+		if !strings.Contains(name, "/") && !strings.HasPrefix(name, corev1.ResourceHugePagesPrefix) {
+			if name = strings.ToLower(name); !v1.WellKnownResources.Has(corev1.ResourceName(name)) {
+				return nil
+			}
+		}
+		if _, repeated := floors[corev1.ResourceName(name)]; repeated || len(content.IsLabelKey(name)) > 0 || !sensibleAmount.MatchString(amount) {
+			return nil
+		}
+		floor, err := resource.ParseQuantity(amount)
+		if err != nil {
+			return nil
+		}
+		floors[corev1.ResourceName(name)] = floor
+	}
+	return floors
 }

@@ -12,11 +12,13 @@ import (
 
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Options are the values of the flags.
 type Options struct {
+	MaxScaleDownParallelism           int
 	HonorClusterAutoscalerAnnotations bool
 }
 
@@ -32,6 +34,10 @@ type definition struct {
 func (o *Options) definitions() []definition {
 	return []definition{
 		{
+			"max-scale-down-parallelism", (*count)(&o.MaxScaleDownParallelism),
+			"The most nodes that may be removed at once, across all NodePools. 0 means no cap.",
+		},
+		{
 			"honor-cluster-autoscaler-annotations", (*word)(&o.HonorClusterAutoscalerAnnotations),
 			`Treat cluster-autoscaler's safe-to-evict: "false" and scale-down-disabled as do-not-disrupt, and its daemonset-pod as skip-reschedule.`,
 		},
@@ -41,9 +47,9 @@ func (o *Options) definitions() []definition {
 // variable names the flag's environment variable, as core does.
 func (d definition) variable() string { return strings.ToUpper(strings.ReplaceAll(d.name, "-", "_")) }
 
-// Keys returns the reader of annotations that the flags ask for.
-func (o Options) Keys() keys.Reader {
-	return keys.Reader{HonorAutoscaler: o.HonorClusterAutoscalerAnnotations}
+// Settings returns the options that bear on an inventory.
+func (o Options) Settings() inventory.Settings {
+	return inventory.Settings{Keys: keys.Reader{HonorAutoscaler: o.HonorClusterAutoscalerAnnotations}, Cap: o.MaxScaleDownParallelism}
 }
 
 // Flags implements core's Injectable. Core's own helpers would silently ignore a bad environment variable.

@@ -46,6 +46,13 @@ var _ = Describe("The flags", func() {
 		Expect(parse()).Error().To(MatchError(`invalid value "yes" for ` + honorVariable + ": must be true or false"))
 	})
 
+	It("take a cap that is a whole number and not negative", func() {
+		Expect(parse("--max-scale-down-parallelism", "5")).To(HaveField("MaxScaleDownParallelism", 5))
+		Expect(parse("--max-scale-down-parallelism=-1")).Error().To(MatchError(ContainSubstring(`invalid value "-1" for flag -max-scale-down-parallelism`)))
+		GinkgoT().Setenv("MAX_SCALE_DOWN_PARALLELISM", "10%")
+		Expect(parse()).Error().To(MatchError(HavePrefix(`invalid value "10%" for MAX_SCALE_DOWN_PARALLELISM`)))
+	})
+
 	It("stay as they were for those who hold them, when core parses again", func() {
 		flags := &options.Flags{}
 		first, err := parseWith(flags, honor)

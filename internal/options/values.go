@@ -3,6 +3,7 @@ package options
 import (
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
@@ -19,5 +20,19 @@ func (w *word) Set(value string) error {
 		return errors.New("must be true or false")
 	}
 	*w = word(on)
+	return nil
+}
+
+// count is a flag that takes a whole number that is not negative.
+type count int
+
+func (c *count) String() string { return strconv.Itoa(int(*c)) }
+
+func (c *count) Set(value string) error {
+	number, err := strconv.ParseInt(strings.TrimSpace(value), 10, 32)
+	if err != nil || number < 0 {
+		return errors.New("must be a whole number from 0 to 2147483647")
+	}
+	*c = count(number)
 	return nil
 }

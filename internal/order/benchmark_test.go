@@ -32,7 +32,7 @@ func BenchmarkInventoryAndOrder(b *testing.B) {
 			ctx, objects := CoreContext(), cluster.Objects()
 			b.ReportAllocs()
 			for b.Loop() {
-				order.Sort(inventory.Build(ctx, objects, cluster.Keys, Now).Pools["pool"].Active, order.ByDisruptionCost)
+				order.Sort(inventory.Build(ctx, objects, cluster.Settings, Now).Pools["pool"].Active, order.ByDisruptionCost)
 			}
 		})
 	}

@@ -27,9 +27,34 @@ var ByDisruptionCost = Method{
 // ByTimeDrifted is the method of drift.
 var ByTimeDrifted = Method{
 	Rank: func(n *inventory.Node) Rank {
-		return Rank{Class: ClassOf(n), Closed: n.Admission == inventory.Closed, Measure: float64(n.DriftedAt.Unix())}
+		return Rank{Class: classInPool(n), Closed: n.Admission == inventory.Closed, Measure: float64(n.DriftedAt.Unix())}
 	},
 	Merit: "drifted for longer",
+}
+
+// BySavings is the method of emptiness and consolidation. The ratio is core's: price to the cost of disruption.
+func BySavings(ratio func(*inventory.Node) float64) Method {
+	return Method{
+		Rank:  func(n *inventory.Node) Rank { return Rank{Class: classInPool(n), Measure: -ratio(n)} },
+		Merit: "saves more",
+	}
+}
+
+// classInPool keeps core's order in a dynamic pool in which no priority is set: empty nodes first, and then the measure.
+func classInPool(n *inventory.Node) Class {
+	switch {
+	case n.Pool != nil && (n.Pool.Static() || n.Pool.Prioritized):
+		return ClassOf(n)
+	case n.Empty():
+		return Class{Tier: Empty}
+	default:
+		return Class{Tier: NeedsEvictions}
+	}
+}
+
+// Unclassed returns the method without the first three rules.
+func (m Method) Unclassed() Method {
+	return Method{Rank: func(n *inventory.Node) Rank { return Rank{Measure: m.Rank(n).Measure} }, Merit: m.Merit}
 }
 
 // ByLoad is the method of steering: the highest priorities, and then the emptiest nodes whatever their tier.

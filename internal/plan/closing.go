@@ -9,6 +9,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
 // patience is how long a node keeps its taint after its jobs have ended and its removal was due. Lifting it at once
@@ -36,56 +37,53 @@ func (c Cause) Admission() inventory.Admission {
 // Unwanted holds the nodes that should carry the taint. Any other active node should not.
 type Unwanted map[*inventory.Node]Cause
 
+func (u Unwanted) add(cause Cause, units ...pack.Unit) {
+	for _, n := range pack.Nodes(units...) {
+		u[n] = cause
+	}
+}
+
 // Closing returns the nodes that should take no new pods.
 func Closing(inv *inventory.Inventory) Unwanted {
 	closed := Unwanted{}
 	for _, pool := range inv.Pools {
 		if pool.Surplus() > 0 {
-			for _, pick := range ForStatic(pool).Remove {
-				if pick.Node.Node != nil && (pick.Waiting() || pick.Admission == inventory.Closed) {
-					closed[pick.Node] = ScaledDown
-				}
-			}
+			closed.add(ScaledDown, pack.Where(ForStatic(pool).Remove, func(n *inventory.Node) bool { return n.Waiting() || isClosed(n) })...)
 		}
-		closeDrifted(pool, inv.Now, closed)
+		if slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted) {
+			closeDrifted(pool, inv.Now, closed)
+		}
 	}
 	return closed
 }
 
 // closeDrifted spends the pool's drift budget, which core does not charge for a node that is only waiting.
 func closeDrifted(pool *inventory.Pool, now time.Time, closed Unwanted) {
-	already, open := lo.FilterReject(
-		lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return closed[n] == Wanted && closableForDrift(n, now) }),
-		func(n *inventory.Node, _ int) bool { return n.Admission == inventory.Closed },
-	)
-	if len(already)+len(open) == 0 {
-		return
-	}
+	closable := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return closed[n] == Wanted && driftCanTake(n) })
+	units := lo.Filter(pack.Units(closable, order.ByTimeDrifted), func(u pack.Unit, _ int) bool {
+		return u.Any((*inventory.Node).Drifted) && !pool.ExceedsCap(len(u)) && u.Any(func(n *inventory.Node) bool {
+			return len(n.Completing) > 0 || isClosed(n) && quietFor(n, now) < patience
+		})
+	})
+	already := pack.Where(units, isClosed)
 	budget := pool.Budget(v1.DisruptionReasonDrifted)
 	// Only a smaller budget reopens a node, not other use of it: reopening forfeits the time already waited.
-	room := budget.Allowed
-	for _, pick := range order.Sort(already, order.ByTimeDrifted) {
-		if room > 0 {
-			closed[pick.Node] = Drifted
-			room--
-		}
-	}
+	kept := pack.Pick(already, pack.Limits{Cap: pack.Room{Free: budget.Allowed}})
+	closed.add(Drifted, kept...)
 	if pool.Surplus() > 0 {
 		return // Core replaces nothing in this pool for now.
 	}
-	room -= lo.CountBy(budget.UsedBy, func(n *inventory.Node) bool { return closed[n] == Wanted })
-	for _, pick := range lo.Slice(order.Sort(open, order.ByTimeDrifted), 0, max(0, room)) {
-		closed[pick.Node] = Drifted
-	}
+	room := pack.RoomOf(budget.Allowed, lo.Filter(budget.UsedBy, func(n *inventory.Node, _ int) bool { return closed[n] == Wanted }), now)
+	room.Free -= pack.Size(kept...)
+	closed.add(Drifted, pack.Pick(pack.Without(units, already), pack.Limits{Cap: room})...)
 }
 
-func closableForDrift(n *inventory.Node, now time.Time) bool {
-	// With a terminationGracePeriod, drift goes ahead in spite of protected pods.
-	held := n.DisabledBy != "" || heldByPod(n) && n.Claim.Spec.TerminationGracePeriod == nil
-	if !n.Drifted() || !n.Initialized || held {
-		return false
-	}
-	return len(n.Completing) > 0 || n.Admission == inventory.Closed && quietFor(n, now) < patience
+func isClosed(n *inventory.Node) bool { return n.Admission == inventory.Closed }
+
+// driftCanTake reports whether drift could take the node once its jobs have ended. With a terminationGracePeriod it
+// goes ahead in spite of protected pods.
+func driftCanTake(n *inventory.Node) bool {
+	return n.Initialized && n.DisabledBy == "" && (!heldByPod(n) || n.Claim.Spec.TerminationGracePeriod != nil)
 }
 
 // heldByPod reports a do-not-disrupt that waiting for completion would not end.

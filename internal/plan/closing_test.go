@@ -56,4 +56,13 @@ var _ = DescribeTable("Closing takes",
 	Entry("only the protected nodes that drift could take after the wait", []string{"both", "bounded"}, pool(),
 		node("both", Drifted, Running(Pod(OnCompletion, Protected))), node("disabled", Drifted, Working, DoNotDisrupt),
 		node("held", Drifted, Working, Running(Pod(Protected))), node("bounded", Drifted, Working, Running(Pod(Protected)), Grace(time.Hour))),
+
+	Entry("a static pool's group whole, idle members too", []string{"job", "idle"}, pool(Replicas(0), ByRack),
+		node("job", Rack("a"), Working), node("idle", Rack("a")), node("single")),
+	Entry("a drifted group whole, which counts whole against the budget", []string{"job", "idle"}, pool(Budget("2"), ByRack),
+		node("job", Rack("a"), Working), node("idle", Rack("a"), Drifted), node("single", Working, Drifted)),
+	Entry("no group that exceeds the budget", []string{"single"}, pool(Budget("1"), ByRack),
+		node("job", Rack("a"), Working, Drifted), node("idle", Rack("a"), Drifted), node("single", Working, Drifted)),
+	Entry("no group with a member that drift cannot take", nil, pool(ByRack),
+		node("job", Rack("a"), Working, Drifted), node("disabled", Rack("a"), DoNotDisrupt)),
 )

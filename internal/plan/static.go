@@ -2,39 +2,50 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
-// Static is how a static pool gets down to its replicas.
+// Static is how a static pool gets down to its replicas, or as near as whole groups allow.
 type Static struct {
 	// Remove and Keep divide the pool's active nodes, each in the order of removal.
-	Remove []order.Pick
+	Remove []pack.Unit
 	Keep   []order.Pick
 }
 
-// ForStatic chooses the nodes that a static pool gives up.
+// ForStatic chooses the nodes that a static pool gives up. Of the cap it heeds only the size: other removals delay the
+// plan, but do not change it.
 func ForStatic(pool *inventory.Pool) Static {
 	picks := order.Sort(pool.Active, order.ByDisruptionCost)
-	return Static{Remove: picks[:pool.Surplus()], Keep: picks[pool.Surplus():]}
+	units := slices.DeleteFunc(pack.Join(picks), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
+	remove := pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: pool.Surplus()}}})
+	going := lo.Keyify(pack.Nodes(remove...))
+	return Static{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }
 
-// Due returns the nodes to remove that wait for nothing.
-func (s Static) Due() []order.Pick {
-	return lo.Reject(s.Remove, func(pick order.Pick, _ int) bool { return pick.Waiting() })
+// Due returns the units to remove that wait for nothing.
+func (s Static) Due() []pack.Unit { return pack.Without(s.Remove, s.Waiting()) }
+
+// Waiting returns the units to remove that must be closed first.
+func (s Static) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.Node).Waiting) }
+
+// Why says why a member of one of the units to remove was chosen.
+func (s Static) Why(u pack.Unit, member order.Pick) string {
+	return pack.Explain(order.ByDisruptionCost, u, member, s.Keep)
 }
 
-// Waiting returns the nodes to remove that must be closed first.
-func (s Static) Waiting() []order.Pick {
-	return lo.Filter(s.Remove, func(pick order.Pick, _ int) bool { return pick.Waiting() })
-}
-
-// Why says why one of the nodes to remove was chosen.
-func (s Static) Why(pick order.Pick) string {
-	if len(s.Keep) == 0 {
-		return order.ByDisruptionCost.Explain(pick, nil)
+// ReachableReplicas returns the highest replicas below the pool's own that it could reach, if there is one.
+func ReachableReplicas(pool *inventory.Pool) (replicas int, ok bool) {
+	units := slices.DeleteFunc(pack.Units(pool.Active, order.ByDisruptionCost), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
+	for surplus := pool.Surplus() + 1; surplus <= pack.Size(units...); surplus++ {
+		if pack.Size(pack.Pick(units, pack.Limits{Cap: pack.Room{Free: surplus}})...) == surplus {
+			return len(pool.Active) - surplus, true
+		}
 	}
-	return order.ByDisruptionCost.Explain(pick, &s.Keep[0])
+	return 0, false
 }

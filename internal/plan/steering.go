@@ -11,6 +11,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
 const (
@@ -42,16 +43,34 @@ type poolMemory struct {
 
 // Keep adds the steered nodes that are still fit to be steered, without asking whether there is room for their pods.
 func Keep(inv *inventory.Inventory, unwanted Unwanted) {
-	for _, n := range inv.Nodes {
-		if n.Admission == inventory.Steered && unwanted[n] == Wanted && steerable(n) &&
-			(len(n.Completing) > 0 || quietFor(n, inv.Now) < *n.Pool.Spec.Disruption.ConsolidateAfter.Duration+patience) {
-			unwanted[n] = Surplus
+	for _, pool := range inv.Pools {
+		if slices.ContainsFunc(pool.Active, isSteered) {
+			unwanted.add(Surplus, pack.Where(pack.Where(steerableUnits(pool, unwanted), isSteered), func(n *inventory.Node) bool {
+				return len(n.Completing) > 0 || isSteered(n) && quietFor(n, inv.Now) < *pool.Spec.Disruption.ConsolidateAfter.Duration+patience
+			})...)
 		}
 	}
 }
 
+func isSteered(n *inventory.Node) bool { return n.Admission == inventory.Steered }
+
+// steerableUnits returns, in no order, the units that are not yet unwanted and that the pool could give up.
+func steerableUnits(pool *inventory.Pool, unwanted Unwanted) []pack.Unit {
+	picks := lo.FilterMap(pool.Active, func(n *inventory.Node, _ int) (order.Pick, bool) {
+		return order.Pick{Node: n}, unwanted[n] == Wanted && steerable(n)
+	})
+	return slices.DeleteFunc(pack.Join(picks), func(u pack.Unit) bool {
+		return len(u) > 1 && (pool.ExceedsCap(len(u)) || pool.Budget(removalReason(u)).ExceededBy(len(u)))
+	})
+}
+
+// removalReason is the budget under which the unit would go once its jobs have ended.
+func removalReason(u pack.Unit) v1.DisruptionReason {
+	return lo.Ternary(u.Any(func(n *inventory.Node) bool { return len(n.Movable) > 0 }), v1.DisruptionReasonUnderutilized, v1.DisruptionReasonEmpty)
+}
+
 func steerable(n *inventory.Node) bool {
-	if n.Pool == nil || !n.Pool.Consolidates() || n.Leaving() || !n.Initialized || n.DisabledBy != "" || heldByPod(n) {
+	if !n.Pool.Consolidates() || !n.Initialized || n.DisabledBy != "" || heldByPod(n) {
 		return false
 	}
 	return len(n.Movable) == 0 || n.Pool.Spec.Disruption.ConsolidationPolicy != v1.ConsolidationPolicyWhenEmpty
@@ -68,58 +87,66 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, fits Fits
 	}
 	s.pools = memories
 
-	var steered, closed []*inventory.Node
+	var closed, steeredNodes []*inventory.Node
 	for _, n := range inv.Nodes {
 		if unwanted[n] == Surplus {
-			steered = append(steered, n)
+			steeredNodes = append(steeredNodes, n)
 		} else if unwanted[n] != Wanted {
 			closed = append(closed, n)
 		}
 	}
-	var needed []*inventory.Node
-	if len(steered) > 0 && !fits(steered, closed) {
-		steered = byLoad(steered)
-		kept, _ := grow(nil, steered, func(nodes []*inventory.Node) bool { return fits(nodes, closed) })
-		needed = lo.Without(steered, kept...)
+	steered := pack.Units(steeredNodes, order.ByLoad)
+	var needed []pack.Unit
+	if stillFit := within(fits, closed, nil); len(steered) > 0 && !stillFit(steered) {
+		kept, _ := grow(nil, steered, stillFit)
+		needed = pack.Without(steered, kept)
 		slices.Reverse(needed)
 	}
 	// Empty nodes are about to go, and steering work onto them would keep them.
-	shunned := slices.Concat(closed, lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
-		return unwanted[n] == Wanted && steerable(n) && n.Empty()
-	}))
+	var idle []*inventory.Node
+	working := map[string][]pack.Unit{}
+	for name, pool := range inv.Pools {
+		units := steerableUnits(pool, unwanted)
+		idle = append(idle, pack.Nodes(lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })...)...)
+		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
+			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Undrainable) == 0 })
+		})
+	}
 	for _, name := range slices.Sorted(maps.Keys(inv.Pools)) {
-		pool, memory := inv.Pools[name], memories[name]
-		reopen := lo.Filter(needed, func(n *inventory.Node, _ int) bool { return n.Pool == pool })
-		for _, n := range memory.needed.confirm(reopen, inv.Now, graceTime) {
+		memory := memories[name]
+		reopen := lo.Filter(needed, func(u pack.Unit, _ int) bool { return u.Pool().Name == name })
+		for _, n := range pack.Nodes(memory.needed.confirm(reopen, inv.Now, graceTime)...) {
 			delete(unwanted, n)
 			memory.reopenedAt = inv.Now
 		}
 		cooling := inv.Now.Sub(memory.reopenedAt) < coolTime
-		var surplus []*inventory.Node
+		var surplus []pack.Unit
 		if len(needed) == 0 && !cooling {
-			surplus = memory.search(steered, candidates(pool, unwanted), func(nodes []*inventory.Node) bool { return fits(nodes, shunned) })
+			surplus = memory.search(steered, pack.Units(pack.Nodes(working[name]...), order.ByLoad), within(fits, closed, idle))
 			steered = append(steered, surplus...)
 		}
-		for _, n := range memory.surplus.confirm(surplus, inv.Now, settleTime) {
-			unwanted[n] = Surplus
-		}
+		unwanted.add(Surplus, memory.surplus.confirm(surplus, inv.Now, settleTime)...)
 		pending = pending || len(reopen)+len(surplus) > 0 || cooling
 	}
 	return pending
 }
 
-func candidates(pool *inventory.Pool, unwanted Unwanted) []*inventory.Node {
-	return byLoad(lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool {
-		return unwanted[n] == Wanted && len(n.Completing) > 0 && len(n.Undrainable) == 0 && steerable(n)
-	}))
-}
-
-func byLoad(nodes []*inventory.Node) []*inventory.Node {
-	return lo.Map(order.Sort(nodes, order.ByLoad), func(pick order.Pick, _ int) *inventory.Node { return pick.Node })
+// within returns the test of whether units can be given up after the idle nodes: by the floors, and by the room.
+func within(fits Fits, closed, idle []*inventory.Node) func([]pack.Unit) bool {
+	return func(units []pack.Unit) bool {
+		vacated := pack.Nodes(units...)
+		for pool, going := range lo.GroupBy(vacated, func(n *inventory.Node) *inventory.Pool { return n.Pool }) {
+			going = append(going, lo.Filter(idle, func(n *inventory.Node, _ int) bool { return n.Pool == pool })...)
+			if !pack.AboveFloors(pool).Covers(going) {
+				return false
+			}
+		}
+		return fits(vacated, slices.Concat(closed, idle))
+	}
 }
 
 // search finds the candidates that can join the steered nodes.
-func (m *poolMemory) search(steered, candidates []*inventory.Node, fits func([]*inventory.Node) bool) []*inventory.Node {
+func (m *poolMemory) search(steered, candidates []pack.Unit, fits func([]pack.Unit) bool) []pack.Unit {
 	if m.cursor >= len(candidates) || m.cursor > 0 && fits(append(slices.Clip(steered), candidates[0])) {
 		m.cursor = 0
 	}
@@ -131,7 +158,7 @@ func (m *poolMemory) search(steered, candidates []*inventory.Node, fits func([]*
 }
 
 // grow returns the candidates that fit beside the base, taking them in order and passing over a few that do not.
-func grow(base, candidates []*inventory.Node, fits func([]*inventory.Node) bool) (found []*inventory.Node, tried int) {
+func grow(base, candidates []pack.Unit, fits func([]pack.Unit) bool) (found []pack.Unit, tried int) {
 	for misses := 0; misses < maxMisses && tried < len(candidates); misses++ {
 		rest := candidates[tried:]
 		fitsUpTo := func(i int) bool { return fits(slices.Concat(base, found, rest[:i+1])) }

@@ -15,6 +15,7 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const slots = 4
@@ -55,7 +56,7 @@ func fitsIn(inv *inventory.Inventory) plan.Fits {
 func (w *world) after(period time.Duration) []string {
 	var unwanted plan.Unwanted
 	for end := w.elapsed + period; w.elapsed < end; w.elapsed += 2 * time.Second {
-		inv := inventory.Build(CoreContext(), w.Objects(), w.Keys, Now.Add(w.elapsed))
+		inv := inventory.Build(CoreContext(), w.Objects(), w.Settings, Now.Add(w.elapsed))
 		unwanted = plan.Unwanted{}
 		plan.Keep(inv, unwanted)
 		w.steering.Revise(inv, unwanted, fitsIn(inv))
@@ -91,6 +92,12 @@ var _ = Describe("Steering", func() {
 		Entry("not under WhenEmpty", nil, pool(Policy(v1.ConsolidationPolicyWhenEmpty)), node("mixed", jobs(1), Busy), node("busy", Busy)),
 		Entry("a job that is do-not-disrupt too, but no node that stays protected", []string{"both"}, pool(),
 			node("both", Running(Pod(OnCompletion, Protected))), node("disabled", Working, DoNotDisrupt), node("held", Working, Running(Pod(Protected)))),
+		Entry("a group whole, idle members too", []string{"job", "idle"}, pool(ByRack),
+			node("job", jobs(1), Rack("a")), node("idle", Rack("a")), node("busy", Busy)),
+		Entry("no group for the sake of its own idle member", nil, pool(ByRack), node("job", jobs(1), Rack("a")), node("idle", Rack("a"))),
+		Entry("none below the floor, counting empty nodes as gone", []string{"a"}, pool(Key(apis.MinNodesAnnotationKey, "2")),
+			node("a", jobs(1)), node("b", jobs(1)), node("c", jobs(1)), node("idle")),
+		Entry("none where the floor has since been raised", nil, pool(Key(apis.MinNodesAnnotationKey, "2")), node("a", jobs(1), steered), node("b", jobs(1))),
 		Entry("a node whose jobs have ended, until it is overdue for removal", []string{"recent"}, pool(),
 			node("recent", steered), node("stuck", Tainted(inventory.Steered, time.Hour))),
 	)

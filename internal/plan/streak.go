@@ -5,7 +5,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
 // streak holds back a change until it has been called for over some time. It follows how many nodes, not which: as
@@ -17,14 +17,14 @@ type sample struct {
 	count int
 }
 
-// confirm returns as many of the first nodes as every pass in the period has called for.
-func (s *streak) confirm(nodes []*inventory.Node, now time.Time, period time.Duration) []*inventory.Node {
-	if len(nodes) == 0 {
+// confirm returns as many of the first units as every pass in the period has called for.
+func (s *streak) confirm(units []pack.Unit, now time.Time, period time.Duration) []pack.Unit {
+	if len(units) == 0 {
 		*s = nil
 		return nil
 	}
 	samples := *s
-	samples = append(samples, sample{at: now, count: len(nodes)})
+	samples = append(samples, sample{at: now, count: len(units)})
 	for len(samples) > 1 && now.Sub(samples[1].at) >= period {
 		samples = samples[1:]
 	}
@@ -36,5 +36,5 @@ func (s *streak) confirm(nodes []*inventory.Node, now time.Time, period time.Dur
 	for i := range samples {
 		samples[i].count -= confirmed
 	}
-	return nodes[:confirmed]
+	return units[:confirmed]
 }

@@ -31,6 +31,22 @@ const (
 	// MaxCompletionWaitAnnotationKey holds how long a closed node waits for its pods: a duration or "Never". The
 	// default is the NodeClaim's terminationGracePeriod, or else "Never".
 	MaxCompletionWaitAnnotationKey = coreapis.Group + "/max-completion-wait"
+	// AtomicScaleDownAnnotationKey set to "true" makes the whole pool one group, which goes whole or not at all.
+	AtomicScaleDownAnnotationKey = coreapis.Group + "/atomic-scale-down"
+	// AtomicGroupLabelAnnotationKey holds a label key. The pool's nodes that share its value are one group.
+	AtomicGroupLabelAnnotationKey = coreapis.Group + "/atomic-group-label"
+	// MinNodesAnnotationKey holds the number of nodes below which emptiness and consolidation do not take a dynamic pool.
+	MinNodesAnnotationKey = coreapis.Group + "/min-nodes"
+	// MinResourcesAnnotationKey holds the same floor in capacity, such as "cpu=64,memory=256Gi".
+	MinResourcesAnnotationKey = coreapis.Group + "/min-resources"
+)
+
+// Annotations that the extension writes. They are not for users to set.
+const (
+	// RemovingAnnotationKey, on a NodePool, lists the UIDs of NodeClaims whose group has begun to go, separated by commas.
+	RemovingAnnotationKey = coreapis.Group + "/removing"
+	// SuccessorOfAnnotationKey, on a NodeClaim, holds the UID of a member of the group that it was launched to replace.
+	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
 )
 
 // Annotations of cluster-autoscaler.

@@ -41,9 +41,11 @@ func wire(flags options.Options, c client.Client, change func(controllerList) co
 // rig is a Karpenter that has just started and does only what it is told.
 type rig struct{ controllers controllerList }
 
-func stock() rig {
+func stock() rig { return stockOn(kube) }
+
+func stockOn(c client.Client) rig {
 	coreState = state.NewCluster(clock, kube, cloudProvider)
-	return rig{coreControllers(kube, recorder)}.synced()
+	return rig{coreControllers(c, recorder)}.synced()
 }
 
 func extended(changes ...func(*options.Options)) rig { return extendedOn(kube, changes...) }
@@ -61,6 +63,10 @@ func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
 }
 
 func honoringAutoscaler(o *options.Options) { o.HonorClusterAutoscalerAnnotations = true }
+
+func cappedAt(nodes int) func(*options.Options) {
+	return func(o *options.Options) { o.MaxScaleDownParallelism = nodes }
+}
 
 // part returns the rig's controller of one type.
 func part[T controller.Controller](r rig) T {

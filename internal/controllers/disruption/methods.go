@@ -1,26 +1,63 @@
-// Package disruption wraps core's disruption methods. Core's loop, simulation, validators and queue stay in charge.
+// Package disruption brings the order, groups, the cap and floors to core's disruption methods. Each wrapper selects
+// nodes, lets core work out what to do with them, has core validate that once, and then checks its own rules again.
+// Core's loop, simulation and queue stay in charge, and repair is left alone.
 package disruption
 
 import (
 	"context"
 	"fmt"
 
-	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
+// Parts are what the methods work with.
+type Parts struct {
+	Source fetch.Source
+	Ledger *ledger.Ledger
+	Gate   *Gate
+	// View and Recorder are the ones that core was given.
+	View        client.Client
+	Recorder    events.Recorder
+	Cluster     *state.Cluster
+	Provisioner *provisioning.Provisioner
+	Queue       *core.Queue
+}
+
+// shared is the state of all wrappers. Core's loop calls one method at a time, so it needs no lock.
+type shared struct {
+	Parts
+	// started are the nodes of the last commands.
+	started  []*inventory.Node
+	failures failures
+}
+
 // Wrap returns what should run in place of core's methods, in the same order.
-func Wrap(source fetch.Source, methods []core.Method) ([]core.Method, error) {
+func Wrap(parts Parts, methods []core.Method) ([]core.Method, error) {
+	s := &shared{Parts: parts}
+	consolidator := newConsolidator(s)
 	wrapped := make([]core.Method, len(methods))
 	for i, method := range methods {
 		switch method.(type) {
-		case *core.Drift, *core.StaticDrift:
-			wrapped[i] = patientDrift{Method: method, source: source}
-		case *core.Repair, *core.Emptiness, *core.MultiNodeConsolidation, *core.SingleNodeConsolidation:
+		case *core.Repair:
 			wrapped[i] = method
+		case *core.Emptiness:
+			wrapped[i] = newEmptiness(s)
+		case *core.StaticDrift:
+			wrapped[i] = &staticDrift{Method: method, shared: s}
+		case *core.Drift:
+			wrapped[i] = &drift{Method: method, shared: s}
+		case *core.MultiNodeConsolidation:
+			wrapped[i] = multiNode{Method: consolidator.multi, consolidator: consolidator}
+		case *core.SingleNodeConsolidation:
+			wrapped[i] = singleNode{Method: consolidator.single, consolidator: consolidator}
 		default:
 			return nil, fmt.Errorf("it has a disruption method of the unknown type %T", method)
 		}
@@ -28,20 +65,7 @@ func Wrap(source fetch.Source, methods []core.Method) ([]core.Method, error) {
 	return wrapped, nil
 }
 
-// patientDrift keeps waiting nodes from drift, which ignores protected pods where there is a terminationGracePeriod.
-type patientDrift struct {
-	core.Method
-	source fetch.Source
-}
-
-func (d patientDrift) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*core.Candidate) ([]core.Command, error) {
-	inv, err := d.source.Cluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	sheets := lo.KeyBy(inv.Nodes, func(n *inventory.Node) string { return n.Claim.Name })
-	return d.Method.ComputeCommands(ctx, budgets, lo.Filter(candidates, func(c *core.Candidate, _ int) bool {
-		n := sheets[c.NodeClaim.Name]
-		return n != nil && !n.Waiting()
-	})...)
+// candidates asks core for candidates beyond the ones that it handed to a method. One built by hand would have no pods.
+func (s *shared) candidates(ctx context.Context, class string, filter core.CandidateFilter) ([]*core.Candidate, error) {
+	return core.GetCandidates(ctx, s.Cluster, s.View, s.Recorder, s.Source.Clock, s.Source.CloudProvider, filter, class, s.Queue)
 }

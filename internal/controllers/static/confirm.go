@@ -58,8 +58,8 @@ func contenders(proposal plan.Static) []order.Pick {
 	if len(proposal.Remove) == 0 {
 		return nil
 	}
-	last := proposal.Remove[len(proposal.Remove)-1].Rank.Class
-	picks := slices.Clone(proposal.Remove)
+	last := proposal.Remove[len(proposal.Remove)-1].Last().Rank.Class
+	picks := slices.Concat(proposal.Remove...)
 	for _, pick := range proposal.Keep {
 		atBest := order.Class{Protected: pick.DoNotDisrupt(), Priority: pick.Priority, Tier: min(pick.Rank.Tier, order.Empty)}
 		if byClass := atBest.Compare(last); byClass < 0 || byClass == 0 && len(pick.Protections) > 0 {
@@ -71,15 +71,15 @@ func contenders(proposal plan.Static) []order.Pick {
 
 // unchanged returns errPoolChanged unless the API server still has the pool as the cache showed it. Acting on a newer
 // one would be wrong too: core launches replacements for as long as the cache shows the higher replicas.
-func (c *Controller) unchanged(ctx context.Context, nodePool *v1.NodePool) error {
+func (c *Controller) unchanged(ctx context.Context, nodePool *v1.NodePool) (*v1.NodePool, error) {
 	live := &v1.NodePool{}
 	if err := c.live.Get(ctx, client.ObjectKeyFromObject(nodePool), live); apierrors.IsNotFound(err) {
-		return errPoolChanged
+		return nil, errPoolChanged
 	} else if err != nil {
-		return fmt.Errorf("getting nodepool, %w", err)
+		return nil, fmt.Errorf("getting nodepool, %w", err)
 	}
 	if live.UID != nodePool.UID || live.Generation != nodePool.Generation || !maps.Equal(live.Annotations, nodePool.Annotations) {
-		return errPoolChanged
+		return nil, errPoolChanged
 	}
-	return nil
+	return live, nil
 }

@@ -24,8 +24,10 @@ import (
 	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
 )
 
@@ -40,14 +42,15 @@ const (
 // Controller removes the nodes by which a static pool exceeds its replicas.
 type Controller struct {
 	source   fetch.Source
+	ledger   *ledger.Ledger
 	live     client.Reader
 	writer   client.Writer
 	recorder events.Recorder
 }
 
 // NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
-func NewController(source fetch.Source, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, live: live, writer: writer, recorder: recorder}
+func NewController(source fetch.Source, shared *ledger.Ledger, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
+	return &Controller{source: source, ledger: shared, live: live, writer: writer, recorder: recorder}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -85,9 +88,13 @@ func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
 	if err != nil {
 		return err
 	}
-	if proposal := plan.ForStatic(pool); len(proposal.Due()) == 0 {
+	proposal := plan.ForStatic(pool)
+	if len(proposal.Due()) == 0 {
 		c.warnIfHeld(pool, proposal)
 		return nil
+	}
+	if room, err := c.ledger.Room(ctx); err != nil || len(pack.Pick(proposal.Due(), pack.Limits{Cap: room})) == 0 {
+		return err
 	}
 	confirmed, err := c.confirm(ctx, nodePool)
 	if err != nil {

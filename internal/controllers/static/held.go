@@ -2,12 +2,14 @@ package static
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -20,9 +22,23 @@ func (c *Controller) warnIfHeld(pool *inventory.Pool, proposal plan.Static) {
 	if pool.Surplus() == 0 {
 		return
 	}
-	message := fmt.Sprintf("NodePool %s has %d nodes for %d replicas, because %d must wait for on-completion pods. "+
-		"Drift and repair are paused for this pool meanwhile; to end that now, set replicas to %d or more",
-		pool.Name, len(pool.Active), *pool.Spec.Replicas, len(proposal.Waiting()), len(pool.Active))
+	var causes []string
+	if waiting := pack.Size(proposal.Waiting()...); waiting > 0 {
+		causes = append(causes, fmt.Sprintf("%d must wait for on-completion pods", waiting))
+	}
+	ends := fmt.Sprintf("%d or more", len(pool.Active))
+	switch {
+	case pool.Keys.GroupsUnknown:
+		causes = append(causes, "a key for its groups is unusable")
+	case pack.Size(proposal.Remove...) < pool.Surplus():
+		causes = append(causes, "no more whole groups fit the difference and the cap")
+		if lower, ok := plan.ReachableReplicas(pool); ok {
+			ends += fmt.Sprintf(", or to %d", lower)
+		}
+	}
+	message := fmt.Sprintf("NodePool %s has %d nodes for %d replicas, because %s. "+
+		"Drift and repair are paused for this pool meanwhile; to end that now, set replicas to %s",
+		pool.Name, len(pool.Active), *pool.Spec.Replicas, strings.Join(causes, " and "), ends)
 	c.recorder.Publish(events.Event{
 		InvolvedObject: pool.NodePool,
 		Type:           corev1.EventTypeWarning,

@@ -6,52 +6,89 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/samber/lo"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/selection"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// deletesPerCheck bounds how many nodes can still go after an operator has taken a scale back.
+// deletesPerCheck bounds how many single nodes can still go after an operator has taken a scale back.
 const deletesPerCheck = 20
 
+// remove starts as much of the plan as the cap allows.
 func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, confirmed plan.Static) error {
-	var failures []error
-	for batch := range slices.Chunk(confirmed.Due(), deletesPerCheck) {
-		if err := c.unchanged(ctx, nodePool); err != nil {
+	// The API server has just shown that these are not leaving, whatever was reserved for them before.
+	c.ledger.Release(slices.Concat(pack.Nodes(confirmed.Remove...), pack.Nodes(confirmed.Keep)))
+	wave, err := c.ledger.Reserve(ctx, func(room pack.Room) []pack.Unit { return pack.Pick(confirmed.Due(), pack.Limits{Cap: room}) })
+	if err != nil {
+		return err
+	}
+	grouped, singles := lo.FilterReject(wave, func(u pack.Unit, _ int) bool { return len(u) > 1 })
+	if err := c.commit(ctx, nodePool, grouped); err != nil {
+		c.ledger.Release(pack.Nodes(wave...))
+		return err
+	}
+	for _, u := range grouped {
+		for _, member := range u {
+			c.announce(ctx, member, confirmed.Why(u, member))
+		}
+	}
+	failures := c.delete(ctx, slices.Concat(grouped...))
+	for start := 0; start < len(singles); start += deletesPerCheck {
+		if _, err := c.unchanged(ctx, nodePool); err != nil {
+			c.ledger.Release(pack.Nodes(singles[start:]...))
 			return err
 		}
-		errs := make([]error, len(batch))
-		workqueue.ParallelizeUntil(ctx, len(batch), len(batch), func(i int) {
-			errs[i] = c.delete(ctx, batch[i], confirmed.Why(batch[i]))
-		})
-		failures = append(failures, errs...)
+		batch := lo.Slice(singles, start, start+deletesPerCheck)
+		for i, err := range c.delete(ctx, slices.Concat(batch...)) {
+			if failures = append(failures, err); err == nil {
+				c.announce(ctx, batch[i][0], confirmed.Why(batch[i], batch[i][0]))
+			}
+		}
 	}
 	return errors.Join(failures...)
 }
 
-func (c *Controller) delete(ctx context.Context, pick order.Pick, why string) error {
-	if err := c.writer.Delete(ctx, pick.Claim.DeepCopy(), client.Preconditions{UID: &pick.Claim.UID}); err != nil {
-		return client.IgnoreNotFound(fmt.Errorf("deleting nodeclaim %s, %w", pick.Claim.Name, err))
+// commit makes the groups' removal final, unless the pool has changed, and brings the pool's annotations up to date.
+func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, grouped []pack.Unit) error {
+	if len(grouped) == 0 {
+		return nil
 	}
-	log.FromContext(ctx).Info("deleted nodeclaim to reach replicas", "NodeClaim", klog.KObj(pick.Claim), "why", why)
-	selected := events.Event{
-		InvolvedObject: pick.Claim,
-		Type:           corev1.EventTypeNormal,
-		Reason:         apis.EventScaleDownSelected,
-		Message:        fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", pick.Pool.Name, *pick.Pool.Spec.Replicas, why),
+	live, err := c.unchanged(ctx, nodePool)
+	if err != nil {
+		return err
 	}
-	c.recorder.Publish(selected)
-	if pick.Node.Node != nil {
-		selected.InvolvedObject = pick.Node.Node
-		c.recorder.Publish(selected)
+	if err := groups.Commit(ctx, c.writer, live, pack.Nodes(grouped...)); apierrors.IsConflict(err) {
+		return errPoolChanged
+	} else if err != nil {
+		return err
 	}
+	nodePool.Annotations = live.Annotations
 	return nil
+}
+
+// delete returns an error, or nil, for each node.
+func (c *Controller) delete(ctx context.Context, picks []order.Pick) []error {
+	errs := slices.Repeat([]error{context.Canceled}, len(picks))
+	workqueue.ParallelizeUntil(ctx, deletesPerCheck, len(picks), func(i int) {
+		claim := picks[i].Claim
+		if errs[i] = client.IgnoreNotFound(c.writer.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID})); errs[i] != nil {
+			errs[i] = fmt.Errorf("deleting nodeclaim %s, %w", claim.Name, errs[i])
+		}
+	})
+	return errs
+}
+
+func (c *Controller) announce(ctx context.Context, pick order.Pick, why string) {
+	log.FromContext(ctx).Info("removing nodeclaim to reach replicas", "NodeClaim", klog.KObj(pick.Claim), "why", why)
+	selection.Announce(c.recorder, pick, fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", pick.Pool.Name, *pick.Pool.Spec.Replicas, why))
 }

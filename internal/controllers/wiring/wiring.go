@@ -22,6 +22,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
@@ -48,12 +50,13 @@ type Host struct {
 func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
 	source := fetch.Source{
 		Cache:         host.Client,
-		Keys:          host.Options.Keys(),
+		Settings:      host.Options.Settings(),
 		Clock:         host.Clock,
 		CloudProvider: host.CloudProvider,
 		Marked:        fetch.MarkedIn(host.Cluster),
 	}
-	translated := view.New(host.Client, source.Keys, host.Clock)
+	shared, gate := ledger.New(source), disruption.NewGate(host.Client, host.Live)
+	translated := view.New(gate, source.Keys, host.Clock)
 	reworded := translated.Recorder(ctx, host.Recorder)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
@@ -63,13 +66,15 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
-	methods, err := disruption.Wrap(source,
-		coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
+	methods, err := disruption.Wrap(disruption.Parts{
+		Source: source, Ledger: shared, Gate: gate, View: translated, Recorder: reworded,
+		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
+	}, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
 	l.fail(err)
 	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
 		queue, trackCost(ctx, l, host), coredisruption.WithMethods(methods...)))
 	if coreoptions.FromContext(ctx).FeatureGates.StaticCapacity {
-		replace[*corestatic.Controller](l, static.NewController(source, host.Live, host.Client, host.Recorder))
+		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
 	}
 	if l.err != nil {
 		return nil, l.err
@@ -77,6 +82,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	simulator := completion.CoreSimulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
 		completion.NewController(source, simulator, host.Client, host.Recorder),
+		groups.NewController(host.Client, host.Live, host.CloudProvider),
 		notices.NewController(source.Keys, host.Recorder),
 		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),
 	), nil

@@ -1,0 +1,125 @@
+package disruption
+
+import (
+	"context"
+	"slices"
+
+	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
+)
+
+// consolidator stands behind both of core's consolidation methods. Without priorities or groups it asks them as stock
+// does. With them it makes one walk over the order, in the multi-node method's turn.
+type consolidator struct {
+	*shared
+	// toolkit lasts, so that its methods remember when they last found nothing.
+	toolkit
+	totals map[string]core.NodePoolTotals
+	memory walkMemory
+	// handover is a command of one node from the walk. The single-node method returns it, so that core's metrics
+	// count it under that type.
+	handover core.Command
+}
+
+func newConsolidator(s *shared) *consolidator {
+	return &consolidator{shared: s, toolkit: s.newToolkit(s.Recorder)}
+}
+
+// SetNodePoolTotals passes on what Balanced scores against. Without it, that policy would approve everything.
+func (c *consolidator) SetNodePoolTotals(totals map[string]core.NodePoolTotals) {
+	c.totals = totals
+	c.multi.SetNodePoolTotals(totals)
+	c.single.SetNodePoolTotals(totals)
+}
+
+type multiNode struct {
+	core.Method
+	*consolidator
+}
+
+func (m multiNode) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*core.Candidate) ([]core.Command, error) {
+	m.handover = core.Command{}
+	p, err := m.begin(ctx, m.Reason(), budgets, candidates)
+	if err != nil {
+		return nil, err
+	}
+	if !walks(p) {
+		return m.asStock(ctx, p, m.multi, m.multiValidator, budgets, withinLimitsTogether(p))
+	}
+	if err := m.completeGroups(ctx, p, m.Class(), m.emptiness.ShouldDisrupt); err != nil {
+		return nil, err
+	}
+	command, err := m.walk(ctx, p)
+	if err != nil || len(command.Candidates) < 2 {
+		m.handover = command
+		return nil, err
+	}
+	validator := m.multiValidator
+	if slices.ContainsFunc(command.Candidates, (*core.Candidate).IsEmpty) {
+		validator = recomputation{m.consolidator}
+	}
+	return m.finish(ctx, p, validator, command)
+}
+
+type singleNode struct {
+	core.Method
+	*consolidator
+}
+
+func (s singleNode) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*core.Candidate) ([]core.Command, error) {
+	command := s.handover
+	s.handover = core.Command{}
+	p, err := s.begin(ctx, s.Reason(), budgets, candidates)
+	if err != nil {
+		return nil, err
+	}
+	if !walks(p) {
+		return s.asStock(ctx, p, s.single, s.singleValidator, budgets, withinLimitsAlone(p))
+	}
+	// The node may have stopped being a candidate since; the validator will find that.
+	p.consider(slices.Concat(command.Candidates, candidates))
+	return s.finish(ctx, p, s.singleValidator, command)
+}
+
+func walks(p *pass) bool {
+	return slices.ContainsFunc(p.nodes, func(n *inventory.Node) bool { return keyed(n.Pool) })
+}
+
+func (c *consolidator) asStock(ctx context.Context, p *pass, method core.Method, validator core.Validator, budgets map[string]int, units []pack.Unit) ([]core.Command, error) {
+	if len(units) == 0 {
+		return nil, nil
+	}
+	command, err := first(method.ComputeCommands(ctx, budgets, p.candidatesOf(units...)...))
+	if err != nil {
+		return nil, err
+	}
+	return c.finish(ctx, p, validator, command)
+}
+
+func (c *consolidator) finish(ctx context.Context, p *pass, validator core.Validator, command core.Command) ([]core.Command, error) {
+	if command.Decision() == core.NoOpDecision {
+		return nil, nil
+	}
+	command, err := c.validate(ctx, validator, command)
+	if err != nil {
+		return nil, err
+	}
+	return c.admit(ctx, p, p.bySavings(), command, whole)
+}
+
+// withinLimitsAlone and withinLimitsTogether trim to the cap and the floors, and leave the budgets to core: it has to
+// see that a budget held it back, or it would not look again when the budget's schedule ends.
+func withinLimitsAlone(p *pass) []pack.Unit {
+	limits := pack.Limits{Cap: p.limits.Cap, Spares: p.limits.Spares}
+	return slices.DeleteFunc(pack.Units(p.nodes, p.bySavings()), func(u pack.Unit) bool { return !limits.Allow(u) })
+}
+
+func withinLimitsTogether(p *pass) []pack.Unit {
+	units := withinLimitsAlone(p)
+	picked := pack.Pick(units, p.limits)
+	left := p.limits.After(picked...)
+	overBudget := slices.DeleteFunc(pack.Without(units, picked), func(u pack.Unit) bool { return left.Budgets[u.Pool()].Free > 0 })
+	return append(picked, overBudget...)
+}

@@ -1,0 +1,71 @@
+package disruption
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+const (
+	firstRest   = time.Minute
+	longestRest = 10 * time.Minute
+)
+
+// failures notices pools whose drift commands come to nothing, as when their replacements cannot launch. A high
+// priority would put such a pool first in every pass, and no other would get a turn.
+type failures struct {
+	attempted sets.Set[types.UID]
+	rests     map[string]rest
+}
+
+type rest struct {
+	length time.Duration
+	until  time.Time
+}
+
+func (f *failures) attempt(nodes []*inventory.Node) {
+	if f.attempted == nil {
+		f.attempted = sets.New[types.UID]()
+	}
+	for _, n := range nodes {
+		f.attempted.Insert(n.Claim.UID)
+	}
+}
+
+// resting returns the pools that should let others go first.
+func (f *failures) resting(inv *inventory.Inventory) sets.Set[string] {
+	underWay, rests := sets.New[types.UID](), map[string]rest{}
+	drifting, inPlay := 0, inv.Cap > 0
+	for name, pool := range inv.Pools {
+		r, drifted := f.rests[name], false
+		for _, n := range pool.Nodes {
+			drifted = drifted || n.Drifted() && !n.Leaving()
+			switch {
+			case !f.attempted.Has(n.Claim.UID):
+			case n.Deleting:
+				r = rest{}
+			case n.Leaving():
+				underWay.Insert(n.Claim.UID)
+			case !inv.Now.Before(r.until):
+				r.length = min(max(2*r.length, firstRest), longestRest)
+				r.until = inv.Now.Add(r.length)
+			}
+		}
+		if rests[name] = r; drifted {
+			drifting++
+		}
+		inPlay = inPlay || keyed(pool)
+	}
+	f.attempted, f.rests = underWay, rests
+	resting := sets.New[string]()
+	for name, r := range rests {
+		// Without keys the order is stock's, and so is the retry.
+		if inPlay && drifting > 1 && inv.Now.Before(r.until) {
+			resting.Insert(name)
+		}
+	}
+	return resting
+}

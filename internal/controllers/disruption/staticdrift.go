@@ -1,0 +1,97 @@
+package disruption
+
+import (
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
+)
+
+type staticDrift struct {
+	core.Method
+	*shared
+}
+
+// ComputeCommands settles the cap before it asks core, and returns every command that it gets. Each holds a slot under
+// limits.nodes that only starting it gives back.
+func (d *staticDrift) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*core.Candidate) ([]core.Command, error) {
+	p, units, err := d.beginDrift(ctx, d.Method, budgets, candidates)
+	if err != nil {
+		return nil, err
+	}
+	units = lo.Reject(units, func(u pack.Unit, _ int) bool { return u.Pool().Surplus() > 0 })
+	var commands []core.Command
+	var failed error
+	started, err := d.Ledger.Reserve(ctx, func(room pack.Room) (started []pack.Unit) {
+		p.limits.Cap = room
+		// What a pool at its node limit cannot use goes to the next.
+		for picked := pack.Pick(units, p.limits); len(picked) > 0 && failed == nil; picked = pack.Pick(units, p.limits.After(started...)) {
+			units = pack.Without(units, picked)
+			for _, batch := range batches(picked) {
+				var got []core.Command
+				if got, failed = d.replace(ctx, p, batch); failed != nil {
+					break
+				}
+				covered := covered(batch, got)
+				commands, started = append(commands, got...), append(started, covered...)
+				if pool := batch[0].Pool(); len(covered) < len(batch) && len(batch[0]) == 1 {
+					units = slices.DeleteFunc(units, func(u pack.Unit) bool { return u.Pool() == pool })
+				}
+			}
+		}
+		return started
+	})
+	if len(commands) == 0 {
+		return nil, lo.Ternary(err != nil, err, failed)
+	}
+	d.start(p, order.ByTimeDrifted, started)
+	d.failures.attempt(d.started)
+	return commands, nil
+}
+
+// batches gives each group a call of its own. A pool's single nodes share one, as in stock: asked one at a time, core
+// would take a limit that the first has reached as a reason to terminate the second without a replacement.
+func batches(units []pack.Unit) [][]pack.Unit {
+	type key struct {
+		pool  *inventory.Pool
+		group *inventory.Node
+	}
+	return lo.PartitionBy(units, func(u pack.Unit) key { return key{pool: u.Pool(), group: lo.Ternary(len(u) > 1, u[0].Node, nil)} })
+}
+
+func covered(units []pack.Unit, commands []core.Command) []pack.Unit {
+	names := map[string]bool{}
+	for _, command := range commands {
+		names[command.Candidates[0].NodeClaim.Name] = true
+	}
+	return pack.Where(units, func(n *inventory.Node) bool { return names[n.Claim.Name] })
+}
+
+func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) ([]core.Command, error) {
+	pool, candidates := batch[0].Pool(), p.candidatesOf(batch...)
+	commands, err := d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+	if err != nil || len(batch[0]) == 1 || len(commands) == 0 {
+		return commands, err
+	}
+	merged := core.Command{TerminateFirstReason: commands[0].TerminateFirstReason}
+	for _, command := range commands {
+		markSuccessors(command, batch[0][0].Node)
+		merged.Candidates = append(merged.Candidates, command.Candidates...)
+		merged.Replacements = append(merged.Replacements, command.Replacements...)
+		merged.Results.NewNodeClaims = append(merged.Results.NewNodeClaims, command.Results.NewNodeClaims...)
+	}
+	if len(merged.Candidates) == len(candidates) {
+		return []core.Command{merged}, nil
+	}
+	d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(len(merged.Replacements)))
+	for _, c := range candidates {
+		d.Recorder.Publish(disruptionevents.Blocked(c.Node, c.NodeClaim, "The NodePool has no room for replacements for the whole group")...)
+	}
+	return nil, nil
+}

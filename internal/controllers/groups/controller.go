@@ -1,0 +1,101 @@
+package groups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	"sigs.k8s.io/karpenter/pkg/operator/injection"
+	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
+	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+)
+
+const period = 2 * time.Second
+
+// Controller deletes the NodeClaims on a pool's record, and takes them off it once they are gone.
+type Controller struct {
+	kube          client.Client
+	live          client.Reader
+	cloudProvider cloudprovider.CloudProvider
+}
+
+// NewController takes a client that reads from the cache, and a reader that goes to the API server.
+func NewController(kube client.Client, live client.Reader, cloudProvider cloudprovider.CloudProvider) *Controller {
+	return &Controller{kube: kube, live: live, cloudProvider: cloudProvider}
+}
+
+// Name implements operatorpkg's controller.Controller.
+func (c *Controller) Name() string { return "scaledown.groups" }
+
+// Reconcile rolls one pool's removals forward.
+func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
+	ctx = injection.WithControllerName(ctx, c.Name())
+	removing := keys.Removing(nodePool.Annotations)
+	if removing.Len() == 0 || !nodepoolutils.IsManaged(nodePool, c.cloudProvider) {
+		return reconcile.Result{}, nil
+	}
+	present, err := c.deleteAll(ctx, c.kube, nodePool, removing)
+	// The cache may also lack a NodeClaim because it is very new.
+	if err == nil && !present.Equal(removing) {
+		present, err = c.deleteAll(ctx, c.live, nodePool, removing)
+	}
+	if err == nil {
+		err = record(ctx, c.kube, nodePool, present)
+	}
+	if err != nil && !apierrors.IsConflict(err) {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: period}, nil
+}
+
+// deleteAll returns those of the NodeClaims that still exist.
+func (c *Controller) deleteAll(ctx context.Context, reader client.Reader, nodePool *v1.NodePool, uids sets.Set[types.UID]) (sets.Set[types.UID], error) {
+	claims := &v1.NodeClaimList{}
+	if err := reader.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing nodeclaims, %w", err)
+	}
+	present := sets.New[types.UID]()
+	var errs []error
+	for i := range claims.Items {
+		claim := &claims.Items[i]
+		if !uids.Has(claim.UID) {
+			continue
+		}
+		present.Insert(claim.UID)
+		if !claim.DeletionTimestamp.IsZero() {
+			continue
+		}
+		if err := c.kube.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); client.IgnoreNotFound(err) != nil {
+			errs = append(errs, fmt.Errorf("deleting nodeclaim %s with its group, %w", claim.Name, err))
+		} else {
+			log.FromContext(ctx).V(1).Info("deleted nodeclaim with its group", "NodeClaim", klog.KObj(claim))
+		}
+	}
+	return present, errors.Join(errs...)
+}
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	return controllerruntime.NewControllerManagedBy(m).
+		Named(c.Name()).
+		For(&v1.NodePool{}, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
+		WithOptions(batch.Options(period)).
+		Complete(reconcile.AsReconciler(m.GetClient(), c))
+}

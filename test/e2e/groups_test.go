@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+func intoRack(machines ...machine) {
+	GinkgoHelper()
+	kubectl("label nodeclaim %s %s=x", strings.Join(claimsOf(machines...), " "), RackLabel)
+}
+
+// refuseToDelete makes the API server refuse every delete of one NodeClaim until the returned function is called.
+func refuseToDelete(m machine) (relent func()) {
+	GinkgoHelper()
+	output, err := local.Kubectl(ctx, strings.NewReader(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: refuse}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [karpenter.sh], apiVersions: [v1], operations: [DELETE], resources: [nodeclaims]}]
+  validations: [{expression: "oldObject.metadata.name != '%s'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: refuse}
+spec: {policyName: refuse, validationActions: [Deny]}
+`, m.claim)), "apply", "-f", "-")
+	Expect(err).NotTo(HaveOccurred(), output)
+	tryDelete := func() error {
+		_, err := local.Kubectl(ctx, nil, "delete", "nodeclaim", m.claim, "--dry-run=server", "--ignore-not-found")
+		return err
+	}
+	Eventually(tryDelete).Should(HaveOccurred())
+	relent = func() {
+		kubectl("delete --ignore-not-found validatingadmissionpolicybinding/refuse validatingadmissionpolicy/refuse")
+		Eventually(tryDelete).Should(Succeed())
+	}
+	DeferCleanup(relent)
+	return relent
+}
+
+var _ = Describe("Groups and the cap", func() {
+	DescribeTable("give a group of 3 and two singles under a cap of 5, where the group is listed",
+		func(groupFirst bool) {
+			startKarpenter("--max-scale-down-parallelism=5")
+			nodes := dynamicPool("pool", 6, ByRack)
+			if !groupFirst {
+				slices.Reverse(nodes)
+			}
+			intoRack(nodes[:3]...)
+			edit("pool", Budget("100%"))
+			expectGone(nodes...)
+			Expect(history.Removed()[:5]).To(ContainElements(claimsOf(nodes[:3]...)))
+			Expect(history.Peak()).To(Equal(5))
+		},
+		Entry("first", true),
+		Entry("last", false),
+	)
+
+	DescribeTable("finish a group after kill -9 between two deletes, though nothing wants it gone any more, in",
+		func(build func() []machine, trigger, regret PoolOption) {
+			startKarpenter()
+			nodes := build()
+			intoRack(nodes...)
+			relent := refuseToDelete(nodes[1])
+			edit("pool", trigger)
+			Eventually(history.Removed).Should(ConsistOf(nodes[0].claim))
+			restartKarpenter(func() {
+				relent()
+				edit("pool", regret)
+			})
+			expectGone(nodes...)
+			Eventually(func() string { return kubectl("get nodepool pool -o yaml") }).ShouldNot(ContainSubstring(apis.RemovingAnnotationKey))
+		},
+		Entry("a static pool", func() []machine { return staticPool(2, ByRack) }, Replicas(0), Replicas(2)),
+		Entry("a dynamic pool", func() []machine { return dynamicPool("pool", 2, ByRack) }, Budget("100%"), Budget("0")),
+	)
+
+	It("close a drifted group whole while its members keep getting jobs, and replace it", func() {
+		startKarpenter()
+		nodes := staticPool(3, ByRack, Budget("3"))
+		intoRack(nodes...)
+		stream := newJob(OnCompletion, lasting(12*time.Second), func(pod *corev1.Pod) {
+			pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "pool"}
+		})
+		stream.Spec.Parallelism, stream.Spec.Completions = new(int32(2)), new(int32(1000))
+		create(stream.Job)
+		Eventually(stream.status).Should(HaveField("Succeeded", BeNumerically(">=", 2)))
+		edit("pool", NewTemplate)
+		Eventually(nodesThatAre).WithArguments(inventory.Closed).Should(ConsistOf(lo.Map(nodes, func(m machine, _ int) string { return m.node })))
+		expectGone(nodes...)
+		settled("pool", 3)
+		Expect(history.Launched()).To(HaveLen(6))
+		Expect(stream.status().Failed).To(BeZero())
+	})
+
+	It("hold the cap while static scale-down and consolidation run at once", func() {
+		startKarpenter("--max-scale-down-parallelism=2")
+		anchorWithRoom()
+		static, dynamic := staticPool(7), dynamicPool("dynamic", 3)
+		for _, m := range dynamic {
+			place(m)
+		}
+		// One slow drain leaves a single place for the rest to compete for.
+		place(static[0], Annotated("pod-delete.stage.kwok.x-k8s.io/delay", "25s"))
+		prioritize(1, static[0])
+		edit("dynamic", Budget("100%"))
+		kubectl("scale nodepool pool --replicas=0")
+		expectGone(slices.Concat(static, dynamic)...)
+		Expect(history.Peak()).To(Equal(2))
+	})
+})
