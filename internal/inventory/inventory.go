@@ -44,6 +44,8 @@ type Inventory struct {
 	Pools map[string]*Pool
 	// Nodes has a sheet for each NodeClaim.
 	Nodes []*Node
+	// Unmanaged are the Nodes that have no NodeClaim.
+	Unmanaged []*corev1.Node
 }
 
 // Build makes the sheets. The context carries core's options, which its eviction cost depends on.
@@ -77,6 +79,8 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		}
 		inv.Nodes = append(inv.Nodes, n)
 	}
+	claimed := lo.SliceToMap(inv.Nodes, func(n *Node) (*corev1.Node, bool) { return n.Node, true })
+	inv.Unmanaged = lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return claimed[node] })
 	for _, pool := range inv.Pools {
 		pool.formGroups()
 	}

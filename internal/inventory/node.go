@@ -38,6 +38,8 @@ type Node struct {
 	Disrupting bool
 	// Committed means that the node's group has begun to go, so that it will be deleted if it has not been.
 	Committed bool
+	// Requested means that an operator has lowered the pool's replicas for this very node.
+	Requested bool
 	// LeavingSince is zero unless the node is leaving.
 	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
@@ -52,6 +54,8 @@ type Node struct {
 	Deadline time.Time
 	Overdue  bool
 
+	// Pods are all that are bound to the node. The lists below divide up those that matter.
+	Pods []*corev1.Pod
 	// Movable are the pods that a drain would evict and that would then need a new home.
 	Movable []*corev1.Pod
 	// Completing are the running on-completion pods, before the deadline and after it.
@@ -72,6 +76,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !IsTrue(n.Claim, v1.ConditionTypeRebooting)
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
+	n.Requested = n.Pool != nil && n.Pool.requested.Has(n.Claim.UID)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:
 		n.LeavingSince = n.Claim.DeletionTimestamp.Time

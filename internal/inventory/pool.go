@@ -8,6 +8,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Pool is the fact sheet of a NodePool.
@@ -23,16 +25,21 @@ type Pool struct {
 	// Prioritized means that an active node has a priority other than 0.
 	Prioritized bool
 
-	now      time.Time
-	cap      int
-	removing sets.Set[types.UID]
+	now       time.Time
+	cap       int
+	removing  sets.Set[types.UID]
+	requested sets.Set[types.UID]
 }
 
 func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
-	return &Pool{
+	pool := &Pool{
 		NodePool: nodePool, Keys: settings.Keys.Pool(nodePool.Annotations), Zones: map[string]int{},
-		now: now, cap: settings.Cap, removing: keys.Removing(nodePool.Annotations),
+		now: now, cap: settings.Cap,
 	}
+	if !settings.Keys.Stock {
+		pool.removing, pool.requested = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
+	}
+	return pool
 }
 
 func (p *Pool) add(n *Node) {

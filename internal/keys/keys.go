@@ -46,6 +46,8 @@ func normalize(value string) string {
 type Reader struct {
 	// HonorAutoscaler gives effect to the annotations that a cluster may still carry from cluster-autoscaler.
 	HonorAutoscaler bool
+	// Stock reads no key at all, for explaining a cluster that runs without the extension.
+	Stock bool
 }
 
 // Word reads "true" or "false".

@@ -19,6 +19,9 @@ type Node struct {
 // Node reads the annotations of a NodeClaim or a Node.
 func (r Reader) Node(annotations map[string]string) Node {
 	var n Node
+	if r.Stock {
+		return n
+	}
 	if r.HonorAutoscaler {
 		n.ScaleDownDisabled = switchedOn(annotations, apis.AutoscalerScaleDownDisabledAnnotationKey, &n.Problems)
 	}

@@ -28,7 +28,7 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 	p := Pod{Job: slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
 	})}
-	if len(pod.Annotations) == 0 {
+	if len(pod.Annotations) == 0 || r.Stock {
 		return p
 	}
 	p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)

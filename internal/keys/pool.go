@@ -37,10 +37,10 @@ type Pool struct {
 func (p Pool) Grouped() bool { return p.Atomic || p.GroupLabel != "" || p.GroupsUnknown }
 
 // Pool reads the annotations of a NodePool.
-func (Reader) Pool(annotations map[string]string) Pool {
+func (r Reader) Pool(annotations map[string]string) Pool {
 	var p Pool
 	for _, key := range poolKeys {
-		if value, present := annotations[key.name]; present && !key.read(&p, value) {
+		if value, present := annotations[key.name]; present && !r.Stock && !key.read(&p, value) {
 			p.Problems = append(p.Problems, Problem{Key: key.name, Value: value, Want: key.want, Effect: key.effect})
 		}
 	}

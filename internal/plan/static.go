@@ -23,7 +23,13 @@ type Static struct {
 func ForStatic(pool *inventory.Pool) Static {
 	picks := order.Sort(pool.Active, order.ByDisruptionCost)
 	units := slices.DeleteFunc(pack.Join(picks), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
-	remove := pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: pool.Surplus()}}})
+	take := func(units []pack.Unit, nodes int) []pack.Unit {
+		return pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: nodes}}})
+	}
+	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
+	isRequested := func(n *inventory.Node) bool { return n.Requested }
+	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
+	remove := append(take(requested, pool.Surplus()), take(others, pool.Surplus()-lo.CountBy(pool.Active, isRequested))...)
 	going := lo.Keyify(pack.Nodes(remove...))
 	return Static{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }
@@ -36,6 +42,9 @@ func (s Static) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.
 
 // Why says why a member of one of the units to remove was chosen.
 func (s Static) Why(u pack.Unit, member order.Pick) string {
+	if member.Requested {
+		return "named in kubectl scaledown remove"
+	}
 	return pack.Explain(order.ByDisruptionCost, u, member, s.Keep)
 }
 

@@ -45,6 +45,14 @@ const (
 const (
 	// RemovingAnnotationKey, on a NodePool, lists the UIDs of NodeClaims whose group has begun to go, separated by commas.
 	RemovingAnnotationKey = coreapis.Group + "/removing"
+	// RemoveNextAnnotationKey, on a static NodePool, lists in the same way the NodeClaims that "kubectl scaledown remove"
+	// has lowered replicas for.
+	RemoveNextAnnotationKey = coreapis.Group + "/remove-next"
+	// SettingsAnnotationKey, on a NodePool, holds as JSON those of the controller's flags that the plugin needs. It is
+	// absent while they have their defaults.
+	SettingsAnnotationKey = coreapis.Group + "/scaledown-settings"
+	// ProbeAnnotationKey is how the plugin asks whether the extension is running, which takes it off a NodePool at once.
+	ProbeAnnotationKey = coreapis.Group + "/scaledown-probe"
 	// SuccessorOfAnnotationKey, on a NodeClaim, holds the UID of a member of the group that it was launched to replace.
 	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
 )
@@ -79,6 +87,8 @@ const (
 	EventAwaitingCompletion = "AwaitingCompletion"
 	// EventReopened says that a node is no longer steered or closed.
 	EventReopened = "Reopened"
+	// EventBlocksDisruption tells a pod or a PodDisruptionBudget that it keeps a node.
+	EventBlocksDisruption = "BlocksDisruption"
 	// EventWaitingForSpareRoom says that no node will be launched for a skip-reschedule pod.
 	EventWaitingForSpareRoom = "WaitingForSpareRoom"
 )

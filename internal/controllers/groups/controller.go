@@ -24,7 +24,8 @@ import (
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const period = 2 * time.Second
@@ -47,7 +48,7 @@ func (c *Controller) Name() string { return "scaledown.groups" }
 // Reconcile rolls one pool's removals forward.
 func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	removing := keys.Removing(nodePool.Annotations)
+	removing := marks.UIDs(nodePool, apis.RemovingAnnotationKey)
 	if removing.Len() == 0 || !nodepoolutils.IsManaged(nodePool, c.cloudProvider) {
 		return reconcile.Result{}, nil
 	}

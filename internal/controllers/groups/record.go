@@ -12,14 +12,14 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Commit records that the nodes are going. It fails with a conflict unless the pool is as the API server has it, and
 // otherwise brings it up to date.
 func Commit(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, nodes []*inventory.Node) error {
-	uids := keys.Removing(nodePool.Annotations)
+	uids := marks.UIDs(nodePool, apis.RemovingAnnotationKey)
 	for _, n := range nodes {
 		uids.Insert(n.Claim.UID)
 	}
@@ -27,11 +27,11 @@ func Commit(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, no
 }
 
 func record(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, uids sets.Set[types.UID]) error {
-	if uids.Equal(keys.Removing(nodePool.Annotations)) {
+	if uids.Equal(marks.UIDs(nodePool, apis.RemovingAnnotationKey)) {
 		return nil
 	}
 	before := nodePool.DeepCopy()
-	keys.SetRemoving(nodePool, uids)
+	marks.SetUIDs(nodePool, apis.RemovingAnnotationKey, uids)
 	if err := writer.Patch(ctx, nodePool, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("writing %s on nodepool %s, %w", apis.RemovingAnnotationKey, nodePool.Name, err)
 	}

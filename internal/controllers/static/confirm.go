@@ -58,8 +58,8 @@ func contenders(proposal plan.Static) []order.Pick {
 	if len(proposal.Remove) == 0 {
 		return nil
 	}
-	last := proposal.Remove[len(proposal.Remove)-1].Last().Rank.Class
 	picks := slices.Concat(proposal.Remove...)
+	last := slices.MaxFunc(picks, func(a, b order.Pick) int { return a.Rank.Compare(b.Rank) }).Rank.Class
 	for _, pick := range proposal.Keep {
 		atBest := order.Class{Protected: pick.DoNotDisrupt(), Priority: pick.Priority, Tier: min(pick.Rank.Tier, order.Empty)}
 		if byClass := atBest.Compare(last); byClass < 0 || byClass == 0 && len(pick.Protections) > 0 {

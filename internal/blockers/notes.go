@@ -1,0 +1,54 @@
+package blockers
+
+import (
+	"fmt"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Note is about an annotation that does not do what its writer may think. It keeps no node.
+type Note struct {
+	Object  Object
+	Message string
+}
+
+// Notes returns those for a node, its pool and its pods.
+func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
+	var notes []Note
+	unusable := func(object Object, problems []keys.Problem) {
+		for _, problem := range problems {
+			notes = append(notes, Note{Object: object, Message: problem.String()})
+		}
+	}
+	ignored := func(object Object, key string, value bool) {
+		if is, ok := keys.Word(object.GetAnnotations()[key]); ok && is == value && !inv.Keys.HonorAutoscaler {
+			notes = append(notes, Note{Object: object, Message: fmt.Sprintf(`%s: "%t" is ignored without --honor-cluster-autoscaler-annotations`, key, value)})
+		}
+	}
+	if n.Pool != nil {
+		unusable(poolObjects(n.Pool)[0], n.Pool.Keys.Problems)
+	}
+	claim := Object{Kind: "NodeClaim", Object: n.Claim}
+	unusable(claim, inv.Keys.Node(n.Claim.Annotations).Problems)
+	if n.Node == nil {
+		return notes
+	}
+	if n.DoNotDisrupt() && n.DisabledBy == "" {
+		notes = append(notes, Note{Object: claim, Message: v1.DoNotDisruptAnnotationKey + " stops neither consolidation nor drift unless it is on the Node"})
+	}
+	unusable(nodeObject(n), inv.Keys.Node(n.Node.Annotations).Problems)
+	ignored(nodeObject(n), apis.AutoscalerScaleDownDisabledAnnotationKey, true)
+	for _, pod := range n.Pods {
+		if len(pod.Annotations) > 0 {
+			object := Object{Kind: "Pod", Object: pod}
+			unusable(object, inv.Keys.Pod(pod).Problems)
+			ignored(object, apis.AutoscalerSafeToEvictAnnotationKey, false)
+			ignored(object, apis.AutoscalerDaemonSetPodAnnotationKey, true)
+		}
+	}
+	return notes
+}

@@ -1,0 +1,97 @@
+package blockers
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here are about pods. They are reported whichever way the node might go.
+
+func protectedPods(s subject) []Blocker {
+	protections := lo.Filter(s.Protections, func(p inventory.Protection, _ int) bool {
+		// A drain passes over these.
+		return s.way != byDrain || p.Completing || !podutils.ToleratesDisruptedNoScheduleTaint(p.Pod) && !podutils.IsOwnedByNode(p.Pod)
+	})
+	if len(protections) == 0 {
+		return nil
+	}
+	byKey := lo.GroupBy(protections, func(p inventory.Protection) string { return p.Key })
+	return lo.Map(slices.Sorted(maps.Keys(byKey)), func(key string, _ int) Blocker {
+		pods := podObjects(lo.Map(byKey[key], func(p inventory.Protection, _ int) *corev1.Pod { return p.Pod }))
+		b := Blocker{Reason: apis.ReasonDoNotDisruptPod, Brief: list(pods, 1), Objects: pods, clauses: []clause{say("%s protects ", key).naming(pods)}}
+		if ends := lo.Map(byKey[key], func(p inventory.Protection, _ int) time.Time { return p.Until }); !slices.ContainsFunc(ends, time.Time.IsZero) {
+			b.Until = lo.Latest(ends...)
+		}
+		return s.withDeadline(b)
+	})
+}
+
+func podDisruptionBudgets(s subject) []Blocker {
+	if len(s.Undrainable) == 0 {
+		return nil
+	}
+	several, one := lo.FilterReject(s.Undrainable, func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
+	var found []Blocker
+	if pdbs, pods := split(several); len(pods) > 0 {
+		found = append(found, s.withDeadline(Blocker{
+			Reason: apis.ReasonMultiplePodDisruptionBudgets, Brief: list(pods, 1), Objects: slices.Concat(pdbs, pods),
+			clauses: []clause{say("More than one PodDisruptionBudget selects ").naming(pods), say(", which makes eviction impossible: ").naming(pdbs)},
+		}))
+	}
+	if pdbs, pods := split(one); len(pods) > 0 {
+		brief := pdbs[0].String() + " allows 0"
+		if len(pdbs) > 1 {
+			brief += list(pdbs, 1)[len(pdbs[0].String()):]
+		}
+		found = append(found, s.withDeadline(Blocker{
+			Reason: apis.ReasonPodDisruptionBudget, Brief: brief, Objects: slices.Concat(pdbs, pods),
+			clauses: []clause{say("PodDisruptionBudget ").naming(pdbs), say(" allows no disruption of ").naming(pods)},
+		}))
+	}
+	return found
+}
+
+func split(undrainable []inventory.Undrainable) (pdbs, pods []Object) {
+	return pdbObjects(lo.FlatMap(undrainable, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })),
+		podObjects(lo.Map(undrainable, func(u inventory.Undrainable, _ int) *corev1.Pod { return u.Pod }))
+}
+
+func awaitingCompletion(s subject) []Blocker {
+	if !s.Waiting() {
+		return nil
+	}
+	state := map[inventory.Admission]string{inventory.Steered: "steered", inventory.Closed: "closed"}[s.Admission]
+	switch {
+	case s.Deleting:
+		state = "draining"
+	case state == "":
+		state = "open"
+	}
+	pods := podObjects(s.Completing)
+	return []Blocker{s.withDeadline(Blocker{
+		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + list(pods, 1), Objects: pods, Until: s.Deadline,
+		clauses: []clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
+	})}
+}
+
+// withDeadline says when a pod stops holding the node: by its own time, or by that of a drain that will not wait longer.
+func (s subject) withDeadline(b Blocker) Blocker {
+	forced, err := time.Parse(time.RFC3339, s.Claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
+	if err == nil && s.Deleting && (b.Until.IsZero() || forced.Before(b.Until)) {
+		b.Until = forced
+	}
+	if !b.Until.IsZero() {
+		b.clauses = append(b.clauses, say(" until %s", stamp(b.Until)))
+	}
+	return b
+}

@@ -1,0 +1,90 @@
+// Package marks reads and writes the annotations that the extension and its plugin leave on objects. Their formats are
+// stored in users' clusters, so later releases must keep reading them.
+package marks
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// FieldOwner is the field manager under which the mirror on Nodes is written.
+const FieldOwner = "karpenter-scaledown"
+
+// OnNodePools lists every annotation that the extension or the plugin writes on a NodePool.
+var OnNodePools = []string{apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey}
+
+// UIDs reads an annotation that lists NodeClaims.
+func UIDs(nodePool *v1.NodePool, key string) sets.Set[types.UID] {
+	uids := sets.New[types.UID]()
+	for uid := range strings.SplitSeq(nodePool.Annotations[key], ",") {
+		if uid != "" {
+			uids.Insert(types.UID(uid))
+		}
+	}
+	return uids
+}
+
+// SetUIDs writes such an annotation, or removes it for an empty list.
+func SetUIDs(nodePool *v1.NodePool, key string, uids sets.Set[types.UID]) {
+	set(nodePool, key, strings.Join(lo.Map(sets.List(uids), func(uid types.UID, _ int) string { return string(uid) }), ","))
+}
+
+// Settings are the controller's flags that the plugin needs in order to predict it.
+type Settings struct {
+	MaxScaleDownParallelism           int  `json:"maxScaleDownParallelism,omitempty"`
+	HonorClusterAutoscalerAnnotations bool `json:"honorClusterAutoscalerAnnotations,omitempty"`
+	PodDeletionCostManagement         bool `json:"podDeletionCostManagement,omitempty"`
+	TerminateFirstDrift               bool `json:"terminateFirstDrift,omitempty"`
+}
+
+// SettingsOf reads them off a NodePool. Without the annotation they are the defaults.
+func SettingsOf(nodePool *v1.NodePool) (Settings, error) {
+	var settings Settings
+	if value, ok := nodePool.Annotations[apis.SettingsAnnotationKey]; ok {
+		if err := json.Unmarshal([]byte(value), &settings); err != nil {
+			return Settings{}, fmt.Errorf("reading %s %.64q on nodepool %s, %w", apis.SettingsAnnotationKey, value, nodePool.Name, err)
+		}
+	}
+	return settings, nil
+}
+
+// SetSettings writes them, and leaves no annotation for the defaults.
+func SetSettings(nodePool *v1.NodePool, settings Settings) {
+	set(nodePool, apis.SettingsAnnotationKey, lo.Ternary(settings == Settings{}, "", string(lo.Must(json.Marshal(settings)))))
+}
+
+func set(nodePool *v1.NodePool, key, value string) {
+	if value == "" {
+		delete(nodePool.Annotations, key)
+	} else {
+		metav1.SetMetaDataAnnotation(&nodePool.ObjectMeta, key, value)
+	}
+}
+
+// Mirrored returns the keys of the Node's annotations that mirror the condition, under whatever prefix. They are told
+// from another autoscaler's of the same name by who wrote them.
+func Mirrored(node *corev1.Node) []string {
+	names := []string{apis.UnremovableReasonAnnotationName, apis.UnremovableDescriptionAnnotationName, apis.UnremovableTimestampAnnotationName}
+	var keys []string
+	for key := range node.Annotations {
+		if slices.Contains(names, path.Base(key)) && slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == FieldOwner && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
+		}) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

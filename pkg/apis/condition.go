@@ -1,0 +1,52 @@
+package apis
+
+// ConditionTypeDisruptionBlocked, on a NodeClaim and its Node, is True while something keeps the node.
+const ConditionTypeDisruptionBlocked = "DisruptionBlocked"
+
+// Reason is the reason of that condition, and the reason label of the metrics.
+type Reason string
+
+// The reasons of a condition that is not True.
+const (
+	ReasonEligible     Reason = "Eligible"
+	ReasonDisrupting   Reason = "Disrupting"
+	ReasonNotEvaluated Reason = "NotEvaluated"
+)
+
+// The reasons for which a node stays. Where several apply, the condition has the first. docs/troubleshooting.md
+// explains each.
+const (
+	ReasonNotAutoscaled                Reason = "NotAutoscaled"
+	ReasonInvalidConfiguration         Reason = "InvalidConfiguration"
+	ReasonUnexpectedError              Reason = "UnexpectedError"
+	ReasonScaleDownDisabledAnnotation  Reason = "ScaleDownDisabledAnnotation"
+	ReasonDoNotDisruptPod              Reason = "DoNotDisruptPod"
+	ReasonMultiplePodDisruptionBudgets Reason = "MultiplePodDisruptionBudgets"
+	ReasonPodDisruptionBudget          Reason = "PodDisruptionBudget"
+	ReasonAwaitingCompletion           Reason = "AwaitingCompletion"
+	ReasonGroupTooLarge                Reason = "GroupTooLarge"
+	ReasonAtomicScaleDownFailed        Reason = "AtomicScaleDownFailed"
+	ReasonNotInitialized               Reason = "NotInitialized"
+	ReasonNotUnreadyLongEnough         Reason = "NotUnreadyLongEnough"
+	ReasonNodeLimitReached             Reason = "NodeLimitReached"
+	ReasonScaleDownInProgress          Reason = "ScaleDownInProgress"
+	ReasonNodeGroupMinSizeReached      Reason = "NodeGroupMinSizeReached"
+	ReasonMinimalResourceLimitExceeded Reason = "MinimalResourceLimitExceeded"
+	ReasonConsolidationDisabled        Reason = "ConsolidationDisabled"
+	ReasonNotEmpty                     Reason = "NotEmpty"
+	ReasonCapacityBuffer               Reason = "CapacityBuffer"
+	ReasonNotUnneededLongEnough        Reason = "NotUnneededLongEnough"
+	ReasonNominated                    Reason = "Nominated"
+	ReasonBudgetExhausted              Reason = "BudgetExhausted"
+	ReasonParallelismLimitReached      Reason = "ParallelismLimitReached"
+	ReasonNoPlaceToMovePods            Reason = "NoPlaceToMovePods"
+	ReasonNoCheaperReplacement         Reason = "NoCheaperReplacement"
+	ReasonSavingsBelowThreshold        Reason = "SavingsBelowThreshold"
+)
+
+// The names, after the prefix and a slash, of the Node annotations that --annotate-unremovable-nodes writes.
+const (
+	UnremovableReasonAnnotationName      = "scale-down-disabled-reason"
+	UnremovableDescriptionAnnotationName = "scale-down-disabled-reason-description"
+	UnremovableTimestampAnnotationName   = "scale-down-disabled-reason-timestamp"
+)
