@@ -70,13 +70,7 @@ func awaitingCompletion(s subject) []Blocker {
 	if !s.Waiting() {
 		return nil
 	}
-	state := map[inventory.Admission]string{inventory.Steered: "steered", inventory.Closed: "closed"}[s.Admission]
-	switch {
-	case s.Deleting:
-		state = "draining"
-	case state == "":
-		state = "open"
-	}
+	state := string(s.Stance())
 	pods := podObjects(s.Completing)
 	return []Blocker{s.withDeadline(Blocker{
 		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + list(pods, 1), Objects: pods, Until: s.Deadline,

@@ -33,6 +33,31 @@ func AdmissionOf(node *corev1.Node) (admission Admission, since time.Time) {
 	return admission, since
 }
 
+// Stance says how far a node is on its way out, as its jobs see it.
+type Stance string
+
+// The stances.
+const (
+	StanceOpen     Stance = "open"
+	StanceSteered  Stance = "steered"
+	StanceClosed   Stance = "closed"
+	StanceDraining Stance = "draining"
+)
+
+// Stance returns the node's.
+func (n *Node) Stance() Stance {
+	switch {
+	case n.Deleting:
+		return StanceDraining
+	case n.Admission == Closed:
+		return StanceClosed
+	case n.Admission == Steered:
+		return StanceSteered
+	default:
+		return StanceOpen
+	}
+}
+
 // Deadline returns when the pods of a node that closed at the given time lose their protection. Zero means never.
 func Deadline(closedAt time.Time, pool keys.Pool, claim *v1.NodeClaim) time.Time {
 	var wait *time.Duration

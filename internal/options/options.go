@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	coreapis "sigs.k8s.io/karpenter/pkg/apis"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -20,10 +21,21 @@ import (
 type Options struct {
 	MaxScaleDownParallelism           int
 	HonorClusterAutoscalerAnnotations bool
+	Mirror                            Mirror
+}
+
+// Mirror says how the condition is repeated on Nodes.
+type Mirror struct {
+	Conditions  bool
+	Annotations bool
+	Prefix      string
+	Description bool
 }
 
 // Defaults returns the options when no flag is given.
-func Defaults() Options { return Options{} }
+func Defaults() Options {
+	return Options{Mirror: Mirror{Conditions: true, Prefix: coreapis.Group, Description: true}}
+}
 
 type definition struct {
 	name  string
@@ -37,6 +49,10 @@ func (o *Options) definitions() []definition {
 			"max-scale-down-parallelism", (*count)(&o.MaxScaleDownParallelism),
 			"The most nodes that may be removed at once, across all NodePools. 0 means no cap.",
 		},
+		{"node-conditions", (*word)(&o.Mirror.Conditions), "Mirror the DisruptionBlocked condition onto Nodes."},
+		{"annotate-unremovable-nodes", (*word)(&o.Mirror.Annotations), "Mirror that condition as annotations on the Nodes that something keeps."},
+		{"unremovable-annotation-prefix", (*domain)(&o.Mirror.Prefix), "The prefix of those annotations."},
+		{"unremovable-annotation-description", (*word)(&o.Mirror.Description), "Include the condition's message in those annotations."},
 		{
 			"honor-cluster-autoscaler-annotations", (*word)(&o.HonorClusterAutoscalerAnnotations),
 			`Treat cluster-autoscaler's safe-to-evict: "false" and scale-down-disabled as do-not-disrupt, and its daemonset-pod as skip-reschedule.`,

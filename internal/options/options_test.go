@@ -53,6 +53,13 @@ var _ = Describe("The flags", func() {
 		Expect(parse()).Error().To(MatchError(HavePrefix(`invalid value "10%" for MAX_SCALE_DOWN_PARALLELISM`)))
 	})
 
+	It("mirror the condition but no annotations by default, and take only a domain as their prefix", func() {
+		Expect(parse()).To(HaveField("Mirror", options.Mirror{Conditions: true, Prefix: "karpenter.sh", Description: true}))
+		Expect(parse("--node-conditions=false", "--annotate-unremovable-nodes", "--unremovable-annotation-prefix=example.com/", "--unremovable-annotation-description=false")).
+			To(HaveField("Mirror", options.Mirror{Annotations: true, Prefix: "example.com"}))
+		Expect(parse("--unremovable-annotation-prefix=a b")).Error().To(MatchError(ContainSubstring(`"a b" for flag -unremovable-annotation-prefix`)))
+	})
+
 	It("stay as they were for those who hold them, when core parses again", func() {
 		flags := &options.Flags{}
 		first, err := parseWith(flags, honor)

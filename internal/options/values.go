@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
@@ -34,5 +36,19 @@ func (c *count) Set(value string) error {
 		return errors.New("must be a whole number from 0 to 2147483647")
 	}
 	*c = count(number)
+	return nil
+}
+
+// domain is a flag that takes the prefix of an annotation's key.
+type domain string
+
+func (d *domain) String() string { return string(*d) }
+
+func (d *domain) Set(value string) error {
+	value = strings.TrimSuffix(strings.TrimSpace(value), "/")
+	if len(content.IsDNS1123Subdomain(value)) > 0 {
+		return errors.New("must be a domain name in lower case, such as example.com")
+	}
+	*d = domain(value)
 	return nil
 }

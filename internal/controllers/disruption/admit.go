@@ -69,9 +69,10 @@ func (s *shared) start(selected *pass, method order.Method, units []pack.Unit) {
 	chosen := lo.SliceToMap(s.started, func(n *inventory.Node) (string, bool) { return n.Claim.Name, true })
 	passedOver := order.Sort(slices.DeleteFunc(slices.Clone(selected.nodes), func(n *inventory.Node) bool { return chosen[n.Claim.Name] }), method)
 	for _, u := range units {
-		// A pool that uses no key gets no event that stock would not write.
-		if u.Pool().Static() || keyed(u.Pool()) {
-			for _, pick := range u {
+		for _, pick := range u {
+			selection.Count(pick, string(selected.reason))
+			// A pool that uses no key gets no event that stock would not write.
+			if u.Pool().Static() || keyed(u.Pool()) {
 				selection.Announce(s.Recorder, pick, fmt.Sprintf("Chosen as %s: %s", selected.reason, pack.Explain(method, u, pick, passedOver)))
 			}
 		}

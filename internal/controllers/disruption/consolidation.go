@@ -6,6 +6,7 @@ import (
 
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
@@ -24,7 +25,7 @@ type consolidator struct {
 }
 
 func newConsolidator(s *shared) *consolidator {
-	return &consolidator{shared: s, toolkit: s.newToolkit(s.Recorder)}
+	return &consolidator{shared: s, toolkit: s.newToolkit()}
 }
 
 // SetNodePoolTotals passes on what Balanced scores against. Without it, that policy would approve everything.
@@ -46,7 +47,11 @@ func (m multiNode) ComputeCommands(ctx context.Context, budgets map[string]int, 
 		return nil, err
 	}
 	if !walks(p) {
-		return m.asStock(ctx, p, m.multi, m.multiValidator, budgets, withinLimitsTogether(p))
+		command, err := m.multiAsStock(ctx, budgets, p.candidatesOf(withinLimitsTogether(p)...))
+		if err != nil {
+			return nil, err
+		}
+		return m.finish(ctx, p, m.multiValidator, command)
 	}
 	if err := m.completeGroups(ctx, p, m.Class(), m.emptiness.ShouldDisrupt); err != nil {
 		return nil, err
@@ -75,11 +80,12 @@ func (s singleNode) ComputeCommands(ctx context.Context, budgets map[string]int,
 	if err != nil {
 		return nil, err
 	}
-	if !walks(p) {
-		return s.asStock(ctx, p, s.single, s.singleValidator, budgets, withinLimitsAlone(p))
+	if walks(p) {
+		// The node may have stopped being a candidate since; the validator will find that.
+		p.consider(slices.Concat(command.Candidates, candidates))
+	} else if command, err = s.singleAsStock(ctx, budgets, p.candidatesOf(withinLimitsAlone(p)...)); err != nil {
+		return nil, err
 	}
-	// The node may have stopped being a candidate since; the validator will find that.
-	p.consider(slices.Concat(command.Candidates, candidates))
 	return s.finish(ctx, p, s.singleValidator, command)
 }
 
@@ -87,26 +93,40 @@ func walks(p *pass) bool {
 	return slices.ContainsFunc(p.nodes, func(n *inventory.Node) bool { return keyed(n.Pool) })
 }
 
-func (c *consolidator) asStock(ctx context.Context, p *pass, method core.Method, validator core.Validator, budgets map[string]int, units []pack.Unit) ([]core.Command, error) {
-	if len(units) == 0 {
-		return nil, nil
+func (c *consolidator) multiAsStock(ctx context.Context, budgets map[string]int, candidates []*core.Candidate) (core.Command, error) {
+	// Given no nodes, core would conclude that there are none, and not look again for minutes.
+	if len(candidates) == 0 {
+		return core.Command{}, nil
 	}
-	command, err := first(method.ComputeCommands(ctx, budgets, p.candidatesOf(units...)...))
-	if err != nil {
-		return nil, err
+	return first(c.multi.ComputeCommands(ctx, budgets, candidates...))
+}
+
+func (c *consolidator) singleAsStock(ctx context.Context, budgets map[string]int, candidates []*core.Candidate) (core.Command, error) {
+	method := c.single
+	if method.IsConsolidated() {
+		// Core does not notice a node becoming a candidate, which would leave it unexplained until the next refresh.
+		method, candidates = c.fresh().single, slices.DeleteFunc(candidates, func(candidate *core.Candidate) bool {
+			return c.Verdicts.consolidation.get(candidate.NodeClaim.UID).Reason != ""
+		})
 	}
-	return c.finish(ctx, p, validator, command)
+	if len(candidates) == 0 {
+		return core.Command{}, nil
+	}
+	return c.askSingle(ctx, method, budgets, candidates)
 }
 
 func (c *consolidator) finish(ctx context.Context, p *pass, validator core.Validator, command core.Command) ([]core.Command, error) {
 	if command.Decision() == core.NoOpDecision {
 		return nil, nil
 	}
-	command, err := c.validate(ctx, validator, command)
+	c.Verdicts.consolidation.putAll(command.Candidates, canGo)
+	// Whatever comes of the command, the nodes need a new simulation if they stay.
+	defer c.Verdicts.consolidation.putAll(command.Candidates, blockers.Verdict{})
+	valid, err := c.validate(ctx, validator, command)
 	if err != nil {
 		return nil, err
 	}
-	return c.admit(ctx, p, p.bySavings(), command, whole)
+	return c.admit(ctx, p, p.bySavings(), valid, whole)
 }
 
 // withinLimitsAlone and withinLimitsTogether trim to the cap and the floors, and leave the budgets to core: it has to

@@ -32,8 +32,10 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 		for _, u := range picked {
 			command, err := d.replace(ctx, budgets, p.candidatesOf(u))
 			if err != nil {
+				d.Verdicts.drift.putAll(p.candidatesOf(u), failed)
 				return nil, err
 			}
+			d.Verdicts.drift.putAll(command.Candidates, canGo)
 			if commands, err := d.admit(ctx, p, order.ByTimeDrifted, command, whole); err != nil || len(commands) > 0 {
 				d.failures.attempt(d.started)
 				return commands, err
@@ -53,6 +55,7 @@ func (d *drift) replace(ctx context.Context, budgets map[string]int, candidates 
 		return core.Command{}, err
 	}
 	if !results.AllNonPendingPodsScheduled() {
+		d.Verdicts.drift.putAll(candidates, noPlace(results.NonPendingPodSchedulingErrors()))
 		for _, c := range candidates {
 			d.Recorder.Publish(disruptionevents.Blocked(c.Node, c.NodeClaim, "For its group, "+results.NonPendingPodSchedulingErrors())...)
 		}

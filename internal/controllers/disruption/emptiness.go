@@ -15,7 +15,7 @@ type emptiness struct {
 }
 
 func newEmptiness(s *shared) *emptiness {
-	tools := s.newToolkit(s.Recorder)
+	tools := s.newToolkit()
 	return &emptiness{Method: tools.emptiness, shared: s, validator: tools.emptinessValidator}
 }
 

@@ -20,9 +20,10 @@ import (
 
 // Parts are what the methods work with.
 type Parts struct {
-	Source fetch.Source
-	Ledger *ledger.Ledger
-	Gate   *Gate
+	Source   fetch.Source
+	Ledger   *ledger.Ledger
+	Gate     *Gate
+	Verdicts *Verdicts
 	// View and Recorder are the ones that core was given.
 	View        client.Client
 	Recorder    events.Recorder
@@ -53,7 +54,8 @@ func Wrap(parts Parts, methods []core.Method) ([]core.Method, error) {
 		case *core.StaticDrift:
 			wrapped[i] = &staticDrift{Method: method, shared: s}
 		case *core.Drift:
-			wrapped[i] = &drift{Method: method, shared: s}
+			heard := listener{Recorder: s.Recorder, book: &s.Verdicts.drift}
+			wrapped[i] = &drift{Method: core.NewDrift(s.View, s.Cluster, s.Provisioner, heard, s.Source.Clock), shared: s}
 		case *core.MultiNodeConsolidation:
 			wrapped[i] = multiNode{Method: consolidator.multi, consolidator: consolidator}
 		case *core.SingleNodeConsolidation:

@@ -33,6 +33,7 @@ func (s *shared) begin(ctx context.Context, reason v1.DisruptionReason, budgets 
 	if err != nil {
 		return nil, err
 	}
+	s.Verdicts.forgetGone(inv)
 	p := &pass{inv: inv, reason: reason, limits: pack.Limits{
 		Cap: pack.CapOf(inv), Budgets: map[*inventory.Pool]pack.Room{}, Spares: map[*inventory.Pool]pack.Spare{},
 	}}

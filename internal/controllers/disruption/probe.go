@@ -11,42 +11,70 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
+
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 )
 
-// probe returns the consolidation of exactly these nodes, if there is one.
-func (c *consolidator) probe(ctx context.Context, candidates []*core.Candidate) (core.Command, error) {
+// probe returns the consolidation of exactly these nodes, if there is one. The verdict says why not.
+func (c *consolidator) probe(ctx context.Context, candidates []*core.Candidate) (core.Command, blockers.Verdict, error) {
 	if len(candidates) == 1 {
-		return c.ask(ctx, c.fresh().single, candidates)
+		command, err := c.askSingle(ctx, c.fresh().single, countByPool(candidates), candidates)
+		return command, c.Verdicts.consolidation.get(candidates[0].NodeClaim.UID), err
 	}
 	results, err := c.simulate(ctx, candidates, scheduling.IsConsolidationSimulation)
-	if err != nil || !results.AllNonPendingPodsScheduled() || len(results.NewNodeClaims) > 1 {
-		return core.Command{}, err
-	}
-	if len(results.NewNodeClaims) == 0 {
+	switch {
+	case err != nil:
+		return core.Command{}, failed, err
+	case !results.AllNonPendingPodsScheduled():
+		return core.Command{}, noPlace(results.NonPendingPodSchedulingErrors()), nil
+	case len(results.NewNodeClaims) > 1:
+		return core.Command{}, needsNodes(len(results.NewNodeClaims)), nil
+	case len(results.NewNodeClaims) == 0:
 		command := core.Command{Candidates: candidates, Results: results}
-		approved, _ := core.EvaluateBalancedMove(ctx, command, c.totals)
-		return lo.Ternary(approved, command, core.Command{}), nil
-	}
+		if approved, _ := core.EvaluateBalancedMove(ctx, command, c.totals); !approved {
+			return core.Command{}, savesTooLittle, nil
+		}
+		return command, canGo, nil
 	// An empty node is a candidate even if its instance type is unknown, and core's pricing would panic on it.
-	if slices.ContainsFunc(candidates, func(c *core.Candidate) bool { return c.IsEmpty() && c.Price == 0 }) {
-		return core.Command{}, nil
+	case slices.ContainsFunc(candidates, func(c *core.Candidate) bool { return c.IsEmpty() && c.Price == 0 }):
+		return core.Command{}, nothingCheaper, nil
 	}
 	// Whether a replacement pays is for core to say, and it says so only within its own search.
-	command, err := c.ask(ctx, c.fresh().multi, candidates)
-	return lo.Ternary(len(command.Candidates) == len(candidates), command, core.Command{}), err
+	command, err := c.askMulti(ctx, candidates)
+	if len(command.Candidates) < len(candidates) {
+		return core.Command{}, nothingCheaper, err
+	}
+	return command, canGo, nil
+}
+
+// askSingle asks core's single-node method, and fills in the verdicts that it gives no event for.
+func (c *consolidator) askSingle(ctx context.Context, method *core.SingleNodeConsolidation, budgets map[string]int, candidates []*core.Candidate) (core.Command, error) {
+	start, heard := c.Source.Clock.Now(), c.Verdicts.consolidation.watch()
+	command, err := first(method.ComputeCommands(ctx, budgets, slices.Clone(candidates)...))
+	// Having stopped early, it has not looked at all of them.
+	if err != nil || command.Decision() != core.NoOpDecision || c.Source.Clock.Since(start) > core.SingleNodeConsolidationTimeoutDuration {
+		return command, err
+	}
+	for _, candidate := range candidates {
+		if budgets[candidate.NodePool.Name] > 0 && !heard(candidate.NodeClaim.UID) {
+			balanced := candidate.NodePool.Spec.Disruption.ConsolidationPolicy.IsBalanced()
+			c.Verdicts.consolidation.put(candidate.NodeClaim.UID, lo.Ternary(balanced, savesTooLittle, failed))
+		}
+	}
+	return command, nil
 }
 
 // fresh returns methods that have no memory. The lasting ones would take a no for one node as a no for all.
 func (c *consolidator) fresh() toolkit {
-	tools := c.newToolkit(c.Recorder)
+	tools := c.newToolkit()
 	tools.multi.SetNodePoolTotals(c.totals)
 	tools.single.SetNodePoolTotals(c.totals)
 	return tools
 }
 
-// ask gives a method candidates that are within the budgets already. It gets its own list, which it sorts.
-func (c *consolidator) ask(ctx context.Context, method core.Method, candidates []*core.Candidate) (core.Command, error) {
-	return first(method.ComputeCommands(ctx, countByPool(candidates), slices.Clone(candidates)...))
+// askMulti gives core's multi-node method candidates that are within the budgets already, in a list that it may sort.
+func (c *consolidator) askMulti(ctx context.Context, candidates []*core.Candidate) (core.Command, error) {
+	return first(c.fresh().multi.ComputeCommands(ctx, countByPool(candidates), slices.Clone(candidates)...))
 }
 
 func countByPool(candidates []*core.Candidate) map[string]int {
@@ -67,7 +95,7 @@ func (r recomputation) Validate(ctx context.Context, command core.Command, delay
 	if err != nil {
 		return core.Command{}, err
 	}
-	again, err := r.probe(ctx, candidates)
+	again, _, err := r.probe(ctx, candidates)
 	if err != nil {
 		return core.Command{}, err
 	}

@@ -27,15 +27,15 @@ func (d *staticDrift) ComputeCommands(ctx context.Context, budgets map[string]in
 	}
 	units = lo.Reject(units, func(u pack.Unit, _ int) bool { return u.Pool().Surplus() > 0 })
 	var commands []core.Command
-	var failed error
+	var failure error
 	started, err := d.Ledger.Reserve(ctx, func(room pack.Room) (started []pack.Unit) {
 		p.limits.Cap = room
 		// What a pool at its node limit cannot use goes to the next.
-		for picked := pack.Pick(units, p.limits); len(picked) > 0 && failed == nil; picked = pack.Pick(units, p.limits.After(started...)) {
+		for picked := pack.Pick(units, p.limits); len(picked) > 0 && failure == nil; picked = pack.Pick(units, p.limits.After(started...)) {
 			units = pack.Without(units, picked)
 			for _, batch := range batches(picked) {
 				var got []core.Command
-				if got, failed = d.replace(ctx, p, batch); failed != nil {
+				if got, failure = d.replace(ctx, p, batch); failure != nil {
 					break
 				}
 				covered := covered(batch, got)
@@ -48,7 +48,7 @@ func (d *staticDrift) ComputeCommands(ctx context.Context, budgets map[string]in
 		return started
 	})
 	if len(commands) == 0 {
-		return nil, lo.Ternary(err != nil, err, failed)
+		return nil, lo.Ternary(err != nil, err, failure)
 	}
 	d.start(p, order.ByTimeDrifted, started)
 	d.failures.attempt(d.started)

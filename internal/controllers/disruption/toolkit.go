@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
-	"sigs.k8s.io/karpenter/pkg/events"
 )
 
 // validationDelay is core's wait between computing a command and checking it.
@@ -24,7 +23,8 @@ type toolkit struct {
 	emptinessValidator, multiValidator, singleValidator core.Validator
 }
 
-func (s *shared) newToolkit(recorder events.Recorder) toolkit {
+func (s *shared) newToolkit() toolkit {
+	recorder := listener{Recorder: s.Recorder, book: &s.Verdicts.consolidation}
 	base := core.MakeConsolidation(s.Source.Clock, s.Cluster, s.View, s.Provisioner, s.Source.CloudProvider, recorder, s.Queue)
 	later := core.WithValidator(unvalidated{})
 	return toolkit{

@@ -124,8 +124,9 @@ func (w *walker) try(ctx context.Context, u pack.Unit, following []pack.Unit) (c
 	if w.timedOut = w.Source.Clock.Now().After(w.deadline); w.timedOut {
 		return core.Command{}, nil
 	}
-	command, err := w.probe(ctx, w.pass.candidatesOf(u))
+	command, verdict, err := w.probe(ctx, w.pass.candidatesOf(u))
 	if err != nil || command.Decision() == core.NoOpDecision {
+		w.Verdicts.consolidation.putAll(w.pass.candidatesOf(u), verdict)
 		w.memory.tried.Insert(attemptAt(u))
 		return core.Command{}, err
 	}
@@ -144,7 +145,7 @@ func (w *walker) grow(ctx context.Context, command core.Command, further []pack.
 	deadline := w.Source.Clock.Now().Add(core.MultiNodeConsolidationTimeoutDuration)
 	for fits, tooMany := 0, len(further)+1; tooMany-fits > 1 && w.Source.Clock.Now().Before(deadline); {
 		middle := (fits + tooMany) / 2
-		larger, err := w.probe(ctx, slices.Concat(base, w.pass.candidatesOf(further[:middle]...)))
+		larger, _, err := w.probe(ctx, slices.Concat(base, w.pass.candidatesOf(further[:middle]...)))
 		if err != nil {
 			return core.Command{}, err
 		}
@@ -165,5 +166,5 @@ func (w *walker) merge(ctx context.Context, units []pack.Unit) (core.Command, er
 	if len(picked) < 2 {
 		return core.Command{}, nil
 	}
-	return w.ask(ctx, w.fresh().multi, w.pass.candidatesOf(picked...))
+	return w.askMulti(ctx, w.pass.candidatesOf(picked...))
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const (
@@ -62,12 +63,17 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	if !nodepoolutils.IsManaged(nodePool, c.source.CloudProvider) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	if oversized, err := c.oversized(ctx, nodePool); err != nil {
-		return reconcile.Result{}, err
-	} else if !oversized {
+	oversized, err := c.oversized(ctx, nodePool)
+	switch {
+	case err != nil:
+	case oversized:
+		err = c.shrink(ctx, nodePool)
+	case nodePool.Annotations[apis.RemoveNextAnnotationKey] != "":
+		err = c.closeRequest(ctx, nodePool)
+	default:
 		return reconcile.Result{RequeueAfter: restingPeriod}, nil
 	}
-	if err := c.shrink(ctx, nodePool); err != nil && !errors.Is(err, errPoolChanged) {
+	if err != nil && !errors.Is(err, errPoolChanged) {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: workingPeriod}, nil

@@ -90,5 +90,6 @@ func (c *Controller) delete(ctx context.Context, picks []order.Pick) []error {
 
 func (c *Controller) announce(ctx context.Context, pick order.Pick, why string) {
 	log.FromContext(ctx).Info("removing nodeclaim to reach replicas", "NodeClaim", klog.KObj(pick.Claim), "why", why)
+	selection.Count(pick, "scale_down")
 	selection.Announce(c.recorder, pick, fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", pick.Pool.Name, *pick.Pool.Spec.Replicas, why))
 }

@@ -25,9 +25,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/view"
 )
@@ -55,7 +58,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		CloudProvider: host.CloudProvider,
 		Marked:        fetch.MarkedIn(host.Cluster),
 	}
-	shared, gate := ledger.New(source), disruption.NewGate(host.Client, host.Live)
+	shared, gate, verdicts := ledger.New(source), disruption.NewGate(host.Client, host.Live), &disruption.Verdicts{}
 	translated := view.New(gate, source.Keys, host.Clock)
 	reworded := translated.Recorder(ctx, host.Recorder)
 	l := &list{controllers: host.Core(translated, reworded)}
@@ -67,13 +70,14 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
 	methods, err := disruption.Wrap(disruption.Parts{
-		Source: source, Ledger: shared, Gate: gate, View: translated, Recorder: reworded,
+		Source: source, Ledger: shared, Gate: gate, Verdicts: verdicts, View: translated, Recorder: reworded,
 		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
 	}, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
 	l.fail(err)
 	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
 		queue, trackCost(ctx, l, host), coredisruption.WithMethods(methods...)))
-	if coreoptions.FromContext(ctx).FeatureGates.StaticCapacity {
+	gates := coreoptions.FromContext(ctx).FeatureGates
+	if gates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
 	}
 	if l.err != nil {
@@ -84,6 +88,13 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		completion.NewController(source, simulator, host.Client, host.Recorder),
 		groups.NewController(host.Client, host.Live, host.CloudProvider),
 		notices.NewController(source.Keys, host.Recorder),
+		presence.NewController(host.Client, host.CloudProvider, marks.Settings{
+			MaxScaleDownParallelism:           host.Options.MaxScaleDownParallelism,
+			HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
+			PodDeletionCostManagement:         gates.PodDeletionCostManagement,
+			TerminateFirstDrift:               gates.TerminateFirstDrift,
+		}),
+		status.NewController(source, status.CoreInsight(host.Cluster, host.Clock, verdicts.Of), host.Client, host.Recorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),
 	), nil
 }

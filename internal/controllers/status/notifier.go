@@ -1,0 +1,69 @@
+package status
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const (
+	// memory is how long an object must have blocked nothing before it is told again. It spares a PDB that flaps.
+	memory = time.Hour
+	// eventsPerPass stays well within the recorder's queue, which drops what does not fit.
+	eventsPerPass = 200
+)
+
+// notifier tells the owners of blocking pods and PDBs, who may see nothing outside their namespace.
+type notifier struct {
+	recorder events.Recorder
+	lastSeen map[types.UID]time.Time
+}
+
+func (t *notifier) notify(inv *inventory.Inventory, reports []blockers.Report) {
+	if t.lastSeen == nil {
+		t.lastSeen = map[types.UID]time.Time{}
+	}
+	maps.DeleteFunc(t.lastSeen, func(_ types.UID, at time.Time) bool { return inv.Now.Sub(at) > memory })
+	room := eventsPerPass
+	for i, n := range inv.Nodes {
+		for _, b := range reports[i].Blockers {
+			kind := culprit(n, b.Reason)
+			for _, object := range b.Objects {
+				if _, told := t.lastSeen[object.GetUID()]; object.Kind != kind || !told && room == 0 {
+					continue
+				} else if !told {
+					room--
+					t.recorder.Publish(events.Event{
+						InvolvedObject: object.Object, Type: corev1.EventTypeNormal, Reason: apis.EventBlocksDisruption,
+						Message: fmt.Sprintf("This %s keeps node %s from being removed (%s). %s", kind, n.Name(), b.Reason, blockers.KindOf(b.Reason).WayOut),
+					})
+				}
+				t.lastSeen[object.GetUID()] = inv.Now
+			}
+		}
+	}
+}
+
+// culprit is the kind of object to tell of a blocker, if any.
+func culprit(n *inventory.Node, reason apis.Reason) string {
+	switch reason {
+	case apis.ReasonPodDisruptionBudget, apis.ReasonMultiplePodDisruptionBudgets:
+		return "PodDisruptionBudget"
+	case apis.ReasonDoNotDisruptPod:
+		return "Pod"
+	case apis.ReasonAwaitingCompletion:
+		// A job on a node that nobody wants gone is only running.
+		if waitState(n) != "" {
+			return "Pod"
+		}
+	}
+	return ""
+}

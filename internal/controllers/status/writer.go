@@ -1,0 +1,131 @@
+package status
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	opstatus "github.com/awslabs/operatorpkg/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Each write is dear to core: one to a NodeClaim makes it ask the cloud about drift, and one to a Node makes it list
+// the node's pods under a global lock.
+const (
+	writeGap = 15 * time.Second
+	// startTime keeps our writes from getting in the way of a node that is starting.
+	startTime      = time.Minute
+	parallelWrites = 8
+)
+
+// answer is a report as it is written down.
+type answer struct {
+	status  metav1.ConditionStatus
+	reason  string
+	message string
+}
+
+func answerOf(report blockers.Report) answer {
+	return answer{status: report.Status(), reason: string(report.Reason), message: report.Message()}
+}
+
+// change is a write that is due.
+type change struct {
+	object client.Object
+	// lastChanged is when the object says that we last wrote it, which outlasts a restart.
+	lastChanged time.Time
+	write       func(context.Context) error
+}
+
+type writer struct {
+	kube   client.Client
+	clock  clock.Clock
+	mirror options.Mirror
+
+	mu      sync.Mutex
+	written map[types.UID]time.Time
+	// refusedAt is when the API server last refused us nodes/status.
+	refusedAt time.Time
+}
+
+func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []blockers.Report) {
+	var changes []*change
+	for i, n := range inv.Nodes {
+		if !n.Initialized && inv.Now.Sub(n.Claim.CreationTimestamp.Time) < startTime {
+			continue
+		}
+		a := answerOf(reports[i])
+		changes = append(changes, w.claimChange(n.Claim, a))
+		if n.Node != nil {
+			changes = append(changes, w.nodeChange(n.Node, a, n.Pool != nil))
+		}
+	}
+	for _, node := range inv.Unmanaged {
+		// One with the label is another provider's, or is just arriving or leaving.
+		if node.Labels[v1.NodePoolLabelKey] == "" && inv.Now.Sub(node.CreationTimestamp.Time) >= startTime {
+			changes = append(changes, w.nodeChange(node, answerOf(blockers.Unmanaged(node)), false))
+		}
+	}
+	if w.written == nil {
+		w.written = map[types.UID]time.Time{}
+	}
+	maps.DeleteFunc(w.written, func(_ types.UID, at time.Time) bool { return inv.Now.Sub(at) >= writeGap })
+	changes = slices.DeleteFunc(changes, func(c *change) bool {
+		return c == nil || !w.written[c.object.GetUID()].IsZero() || inv.Now.Sub(c.lastChanged).Abs() < writeGap
+	})
+	workqueue.ParallelizeUntil(ctx, parallelWrites, len(changes), func(i int) { w.apply(ctx, changes[i]) })
+}
+
+// apply never fails the pass: one object that cannot be written must not delay the others.
+func (w *writer) apply(ctx context.Context, c *change) {
+	err := c.write(ctx)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return
+	} else if err != nil {
+		log.FromContext(ctx).Error(err, "failed writing why a node stays", "object", c.object.GetName())
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.written[c.object.GetUID()] = w.clock.Now()
+}
+
+func (w *writer) claimChange(claim *v1.NodeClaim, a answer) *change {
+	var old opstatus.Condition
+	if found := inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked); found != nil {
+		old = *found
+	}
+	if (answer{status: old.Status, reason: old.Reason, message: old.Message}) == a {
+		return nil
+	}
+	return &change{object: claim, lastChanged: old.LastTransitionTime.Time, write: func(ctx context.Context) error {
+		changed := claim.DeepCopy()
+		changed.StatusConditions(opstatus.WithClock(w.clock)).Set(opstatus.Condition{
+			Type: apis.ConditionTypeDisruptionBlocked, Status: a.status, Reason: a.reason, Message: a.message,
+		})
+		inventory.Condition(changed, apis.ConditionTypeDisruptionBlocked).LastTransitionTime = w.since(a, old.Reason, old.LastTransitionTime)
+		// The patch replaces the whole list, so without the lock it could erase a condition of core's.
+		return w.kube.Status().Patch(ctx, changed, client.MergeFromWithOptions(claim, client.MergeFromWithOptimisticLock{}))
+	}}
+}
+
+// since moves with the reason and not only with the status, so that it tells how long this reason has held the node.
+func (w *writer) since(a answer, oldReason string, oldSince metav1.Time) metav1.Time {
+	if a.reason == oldReason && !oldSince.IsZero() {
+		return oldSince
+	}
+	return metav1.NewTime(w.clock.Now())
+}

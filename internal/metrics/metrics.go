@@ -1,0 +1,49 @@
+// Package metrics declares the extension's metrics. None has a label per node or pod.
+package metrics
+
+import (
+	opmetrics "github.com/awslabs/operatorpkg/metrics"
+	"github.com/prometheus/client_golang/prometheus"
+	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	coremetrics "sigs.k8s.io/karpenter/pkg/metrics"
+)
+
+const subsystem = "scaledown"
+
+// The names of labels.
+const (
+	NodePool = coremetrics.NodePoolLabel
+	Reason   = coremetrics.ReasonLabel
+	State    = "state"
+	Tier     = "tier"
+)
+
+var (
+	nodePool = opmetrics.Label{Name: NodePool, Help: "The NodePool of the nodes."}
+	blocker  = opmetrics.Label{Name: Reason, Help: "The reason of the DisruptionBlocked condition."}
+	method   = opmetrics.Label{Name: Reason, Help: "Why the node goes: scale_down, empty, drifted or underutilized."}
+	state    = opmetrics.Label{Name: State, Help: "steered, closed or draining."}
+	tier     = opmetrics.Label{Name: Tier, Help: "The node's tier in the removal order."}
+)
+
+// The metrics.
+var (
+	BlockedNodes  = gauge("blocked_nodes", "Nodes that something keeps.", nodePool, blocker)
+	BlockedCost   = gauge("blocked_cost_per_hour", "The hourly price of the nodes that something keeps.", nodePool, blocker)
+	AwaitingNodes = gauge("awaiting_completion_nodes", "Nodes that are wanted gone and wait for on-completion pods.", nodePool, state)
+
+	CompletionWait = opmetrics.NewPrometheusHistogram(crmetrics.Registry, prometheus.HistogramOpts{
+		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "completion_wait_duration_seconds",
+		Help:    "How long nodes waited for on-completion pods, observed when the wait ends.",
+		Buckets: prometheus.ExponentialBuckets(15, 2, 16),
+	}, []opmetrics.Label{nodePool, state}, opmetrics.GA)
+
+	Removals = opmetrics.NewPrometheusCounter(crmetrics.Registry, prometheus.CounterOpts{
+		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "removals_total", Help: "Nodes chosen for removal.",
+	}, []opmetrics.Label{nodePool, method, tier}, opmetrics.GA)
+)
+
+func gauge(name, help string, labels ...opmetrics.Label) opmetrics.GaugeMetric {
+	return opmetrics.NewPrometheusGauge(crmetrics.Registry,
+		prometheus.GaugeOpts{Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: name, Help: help}, labels, opmetrics.GA)
+}
