@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -34,7 +33,7 @@ func upCommand() *cobra.Command {
 				return err
 			}
 			printf(cmd, "# Cluster %[1]s is up. To stop it: scaledown-sim down %[1]s\n# kubectl is %s\nexport KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n",
-				c.Name(), c.KubectlPath(), shellQuote(c.Kubeconfig()), shellQuote(filepath.Dir(c.KubectlPath())))
+				c.Name(), c.KubectlPath(), shellQuote(c.Kubeconfig()), shellQuote(c.Path()))
 			// An operator who interrupted, or never saw those lines, does not know that there is a cluster to stop.
 			if err := context.Cause(cmd.Context()); err != nil {
 				return errors.Join(err, down(cmd.Context(), c))

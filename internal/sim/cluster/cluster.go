@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -32,6 +33,19 @@ func (c *Cluster) Kubeconfig() string { return c.dir.kwokctl("kubeconfig.yaml") 
 
 // KubectlPath returns the path of a kubectl of the cluster's version.
 func (c *Cluster) KubectlPath() string { return c.Tools.Kubectl }
+
+// Path returns the folders to put before PATH: kubectl's, and that of the kubectl-scaledown beside this program or the
+// controller, if there is one.
+func (c *Cluster) Path() string {
+	path := filepath.Dir(c.KubectlPath())
+	self, _ := os.Executable()
+	for _, program := range []string{self, c.ControllerPath} {
+		if _, err := exec.LookPath(filepath.Join(filepath.Dir(program), "kubectl-scaledown")); err == nil && filepath.IsAbs(program) {
+			return path + string(os.PathListSeparator) + filepath.Dir(program)
+		}
+	}
+	return path
+}
 
 // RESTConfig returns the administrator's client configuration, without a rate limit.
 func (c *Cluster) RESTConfig() (*rest.Config, error) {
@@ -56,7 +70,8 @@ func (c *Cluster) Kubectl(ctx context.Context, stdin io.Reader, args ...string) 
 	}
 	cmd := exec.CommandContext(ctx, c.KubectlPath(), args...)
 	// Variables, because kubectl accepts no flag before the name of a plugin.
-	cmd.Env = c.environ("KUBECONFIG="+c.Kubeconfig(), "KUBECACHEDIR="+c.dir.path("kubectl-cache"), "KUBERC=off")
+	cmd.Env = c.environ("KUBECONFIG="+c.Kubeconfig(), "KUBECACHEDIR="+c.dir.path("kubectl-cache"), "KUBERC=off",
+		"PATH="+c.Path()+string(os.PathListSeparator)+os.Getenv("PATH"))
 	cmd.Stdin = stdin
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()

@@ -15,11 +15,11 @@ const (
 	noOtherFiles   = "a scenario is self-contained; put objects in an apply step"
 )
 
-// verbs are the kubectl commands that a scenario may use. Left out are plugins and those that start a program, open a
-// port or edit the kubeconfig.
+// verbs are the kubectl commands that a scenario may use. Left out are other plugins and those that start a program,
+// open a port or edit the kubeconfig.
 var verbs = []string{
 	"annotate", "autoscale", "cordon", "create", "delete", "describe", "drain", "events", "expose", "get", "label",
-	"patch", "rollout", "run", "scale", "set", "taint", "uncordon", "wait",
+	"patch", "rollout", "run", "scale", "scaledown", "set", "taint", "uncordon", "wait",
 }
 
 var (

@@ -1,0 +1,139 @@
+package plugin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatText format = ""
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+)
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if *f = format(value); *f != formatJSON && *f != formatYAML {
+		return errors.New("want json or yaml")
+	}
+	return nil
+}
+
+// result is a command's answer. Its exported fields are the documented JSON.
+type result interface{ text(*page) }
+
+func (f format) print(out io.Writer, r result) error {
+	data, err := f.render(r)
+	if err != nil {
+		return fmt.Errorf("encoding the result, %w", err)
+	}
+	if _, err := out.Write(data); err != nil {
+		return fmt.Errorf("printing the result, %w", err)
+	}
+	return nil
+}
+
+func (f format) render(r result) ([]byte, error) {
+	switch f {
+	case formatYAML:
+		data, err := formatJSON.render(r)
+		if err != nil {
+			return nil, err
+		}
+		return yaml.JSONToYAML(data)
+	case formatJSON:
+		data, err := json.MarshalIndent(r, "", "  ")
+		return append(escapeControls(data), '\n'), err
+	default:
+		var p page
+		r.text(&p)
+		return p.buffer.Bytes(), nil
+	}
+}
+
+// escapeControls escapes the controls above ASCII's, which JSON allows in a string and a terminal would obey.
+func escapeControls(document []byte) []byte {
+	escaped := bytes.NewBuffer(make([]byte, 0, len(document)+1))
+	for _, r := range string(document) {
+		if r <= '~' || unicode.IsPrint(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped.Bytes()
+}
+
+// page collects text. It has no way in that bypasses printable, because nearly every line quotes the cluster.
+type page struct{ buffer bytes.Buffer }
+
+func (p *page) line(format string, args ...any) {
+	p.buffer.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (p *page) table(rows [][]string) {
+	columns := tabwriter.NewWriter(&p.buffer, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(row[i])
+		}
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush() // A buffer takes every write.
+}
+
+func (p *page) warnings(warnings []string) {
+	for _, warning := range warnings {
+		p.line("Warning: %s", warning)
+	}
+}
+
+// printable spells out whatever a terminal would not simply show, line breaks included.
+func printable(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return shown.String()
+}
+
+// none fills a cell that has no value.
+const none = "-"
+
+// age is the time between two moments as kubectl writes it. Clocks differ, so it is never negative.
+func age(from, to time.Time) string {
+	if from.IsZero() {
+		return none
+	}
+	return duration.ShortHumanDuration(max(0, to.Sub(from)))
+}
+
+func deadline(until, now time.Time) string {
+	if until.Before(now) {
+		return until.Format(time.RFC3339) + " (passed)"
+	}
+	return fmt.Sprintf("%s (in %s)", until.Format(time.RFC3339), age(now, until))
+}

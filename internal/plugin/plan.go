@@ -1,0 +1,185 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/order"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/plan"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var replicas int64
+	cmd := &cobra.Command{
+		Use:   "plan POOL --replicas=N",
+		Short: "Show which nodes a static pool would give up",
+		Long:  "Show which nodes a scale-down of a static NodePool would take now, in order, and why. Writes nothing.",
+		Example: `  kubectl scaledown plan gpu --replicas=2
+  kubectl scaledown plan gpu --replicas=2 -o json | jq -r '.remove[].node'`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: once(a.completing(staticPoolNames)),
+		PreRunE: func(*cobra.Command, []string) error {
+			if replicas < 0 {
+				return fmt.Errorf("--replicas is %d, but must be 0 or more", replicas)
+			}
+			return nil
+		},
+		RunE: a.connected(func(ctx context.Context, kube cluster, args []string) error {
+			s, err := kube.snapshot(ctx, asFound)
+			if err != nil {
+				return err
+			}
+			forecast, err := s.plan(args[0], replicas)
+			if err != nil {
+				return err
+			}
+			return a.format.print(a.Out, forecast)
+		}),
+	}
+	cmd.Flags().Int64Var(&replicas, "replicas", 0, "The replicas to plan for (required)")
+	lo.Must0(cmd.MarkFlagRequired("replicas"))
+	return cmd
+}
+
+// forecast is what a static pool would do at other replicas.
+type forecast struct {
+	NodePool string                 `json:"nodePool"`
+	Stock    bool                   `json:"stock"`
+	Replicas change[int64]          `json:"replicas"`
+	Remove   []removal              `json:"remove"`
+	Keep     []placed               `json:"keep"`
+	Zones    change[map[string]int] `json:"zones"`
+	Warnings []string               `json:"warnings"`
+
+	now time.Time
+}
+
+type change[T any] struct {
+	Before T `json:"before"`
+	After  T `json:"after"`
+}
+
+type placed struct {
+	machine
+	Zone  string `json:"zone"`
+	Group string `json:"group,omitempty"`
+}
+
+type action string
+
+const (
+	actionRemove action = "Remove"
+	actionDrain  action = "Drain"
+	actionWait   action = "CloseAndWait"
+)
+
+type removal struct {
+	placed
+	Action   action      `json:"action"`
+	Why      string      `json:"why"`
+	Evicts   []described `json:"evicts"`
+	WaitsFor []described `json:"waitsFor"`
+}
+
+func (s *snapshot) plan(name string, replicas int64) (*forecast, error) {
+	p, pool, err := s.pool(name)
+	if err != nil {
+		return nil, err
+	}
+	if !pool.Static() {
+		return nil, refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown why --nodepool=%[1]s --all", name)
+	}
+	f := s.forecast(p, pool, replicas)
+	if f.Stock = p.stock; f.Stock {
+		f.Warnings = append(f.Warnings, "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. "+
+			"It ignores the extension's keys and chooses differently: other nodes than these may go.")
+	}
+	return f, nil
+}
+
+// forecast leaves the pool's sheet at the new replicas.
+func (s *snapshot) forecast(p provider, pool *inventory.Pool, replicas int64) *forecast {
+	f := &forecast{
+		NodePool: pool.Name, Replicas: change[int64]{*pool.Spec.Replicas, replicas}, Remove: []removal{},
+		Zones: change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, now: s.now,
+	}
+	pool.NodePool = pool.DeepCopy()
+	pool.Spec.Replicas = &replicas
+	proposal := plan.ForStatic(pool)
+	waiting := lo.Keyify(pack.Nodes(proposal.Waiting()...))
+	for _, u := range proposal.Remove {
+		for _, member := range u {
+			f.Remove = append(f.Remove, removalOf(member.Node, proposal.Why(u, member), lo.HasKey(waiting, member.Node)))
+			if member.Zone != "" {
+				f.Zones.After[member.Zone]--
+			}
+		}
+	}
+	f.Keep = lo.Map(proposal.Keep, func(pick order.Pick, _ int) placed { return placedOf(pick.Node) })
+	f.Warnings = append([]string{}, slices.Concat(s.complaints, sizeWarnings(pool, len(f.Remove)), drainWarnings(pack.Nodes(proposal.Remove...), p.Cap))...)
+	return f
+}
+
+func placedOf(n *inventory.Node) placed {
+	return placed{machine: machineOf(n), Zone: n.Zone, Group: lo.FromPtr(n.Group).Name}
+}
+
+func removalOf(n *inventory.Node, why string, waits bool) removal {
+	var awaited []*corev1.Pod
+	if n.Waiting() {
+		awaited = n.Completing
+	}
+	// Not the movable pods: a skip-reschedule pod is evicted too.
+	evicted := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {
+		return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !slices.Contains(awaited, pod)
+	})
+	return removal{
+		placed: placedOf(n), Why: why, Evicts: describePods(evicted), WaitsFor: describePods(awaited),
+		Action: lo.If(waits, actionWait).ElseIf(len(evicted) > 0, actionDrain).Else(actionRemove),
+	}
+}
+
+// sizeWarnings says where the pool would not simply shrink to its replicas.
+func sizeWarnings(pool *inventory.Pool, removed int) []string {
+	warnings := lo.Map(pool.Keys.Problems, func(problem keys.Problem, _ int) string {
+		return fmt.Sprintf("On NodePool %s, %s.", pool.Name, problem)
+	})
+	if missing := *pool.Spec.Replicas - int64(len(pool.Active)); missing > 0 {
+		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", count(len(pool.Active), "node"), missing))
+	}
+	if removed < pool.Surplus() {
+		warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", count(len(pool.Active)-removed, "node"))
+		if reachable, ok := plan.ReachableReplicas(pool); ok {
+			warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings
+}
+
+// drainWarnings says what would slow the removals down.
+func drainWarnings(going []*inventory.Node, limit int) []string {
+	var warnings []string
+	warn := func(format string, is func(*inventory.Node) bool) {
+		if nodes := lo.Filter(going, func(n *inventory.Node, _ int) bool { return is(n) }); len(nodes) > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, some(namesOf(nodes))))
+		}
+	}
+	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", (*inventory.Node).Protected)
+	warn("PodDisruptionBudgets would hold up the drain of %s; kubectl scaledown why names them.", func(n *inventory.Node) bool { return len(n.Undrainable) > 0 })
+	if limit > 0 && len(going) > limit {
+		warnings = append(warnings, fmt.Sprintf("--max-scale-down-parallelism lets %s go at a time.", count(limit, "node")))
+	}
+	return warnings
+}

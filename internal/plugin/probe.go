@@ -1,0 +1,130 @@
+package plugin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const (
+	probeInterval = 250 * time.Millisecond
+	// withdrawTimeout bounds the tidying after Ctrl-C.
+	withdrawTimeout = 10 * time.Second
+)
+
+// probe asks whether the extension is running, with an annotation that it takes off a NodePool at once.
+type probe struct {
+	cluster
+	token string
+	// asked has the pools that carried this probe's token when they were last seen.
+	asked map[types.UID]bool
+}
+
+// answers reports whether the extension takes the probe off any of the pools in time. It leaves none behind.
+func (c cluster) answers(ctx context.Context, pools []*v1.NodePool, timeout time.Duration) (answered bool, err error) {
+	p := probe{cluster: c, token: rand.Text(), asked: map[types.UID]bool{}}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
+		defer cancel()
+		if failed := p.withdraw(ctx, pools); err == nil {
+			err = failed
+		}
+	}()
+	for _, pool := range pools {
+		if err := p.ask(ctx, pool); err != nil {
+			return false, err
+		}
+	}
+	for end := time.Now().Add(timeout); !answered && time.Now().Before(end); {
+		if err := pause(ctx, probeInterval); err != nil {
+			return false, err
+		}
+		if answered, err = p.look(ctx); err != nil {
+			return false, err
+		}
+	}
+	return answered, nil
+}
+
+func (p probe) ask(ctx context.Context, pool *v1.NodePool) error {
+	stored := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}}
+	err := p.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, apis.ProbeAnnotationKey, p.token)))
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("asking through nodepool %s whether the extension is running, %w", pool.Name, err)
+	}
+	// An admission webhook that drops the annotation must not pass for the extension.
+	if stored.Annotations[apis.ProbeAnnotationKey] != p.token {
+		return fmt.Errorf("cannot ask whether the extension is running: nodepool %s does not keep the annotation %s", pool.Name, apis.ProbeAnnotationKey)
+	}
+	p.asked[stored.UID] = true
+	return nil
+}
+
+func (p probe) look(ctx context.Context) (answered bool, err error) {
+	pools, err := p.nodePools(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, pool := range pools {
+		ours, probed := p.asked[pool.UID]
+		switch token, present := pool.Annotations[apis.ProbeAnnotationKey]; {
+		case !probed:
+		case present:
+			p.asked[pool.UID] = token == p.token
+		case ours:
+			return true, nil
+		default:
+			// Another operator's probe had replaced ours, and may only have given up.
+			if err := p.ask(ctx, pool); err != nil {
+				return false, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// withdraw looks at every pool, because a write that was interrupted may still have landed.
+func (p probe) withdraw(ctx context.Context, pools []*v1.NodePool) error {
+	var errs []error
+	for _, pool := range pools {
+		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			stored := &v1.NodePool{}
+			if err := p.Get(ctx, client.ObjectKeyFromObject(pool), stored); err != nil || stored.Annotations[apis.ProbeAnnotationKey] != p.token {
+				return err
+			}
+			patch := lockedPatch(stored)
+			delete(stored.Annotations, apis.ProbeAnnotationKey)
+			return p.Patch(ctx, stored, patch)
+		}); client.IgnoreNotFound(err) != nil {
+			errs = append(errs, fmt.Errorf("taking %s off nodepool %s, %w", apis.ProbeAnnotationKey, pool.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// lockedPatch is a patch of the changes that are about to be made to the object, which fails if another write comes first.
+func lockedPatch(object client.Object) client.Patch {
+	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

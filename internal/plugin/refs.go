@@ -1,0 +1,91 @@
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// machine names a node both ways. Node is empty until it has joined, and NodeClaim where Karpenter does not manage it.
+type machine struct {
+	NodeClaim string `json:"nodeClaim"`
+	Node      string `json:"node"`
+}
+
+func machineOf(n *inventory.Node) machine {
+	m := machine{NodeClaim: n.Claim.Name}
+	if n.Node != nil {
+		m.Node = n.Node.Name
+	}
+	return m
+}
+
+func (m machine) name() string { return cmp.Or(m.Node, m.NodeClaim) }
+
+// reference names an API object.
+type reference struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func referenceTo(kind string, object client.Object) reference {
+	return reference{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (r reference) path() string { return strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
+
+func (r reference) String() string { return r.Kind + " " + r.path() }
+
+// described is a reference with what helps to find whom to ask about the object.
+type described struct {
+	reference
+	Owner *reference `json:"owner,omitempty"`
+	// Since is when a pod started, or another object was created.
+	Since time.Time `json:"since,omitzero"`
+}
+
+func describe(kind string, object client.Object) described {
+	d := described{reference: referenceTo(kind, object), Since: object.GetCreationTimestamp().UTC()}
+	if pod, ok := object.(*corev1.Pod); ok && pod.Status.StartTime != nil {
+		d.Since = pod.Status.StartTime.UTC()
+	}
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		// A mirror pod's owner is its Node, which is in no namespace.
+		d.Owner = &reference{Kind: owner.Kind, Namespace: lo.Ternary(owner.Kind == "Node", "", object.GetNamespace()), Name: owner.Name}
+	}
+	return d
+}
+
+func describePods(pods []*corev1.Pod) []described {
+	return lo.Map(pods, func(pod *corev1.Pod, _ int) described { return describe("Pod", pod) })
+}
+
+// some joins the first three names and counts the rest.
+func some(names []string) string {
+	const shown = 3
+	return strings.Join(lo.Slice(names, 0, shown), ", ") + more(len(names)-shown)
+}
+
+func more(n int) string {
+	if n <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (+%d more)", n)
+}
+
+func namesOf(nodes []*inventory.Node) []string {
+	return lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Name() })
+}
+
+func count(n int, noun string) string {
+	return fmt.Sprintf("%d %s%s", n, noun, lo.Ternary(n == 1, "", "s"))
+}

@@ -1,0 +1,83 @@
+package plugin
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"golang.org/x/term"
+)
+
+// outcome is the result of remove.
+type outcome struct {
+	NodePool string        `json:"nodePool"`
+	DryRun   bool          `json:"dryRun"`
+	Replicas change[int64] `json:"replicas"`
+	Remove   []removal     `json:"remove"`
+	Underway []machine     `json:"underway"`
+	NotFound []string      `json:"notFound"`
+	Warnings []string      `json:"warnings"`
+
+	now time.Time
+}
+
+func (o *outcome) text(p *page) {
+	preview{o}.text(p)
+	if len(o.Remove) == 0 {
+		p.line("Nothing was changed.")
+		return
+	}
+	p.line("NodePool %s %s from %d to %d replicas%s.", o.NodePool,
+		lo.Ternary(o.DryRun, "would be scaled", "scaled"), o.Replicas.Before, o.Replicas.After, lo.Ternary(o.DryRun, " (dry run)", ""))
+}
+
+// preview is an outcome before it has been agreed to.
+type preview struct{ *outcome }
+
+func (o preview) text(p *page) {
+	if len(o.Remove) > 0 {
+		rows := [][]string{{"NODE", "ZONE", "ACTION", "PODS"}}
+		for _, r := range o.Remove {
+			rows = append(rows, []string{r.name(), cmp.Or(r.Zone, none), actionWords[r.Action], r.pods(o.now)})
+		}
+		p.table(rows)
+	}
+	for _, m := range o.Underway {
+		p.line("Node %s is already on its way out.", m.name())
+	}
+	for _, name := range o.NotFound {
+		p.line("Node %s does not exist.", name)
+	}
+	p.warnings(o.Warnings)
+}
+
+// confirm asks on standard error, so that standard output holds only the result.
+func (a *app) confirm(ctx context.Context, o *outcome) error {
+	if in, ok := a.In.(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
+		return refuse("there is no terminal to confirm on; add --yes, or --dry-run to see what would happen")
+	}
+	if err := formatText.print(a.ErrOut, preview{o}); err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintf(a.ErrOut, "Remove %s and scale NodePool %s from %d to %d? [y/N] ", count(len(o.Remove), "node"), o.NodePool, o.Replicas.Before, o.Replicas.After)
+	// A read from a terminal cannot be cancelled.
+	reply := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.In).ReadString('\n')
+		reply <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case word := <-reply:
+		if word != "y" && word != "yes" {
+			return refuse("not confirmed; nothing was changed")
+		}
+		return nil
+	}
+}

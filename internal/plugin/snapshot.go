@@ -1,0 +1,120 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// snapshot is the cluster as its Karpenters see it.
+type snapshot struct {
+	now        time.Time
+	providers  []provider
+	unmanaged  []*corev1.Node
+	complaints []string
+}
+
+// provider is the part of a cluster that one Karpenter manages. Each has its own flags, and may be stock.
+type provider struct {
+	*inventory.Inventory
+	settings marks.Settings
+	// stock means that no NodeClaim has the extension's condition.
+	stock bool
+}
+
+// reading says whether the extension's keys count where it has left no trace.
+type reading bool
+
+const (
+	asFound    reading = false
+	asExtended reading = true
+)
+
+func (c cluster) snapshot(ctx context.Context, how reading) (*snapshot, error) {
+	objects, err := c.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(ctx, objects, how, time.Now()), nil
+}
+
+func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, now time.Time) *snapshot {
+	poolClass := func(pool *v1.NodePool) schema.GroupKind { return pool.Spec.Template.Spec.NodeClassRef.GroupKind() }
+	claimClass := func(claim *v1.NodeClaim) schema.GroupKind { return claim.Spec.NodeClassRef.GroupKind() }
+	pools, claims := lo.GroupBy(objects.NodePools, poolClass), lo.GroupBy(objects.NodeClaims, claimClass)
+	s := &snapshot{now: now, unmanaged: objects.Nodes}
+	for _, class := range lo.Union(lo.Map(objects.NodePools, func(p *v1.NodePool, _ int) schema.GroupKind { return poolClass(p) }),
+		lo.Map(objects.NodeClaims, func(c *v1.NodeClaim, _ int) schema.GroupKind { return claimClass(c) })) {
+		own := objects
+		own.NodePools, own.NodeClaims, own.Nodes = pools[class], claims[class], s.unmanaged
+		p := provider{settings: s.settings(own.NodePools), stock: looksStock(own.NodeClaims)}
+		gates := coreoptions.DefaultFeatureGates()
+		gates.PodDeletionCostManagement = p.settings.PodDeletionCostManagement
+		settings := inventory.Settings{Keys: keys.Reader{HonorAutoscaler: p.settings.HonorClusterAutoscalerAnnotations}, Cap: p.settings.MaxScaleDownParallelism}
+		if p.stock && how == asFound {
+			settings = inventory.Settings{Keys: keys.Reader{Stock: true}}
+		}
+		p.Inventory = inventory.Build(coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates}), own, settings, now)
+		s.providers, s.unmanaged = append(s.providers, p), p.Unmanaged
+	}
+	return s
+}
+
+// looksStock is false without NodeClaims: there is nothing to tell by, and nothing to explain.
+func looksStock(claims []*v1.NodeClaim) bool {
+	return len(claims) > 0 && !slices.ContainsFunc(claims, func(claim *v1.NodeClaim) bool {
+		return inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked) != nil
+	})
+}
+
+// settings returns the first that are not the defaults, because a pool that has just been created has none yet.
+func (s *snapshot) settings(pools []*v1.NodePool) marks.Settings {
+	for _, pool := range pools {
+		if settings, err := marks.SettingsOf(pool); err != nil {
+			s.complaints = append(s.complaints, fmt.Sprintf("The controller's flags may be misjudged: %v.", err))
+		} else if settings != (marks.Settings{}) {
+			return settings
+		}
+	}
+	return marks.Settings{}
+}
+
+func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {
+	for _, p := range s.providers {
+		if pool := p.Pools[name]; pool != nil {
+			return p, pool, nil
+		}
+	}
+	return provider{}, nil, fail(exitNotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
+}
+
+// node finds a sheet by the name of its Node or else of its NodeClaim, or returns nil.
+func (s *snapshot) node(name string) *inventory.Node {
+	var byClaim *inventory.Node
+	for _, p := range s.providers {
+		for _, n := range p.Nodes {
+			if n.Name() == name {
+				return n
+			} else if n.Claim.Name == name {
+				byClaim = n
+			}
+		}
+	}
+	return byClaim
+}
+
+func (s *snapshot) isUnmanaged(name string) bool {
+	return slices.ContainsFunc(s.unmanaged, func(node *corev1.Node) bool { return node.Name == name })
+}

@@ -1,0 +1,150 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/awslabs/operatorpkg/object"
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const parallelWrites = 16
+
+// trace is one thing that the extension has written on an object.
+type trace struct {
+	Type traceType `json:"type"`
+	Key  string    `json:"key"`
+}
+
+type traceType string
+
+const (
+	annotationTrace traceType = "annotation"
+	conditionTrace  traceType = "condition"
+	taintTrace      traceType = "taint"
+)
+
+type cleaned struct {
+	reference
+	Removed []trace `json:"removed"`
+}
+
+// eraser takes traces out of an object in memory. The status is written apart from the rest, so each has its own.
+type eraser[T client.Object] struct {
+	status bool
+	erase  func(T) []trace
+}
+
+var (
+	nodeErasers = []eraser[*corev1.Node]{
+		{erase: func(node *corev1.Node) []trace {
+			return slices.Concat(
+				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, func(t corev1.Taint) string { return t.Key }),
+				eraseAnnotations(node, append(marks.Mirrored(node), apis.SuccessorOfAnnotationKey)...),
+			)
+		}},
+		{status: true, erase: func(node *corev1.Node) []trace {
+			return eraseItem(&node.Status.Conditions, trace{conditionTrace, apis.ConditionTypeDisruptionBlocked}, func(c corev1.NodeCondition) string { return string(c.Type) })
+		}},
+	}
+	claimErasers = []eraser[*v1.NodeClaim]{
+		{erase: func(claim *v1.NodeClaim) []trace { return eraseAnnotations(claim, apis.SuccessorOfAnnotationKey) }},
+		{status: true, erase: func(claim *v1.NodeClaim) []trace {
+			return eraseItem(&claim.Status.Conditions, trace{conditionTrace, apis.ConditionTypeDisruptionBlocked}, func(c status.Condition) string { return c.Type })
+		}},
+	}
+	poolErasers = []eraser[*v1.NodePool]{{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }}}
+)
+
+func eraseItem[T any](items *[]T, t trace, key func(T) string) []trace {
+	before := len(*items)
+	if *items = slices.DeleteFunc(*items, func(item T) bool { return key(item) == t.Key }); len(*items) == before {
+		return nil
+	}
+	return []trace{t}
+}
+
+func eraseAnnotations(o client.Object, keys ...string) []trace {
+	var traces []trace
+	for _, key := range slices.Sorted(slices.Values(keys)) {
+		if lo.HasKey(o.GetAnnotations(), key) {
+			delete(o.GetAnnotations(), key)
+			traces = append(traces, trace{annotationTrace, key})
+		}
+	}
+	return traces
+}
+
+// clean does the NodePools last: a repeat after a failure needs their annotations to give the same warnings.
+func (c cluster) clean(ctx context.Context, objects inventory.Objects, dryRun bool) ([]cleaned, error) {
+	// The NodeClaims come first, because core copies their annotations to a Node that joins.
+	claims, err := cleanAll(ctx, c, objects.NodeClaims, claimErasers, dryRun)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := cleanAll(ctx, c, objects.Nodes, nodeErasers, dryRun)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := cleanAll(ctx, c, objects.NodePools, poolErasers, dryRun)
+	return append([]cleaned{}, slices.Concat(claims, nodes, pools)...), err
+}
+
+func cleanAll[T client.Object](ctx context.Context, c cluster, objects []T, erasers []eraser[T], dryRun bool) ([]cleaned, error) {
+	results := make([]cleaned, len(objects))
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for i, o := range objects {
+		group.Go(func() error {
+			result := &results[i]
+			result.reference = referenceTo(object.GVK(o).Kind, o)
+			for _, e := range erasers {
+				traces, err := e.apply(ctx, c, o, dryRun)
+				if client.IgnoreNotFound(err) != nil {
+					return fmt.Errorf("cleaning %s, %w; the command is safe to repeat", result, err)
+				}
+				result.Removed = append(result.Removed, traces...)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return lo.Filter(results, func(c cleaned, _ int) bool { return len(c.Removed) > 0 }), err
+}
+
+// apply writes under a lock, because a patch replaces the whole list of taints or conditions.
+func (e eraser[T]) apply(ctx context.Context, c cluster, seen T, dryRun bool) (traces []trace, err error) {
+	stale := false
+	err = retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+		o := seen.DeepCopyObject().(T)
+		if stale {
+			o = object.New[T]()
+			if err := c.Get(ctx, client.ObjectKeyFromObject(seen), o); err != nil {
+				return err
+			}
+		}
+		stale = true
+		patch := lockedPatch(o)
+		switch traces = e.erase(o); {
+		case len(traces) == 0 || dryRun:
+			return nil
+		case e.status:
+			return c.Status().Patch(ctx, o, patch)
+		default:
+			return c.Patch(ctx, o, patch)
+		}
+	})
+	return traces, err
+}

@@ -1,0 +1,239 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const stockCaveat = "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. The extension's keys have no effect " +
+	"there, and these cannot be known: how long a node has been held, the simulation's verdict, nominations, capacity buffers and pending repairs."
+
+// question is what why was asked.
+type question struct {
+	node     string
+	nodePool string
+	selector labels.Selector
+	all      bool
+}
+
+func (a *app) whyCommand() *cobra.Command {
+	var q question
+	var selector string
+	cmd := &cobra.Command{
+		Use:   "why [NODE]",
+		Short: "Say why nodes are still here",
+		Long:  "List the nodes that something holds, or show one node with every blocker and the way out. Needs only the right to read.",
+		Example: `  kubectl scaledown why
+  kubectl scaledown why ip-10-1-7
+  kubectl scaledown why --nodepool=web --all
+  kubectl scaledown why -l topology.kubernetes.io/zone=a -o json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: once(a.completing(nodeNames)),
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if q.node = lo.FirstOrEmpty(args); len(args) > 0 && (q.node == "" || q.nodePool != "" || selector != "") {
+				return errors.New("give either a node's name or --nodepool and --selector")
+			}
+			if q.selector, err = labels.Parse(selector); err != nil {
+				return fmt.Errorf("reading --selector %q, %w", selector, err)
+			}
+			return nil
+		},
+		RunE: a.connected(func(ctx context.Context, kube cluster, _ []string) error {
+			s, err := kube.snapshot(ctx, asFound)
+			if err != nil {
+				return err
+			}
+			answer, err := s.why(q)
+			if err != nil {
+				return err
+			}
+			return a.format.print(a.Out, answer)
+		}),
+	}
+	cmd.Flags().StringVar(&q.nodePool, "nodepool", "", "Show only this NodePool's nodes")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Show only the nodes whose labels match")
+	cmd.Flags().BoolVar(&q.all, "all", false, "Also show the nodes that their pool needs, and those that nothing holds")
+	lo.Must0(cmd.RegisterFlagCompletionFunc("nodepool", a.completing(poolNames)))
+	return cmd
+}
+
+type answer struct {
+	Stock    bool      `json:"stock"`
+	Nodes    []verdict `json:"nodes"`
+	Omitted  omitted   `json:"omitted"`
+	Notes    []note    `json:"notes"`
+	Warnings []string  `json:"warnings"`
+
+	now    time.Time
+	inFull bool
+}
+
+// omitted counts the nodes that --all would add.
+type omitted struct {
+	Needed    int `json:"needed"`
+	Unmanaged int `json:"unmanaged"`
+	Unblocked int `json:"unblocked"`
+}
+
+type verdict struct {
+	machine
+	NodePool string                 `json:"nodePool"`
+	Status   metav1.ConditionStatus `json:"status"`
+	Reason   apis.Reason            `json:"reason"`
+	Message  string                 `json:"message"`
+	Since    time.Time              `json:"since,omitzero"`
+	Blockers []blocker              `json:"blockers"`
+	// ControllerMessage is the condition's, where it has more to say for the same reason.
+	ControllerMessage string `json:"controllerMessage,omitempty"`
+}
+
+type blocker struct {
+	Reason  apis.Reason `json:"reason"`
+	Message string      `json:"message"`
+	Objects []described `json:"objects"`
+	Until   time.Time   `json:"until,omitzero"`
+	WayOut  string      `json:"wayOut"`
+
+	brief string
+}
+
+type note struct {
+	Object  reference `json:"object"`
+	Message string    `json:"message"`
+}
+
+func (s *snapshot) why(q question) (*answer, error) {
+	var named *inventory.Node
+	if q.node != "" {
+		if named = s.node(q.node); named == nil && !s.isUnmanaged(q.node) {
+			return nil, fail(exitNotFound, "no Node or NodeClaim is named %q", q.node)
+		}
+	} else if q.nodePool != "" {
+		if _, _, err := s.pool(q.nodePool); err != nil {
+			return nil, err
+		}
+	}
+	a := &answer{Nodes: []verdict{}, Warnings: append([]string{}, s.complaints...), now: s.now, inFull: q.node != ""}
+	for _, p := range s.providers {
+		for i, report := range blockers.Evaluate(p.Inventory, blockers.Insight{TerminateFirst: p.settings.TerminateFirstDrift}) {
+			if n := p.Nodes[i]; n == named || q.selects(labelsOf(n)) {
+				a.addManaged(q, p, n, report)
+			}
+		}
+	}
+	for _, node := range s.unmanaged {
+		if named == nil && node.Name == q.node || q.selects(node.Labels) {
+			a.addUnmanaged(q, node)
+		}
+	}
+	if a.Stock {
+		a.Warnings = append(a.Warnings, stockCaveat)
+	}
+	a.Notes = lo.Uniq(append([]note{}, a.Notes...))
+	slices.SortFunc(a.Nodes, func(x, y verdict) int {
+		return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.name(), y.name()))
+	})
+	return a, nil
+}
+
+func (q question) selects(nodeLabels labels.Set) bool {
+	return q.node == "" && (q.nodePool == "" || nodeLabels[v1.NodePoolLabelKey] == q.nodePool) && q.selector.Matches(nodeLabels)
+}
+
+func labelsOf(n *inventory.Node) labels.Set {
+	if n.Node == nil {
+		return n.Claim.Labels
+	}
+	return labels.Merge(n.Claim.Labels, n.Node.Labels)
+}
+
+func (a *answer) addManaged(q question, p provider, n *inventory.Node, report blockers.Report) {
+	a.Stock = a.Stock || p.stock
+	for _, found := range blockers.Notes(p.Inventory, n) {
+		a.Notes = append(a.Notes, note{Object: referenceTo(found.Object.Kind, found.Object), Message: found.Message})
+	}
+	condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked))
+	said := apis.Reason(condition.Reason)
+	report, adopted := join(report, said, condition.Message)
+	if a.omits(q, report) {
+		return
+	}
+	v := verdictOf(machineOf(n), report)
+	v.NodePool = n.Claim.Labels[v1.NodePoolLabelKey]
+	switch {
+	case adopted:
+		v.Message = condition.Message
+	case p.stock && v.Reason == apis.ReasonNotEvaluated:
+		v.Message = "Nothing that can be read keeps the node; it is up to Karpenter's simulation."
+	case said == v.Reason && condition.Message != v.Message:
+		v.ControllerMessage = condition.Message
+	}
+	if said == v.Reason {
+		v.Since = condition.LastTransitionTime.UTC()
+	}
+	a.Nodes = append(a.Nodes, v)
+}
+
+func (a *answer) addUnmanaged(q question, node *corev1.Node) {
+	if report := blockers.Unmanaged(node); !a.omits(q, report) {
+		a.Nodes = append(a.Nodes, verdictOf(machine{Node: node.Name}, report))
+	}
+}
+
+// join adds what only the running controller can know, and reports whether it did. Its condition may be some seconds
+// old, so it never overrules what the objects show.
+func join(report blockers.Report, said apis.Reason, message string) (blockers.Report, bool) {
+	if report.Reason == apis.ReasonNotEvaluated && said == apis.ReasonEligible {
+		return blockers.Report{Reason: said}, true
+	}
+	if blockers.KindOf(said).Inside && report.Reason != apis.ReasonDisrupting {
+		if joined := report.With(said, message); joined.Reason == said {
+			return joined, true
+		}
+	}
+	return report, false
+}
+
+// omits counts the node if it is not to be shown.
+func (a *answer) omits(q question, report blockers.Report) bool {
+	switch {
+	case q.all || a.inFull:
+		return false
+	case len(report.Blockers) == 0:
+		a.Omitted.Unblocked++
+	case report.Reason == apis.ReasonNotAutoscaled:
+		a.Omitted.Unmanaged++
+	case report.Needed():
+		a.Omitted.Needed++
+	default:
+		return false
+	}
+	return true
+}
+
+func verdictOf(m machine, report blockers.Report) verdict {
+	return verdict{
+		machine: m, Status: report.Status(), Reason: report.Reason, Message: report.Message(),
+		Blockers: lo.Map(report.Blockers, func(b blockers.Blocker, _ int) blocker {
+			return blocker{
+				Reason: b.Reason, Message: b.Message(), Until: b.Until.UTC(), WayOut: blockers.KindOf(b.Reason).WayOut, brief: b.Brief,
+				Objects: lo.Map(b.Objects, func(o blockers.Object, _ int) described { return describe(o.Kind, o.Object) }),
+			}
+		}),
+	}
+}
