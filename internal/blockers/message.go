@@ -18,6 +18,8 @@ const (
 type clause struct {
 	words   string
 	objects []Object
+	// withKind puts the kind before the names. A count has it anyway.
+	withKind bool
 }
 
 func say(format string, args ...any) clause { return clause{words: fmt.Sprintf(format, args...)} }
@@ -50,6 +52,9 @@ func (b Blocker) render(names int) string {
 	var sentence strings.Builder
 	for _, c := range b.clauses {
 		sentence.WriteString(c.words)
+		if c.withKind && names > 0 {
+			sentence.WriteString(c.objects[0].Kind + " ")
+		}
 		sentence.WriteString(list(c.objects, names))
 	}
 	return strings.TrimSuffix(sentence.String(), ".") + "."

@@ -55,7 +55,7 @@ func podDisruptionBudgets(s subject) []Blocker {
 		}
 		found = append(found, s.withDeadline(Blocker{
 			Reason: apis.ReasonPodDisruptionBudget, Brief: brief, Objects: slices.Concat(pdbs, pods),
-			clauses: []clause{say("PodDisruptionBudget ").naming(pdbs), say(" allows no disruption of ").naming(pods)},
+			clauses: []clause{{objects: pdbs, withKind: true}, say(" allows no disruption of ").naming(pods)},
 		}))
 	}
 	return found

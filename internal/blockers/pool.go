@@ -49,11 +49,11 @@ func noRoomToReplace(s subject) []Blocker {
 	}
 	if s.Pool.Surplus() > 0 {
 		return s.byPool(apis.ReasonScaleDownInProgress, fmt.Sprintf("%d nodes for %d replicas", len(s.Pool.Active), *s.Pool.Spec.Replicas),
-			say("Drift is paused while NodePool %s is above its %d replicas", s.Pool.Name, *s.Pool.Spec.Replicas))
+			say("Drift is paused while NodePool %s is above its replicas, %d", s.Pool.Name, *s.Pool.Spec.Replicas))
 	}
 	limit, limited := s.Pool.Spec.Limits[resources.Node]
 	room, size := limit.Value()-int64(len(s.Pool.Nodes)), int64(len(s.unit.members))
-	if !limited || room >= size || room <= 0 && s.insight.TerminateFirst {
+	if !limited || room >= size || s.insight.TerminateFirst {
 		return nil
 	}
 	return s.byPool(apis.ReasonNodeLimitReached, fmt.Sprintf("limits.nodes is %d", limit.Value()),
@@ -151,7 +151,7 @@ func (s subject) budget() budgetFacts {
 // would stay anyway: every condition in the pool would be rewritten twice for each removal.
 func (s subject) shortOf(room pack.Room) bool {
 	size := len(s.unit.members)
-	if room.Free >= size || s.way == byPolicy && s.keptByPool() {
+	if room.Free >= size || s.way&byCore != 0 && !s.Initialized || s.way == byPolicy && s.keptByPool() {
 		return false
 	}
 	return room.Soon < size || s.way == byScaleDown || !s.heldAlone() && !s.verdict().keeps()

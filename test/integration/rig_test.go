@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
@@ -38,13 +39,17 @@ func wire(flags options.Options, c client.Client, change func(controllerList) co
 	})
 }
 
+func newCoreState() *state.Cluster {
+	return state.NewCluster(clock, kube, cloudProvider, state.WithRepairPolicyMatcher(lo.Must(health.NewRepairPolicyMatcher(ctx, cloudProvider))))
+}
+
 // rig is a Karpenter that has just started and does only what it is told.
 type rig struct{ controllers controllerList }
 
 func stock() rig { return stockOn(kube) }
 
 func stockOn(c client.Client) rig {
-	coreState = state.NewCluster(clock, kube, cloudProvider)
+	coreState = newCoreState()
 	return rig{coreControllers(c, recorder)}.synced()
 }
 
@@ -56,7 +61,7 @@ func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
 	for _, change := range changes {
 		change(&flags)
 	}
-	coreState = state.NewCluster(clock, kube, cloudProvider)
+	coreState = newCoreState()
 	controllers, err := wire(flags, c, slices.Clone)
 	Expect(err).NotTo(HaveOccurred())
 	return rig{controllers}.synced()

@@ -37,6 +37,10 @@ func (w *writer) nodeChange(node *corev1.Node, a answer, managed bool) *change {
 		annotated.Annotations = lo.Assign(lo.OmitByKeys(node.Annotations, lo.Keys(present)), annotations)
 		// A strategic patch touches no condition but ours, and the status subresource takes annotations too.
 		patch, owner := client.StrategicMergeFrom(node), client.FieldOwner(marks.FieldOwner)
+		if len(annotated.Annotations) == 0 && len(present) > 0 {
+			// This one sets the whole map to null.
+			patch = client.StrategicMergeFrom(node, client.MergeFromWithOptimisticLock{})
+		}
 		if conditionDue {
 			err := w.kube.Status().Patch(ctx, w.withCondition(annotated, wanted, old), patch, owner)
 			if !apierrors.IsForbidden(err) {
