@@ -57,7 +57,8 @@ func (f format) render(r result) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return yaml.JSONToYAML(data)
+		data, err = yaml.JSONToYAML(data)
+		return escapeControls(data), err
 	case formatJSON:
 		data, err := json.MarshalIndent(r, "", "  ")
 		return append(escapeControls(data), '\n'), err
@@ -68,11 +69,11 @@ func (f format) render(r result) ([]byte, error) {
 	}
 }
 
-// escapeControls escapes the controls above ASCII's, which JSON allows in a string and a terminal would obey.
+// escapeControls escapes the controls above ASCII's, which JSON and YAML allow in a string and a terminal would obey.
 func escapeControls(document []byte) []byte {
 	escaped := bytes.NewBuffer(make([]byte, 0, len(document)+1))
 	for _, r := range string(document) {
-		if r <= '~' || unicode.IsPrint(r) {
+		if r <= '~' || !unicode.In(r, unicode.Cc, unicode.Cf) {
 			escaped.WriteRune(r)
 			continue
 		}

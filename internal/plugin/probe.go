@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -100,7 +99,7 @@ func (p probe) look(ctx context.Context) (answered bool, err error) {
 func (p probe) withdraw(ctx context.Context, pools []*v1.NodePool) error {
 	var errs []error
 	for _, pool := range pools {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := retryOnConflict(func() error {
 			stored := &v1.NodePool{}
 			if err := p.Get(ctx, client.ObjectKeyFromObject(pool), stored); err != nil || stored.Annotations[apis.ProbeAnnotationKey] != p.token {
 				return err
@@ -113,11 +112,6 @@ func (p probe) withdraw(ctx context.Context, pools []*v1.NodePool) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// lockedPatch is a patch of the changes that are about to be made to the object, which fails if another write comes first.
-func lockedPatch(object client.Object) client.Patch {
-	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -132,7 +131,7 @@ func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, co
 
 // submit is the one write that removes nodes. A change to the pool's status alone, which is frequent, needs no new plan.
 func (c cluster) submit(ctx context.Context, req *request) error {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := retryOnConflict(func() error {
 		live := &v1.NodePool{}
 		if err := c.Get(ctx, client.ObjectKeyFromObject(req.nodePool), live); err != nil {
 			return err

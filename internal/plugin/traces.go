@@ -10,8 +10,6 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -127,7 +125,7 @@ func cleanAll[T client.Object](ctx context.Context, c cluster, objects []T, eras
 // apply writes under a lock, because a patch replaces the whole list of taints or conditions.
 func (e eraser[T]) apply(ctx context.Context, c cluster, seen T, dryRun bool) (traces []trace, err error) {
 	stale := false
-	err = retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+	err = retryOnConflict(func() error {
 		o := seen.DeepCopyObject().(T)
 		if stale {
 			o = object.New[T]()

@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"encoding/json"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("kubectl scaledown", func() {
+	explained := func() {
+		GinkgoHelper()
+		Eventually(func() string { return kubectl("scaledown why -o json") }).Should(ContainSubstring(`"stock": false`))
+	}
+
+	It("plans exactly what the scale then removes, groups included", func() {
+		startKarpenter()
+		m := staticPool(6, ByRack)
+		intoRack(m[0], m[1], m[2])
+		place(m[3])
+		place(m[4])
+		kubectl("annotate nodeclaim %s %s=10", m[4].claim, apis.DeprovisioningPriorityAnnotationKey)
+		explained()
+		type entry struct{ NodeClaim string }
+		var plan struct{ Remove []entry }
+		Expect(json.Unmarshal([]byte(kubectl("scaledown plan pool --replicas=2 -o json")), &plan)).To(Succeed())
+		planned := lo.Map(plan.Remove, func(e entry, _ int) string { return e.NodeClaim })
+		Expect(planned).To(ConsistOf(claimsOf(m[0], m[1], m[2], m[4])))
+
+		kubectl("scale nodepool pool --replicas=2")
+		settled("pool", 2)
+		Expect(history.Removed()).To(ConsistOf(planned))
+	})
+
+	It("removes two nodes and launches nothing, also when repeated", func() {
+		startKarpenter()
+		m := staticPool(4)
+		// The order would take the other two.
+		kubectl("cordon %s %s", m[2].node, m[3].node)
+		kubectl("scaledown remove %s %s --yes", m[0].node, m[1].claim)
+		for range 2 {
+			Expect(kubectl("scaledown remove %s %s --yes --wait --timeout=2m --ignore-not-found", m[0].node, m[1].claim)).To(ContainSubstring("Nothing was changed."))
+		}
+		Expect(claims()).To(HaveLen(2))
+		Consistently(history.Launched).Should(HaveLen(4))
+		Expect(history.Removed()).To(ConsistOf(claimsOf(m[0], m[1])))
+		Expect(kubectl("get nodepool pool -o jsonpath={.spec.replicas}")).To(Equal("2"))
+	})
+
+	It("cleans up only once the extension has stopped, and then leaves nothing of ours", func() {
+		startKarpenter("--annotate-unremovable-nodes", "--max-scale-down-parallelism=3")
+		m := staticPool(2)
+		kubectl("annotate nodeclaim %s %s=10", m[1].claim, apis.DeprovisioningPriorityAnnotationKey)
+		training := startJob(on(m[0]), OnCompletion)
+		kubectl("scaledown remove %s --yes", m[0].node)
+		Eventually(admissionOf(m[0])).Should(Equal(inventory.Closed))
+		everything := func() string { return kubectl("get nodepools,nodeclaims,nodes -o json --show-managed-fields") }
+		ours := []string{
+			apis.ConditionTypeDisruptionBlocked, apis.AwaitingCompletionTaintKey, apis.UnremovableReasonAnnotationName,
+			apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey,
+		}
+		for _, name := range ours {
+			Eventually(everything).Should(ContainSubstring(name))
+		}
+		output, err := local.Kubectl(ctx, nil, "scaledown", "cleanup")
+		Expect(err).To(MatchError(ContainSubstring("exit status 3")), output)
+
+		Expect(local.KillController()).To(Succeed())
+		Expect(kubectl("scaledown cleanup --timeout=1s")).To(ContainSubstring(training.pods()[0].Name))
+		left := everything()
+		for _, name := range append(ours, apis.ProbeAnnotationKey) {
+			Expect(left).NotTo(ContainSubstring(name))
+		}
+		Expect(left).To(ContainSubstring(apis.DeprovisioningPriorityAnnotationKey))
+	})
+})

@@ -1,0 +1,246 @@
+package integration
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/awslabs/operatorpkg/status"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// shell runs the plugin in this process. Its requests reach the API server through a proxy, where a spec can count them
+// or act between two of them.
+type shell struct {
+	kubeconfig string
+	// interrupt is Ctrl-C for the command that is running.
+	interrupt context.CancelFunc
+
+	mu       sync.Mutex
+	requests []string
+	before   func(request *http.Request, body string)
+}
+
+type shellResult struct {
+	Code     int
+	Out, Err string
+}
+
+func newShell() *shell {
+	GinkgoHelper()
+	s := &shell{kubeconfig: filepath.Join(GinkgoT().TempDir(), "kubeconfig")}
+	proxy := httputil.NewSingleHostReverseProxy(lo.Must(url.Parse(config.Host)))
+	proxy.Transport = lo.Must(rest.TransportFor(config))
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		defer GinkgoRecover()
+		s.observe(request)
+		proxy.ServeHTTP(w, request)
+	}))
+	DeferCleanup(server.Close)
+	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"test": {Server: server.URL}},
+		Contexts: map[string]*clientcmdapi.Context{"test": {Cluster: "test"}}, CurrentContext: "test",
+	}, s.kubeconfig)).To(Succeed())
+	return s
+}
+
+func (s *shell) observe(request *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var body bytes.Buffer
+	lo.Must(body.ReadFrom(request.Body))
+	request.Body = io.NopCloser(&body)
+	s.requests = append(s.requests, request.Method+" "+path.Base(request.URL.Path))
+	if s.before != nil {
+		s.before(request, body.String())
+	}
+}
+
+// onRequest calls a function before each request is passed on.
+func (s *shell) onRequest(act func(request *http.Request, body string)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.before = act
+}
+
+// beforeWrite acts once, just before the first patch that contains the text.
+func (s *shell) beforeWrite(text string, act func()) {
+	act = sync.OnceFunc(act)
+	s.onRequest(func(request *http.Request, body string) {
+		if request.Method == http.MethodPatch && strings.Contains(body, text) {
+			act()
+		}
+	})
+}
+
+// interruptAt presses Ctrl-C during the first patch that contains the text, and holds it until the plugin has hung up.
+func (s *shell) interruptAt(text string) {
+	s.onRequest(func(request *http.Request, body string) {
+		if request.Method == http.MethodPatch && strings.Contains(body, text) {
+			s.before = nil
+			s.interrupt()
+			<-request.Context().Done()
+		}
+	})
+}
+
+// sent returns the last command's requests as "METHOD last-part-of-path".
+func (s *shell) sent() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
+func (s *shell) run(line string) shellResult {
+	running, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	s.mu.Lock()
+	s.requests, s.interrupt = nil, interrupt
+	s.mu.Unlock()
+	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+	args := slices.Insert(lo.ReplaceAll(strings.Fields(line), "''", ""), 1, "--kubeconfig="+s.kubeconfig)
+	result := shellResult{Code: plugin.Run(running, args, streams), Out: out.String(), Err: errOut.String()}
+	GinkgoWriter.Printf("$ kubectl scaledown %s\n%s%s", line, out, errOut)
+	return result
+}
+
+// out runs a command that must succeed.
+func (s *shell) out(line string) string {
+	GinkgoHelper()
+	result := s.run(line)
+	Expect(result.Code).To(BeZero(), result.Err)
+	return result.Out
+}
+
+// field runs a command with -o json, and returns one field of the result.
+func (s *shell) field(line, name string) string {
+	GinkgoHelper()
+	var fields map[string]json.RawMessage
+	Expect(json.Unmarshal([]byte(s.out(line+" -o json")), &fields)).To(Succeed())
+	return string(fields[name])
+}
+
+// failWith matches a command that printed nothing but one line of error.
+func failWith(code int, text string) OmegaMatcher {
+	return And(HaveField("Code", code), HaveField("Out", ""), HaveField("Err", And(MatchRegexp(`^error: [^\n]+\n$`), ContainSubstring(text))))
+}
+
+// reported gives a NodeClaim the extension's condition since three hours ago.
+func reported(reason apis.Reason, message string) MachineOption {
+	return func(m *Machine) {
+		m.Claim.Status.Conditions = append(m.Claim.Status.Conditions, status.Condition{
+			Type: apis.ConditionTypeDisruptionBlocked, Status: lo.Ternary(reason == apis.ReasonEligible, metav1.ConditionFalse, metav1.ConditionTrue),
+			Reason: string(reason), Message: message, LastTransitionTime: metav1.NewTime(time.Now().Add(-3 * time.Hour)),
+		})
+	}
+}
+
+// atReplicasReported is what the extension says of most nodes of a static pool.
+func atReplicasReported(m *Machine) { reported(apis.ReasonNodeGroupMinSizeReached, "")(m) }
+
+// mayList lets a user of that name list some resources, and do nothing else.
+func mayList(user string, resources ...string) {
+	GinkgoHelper()
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: user}, Rules: []rbacv1.PolicyRule{{Verbs: []string{"list"}, APIGroups: []string{"*"}, Resources: resources}}}
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: role.ObjectMeta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+	}
+	create(role, binding)
+	DeferCleanup(func(ctx context.Context) {
+		Expect(kube.Delete(ctx, binding)).To(Succeed())
+		Expect(kube.Delete(ctx, role)).To(Succeed())
+	})
+}
+
+var _ = Describe("The plugin", func() {
+	var sh *shell
+	BeforeEach(func() {
+		sh = newShell()
+		create(Pool("gpu", Replicas(6)))
+		join(Alike(6, "gpu", "n", Busy, atReplicasReported)...)
+	})
+
+	DescribeTable("reads five lists and nothing else", func(line string) {
+		whole := sh.out(line)
+		Expect(sh.sent()).To(ConsistOf("GET nodepools", "GET nodeclaims", "GET nodes", "GET pods", "GET poddisruptionbudgets"))
+		Expect(sh.out(line + " --chunk-size=2")).To(Equal(whole))
+		Expect(lo.Count(sh.sent(), "GET pods")).To(Equal(3))
+	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"), Entry(nil, "cleanup --dry-run"))
+
+	It("works with read-only rights, and names the right that a write lacks", func() {
+		mayList("reader", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		Eventually(sh.run).WithArguments("why --as=reader").Should(HaveField("Code", 0))
+		sh.out("plan gpu --replicas=1 --as=reader")
+		Expect(sh.run("remove n1 --yes --as=reader")).To(failWith(1, `User "reader" cannot patch resource "nodepools"`))
+	})
+
+	It("gives no answer without the right to see what might hold a node", func() {
+		mayList("partial", "nodepools", "nodeclaims", "nodes", "pods")
+		Eventually(sh.run).WithArguments("why --as=partial").Should(failWith(1, `User "partial" cannot list resource "poddisruptionbudgets"`))
+	})
+
+	It("says when Karpenter's CRDs are missing", func() {
+		sh.onRequest(func(request *http.Request, _ string) {
+			request.URL.Path = strings.Replace(request.URL.Path, "karpenter.sh", "absent.example.com", 1)
+		})
+		Expect(sh.run("why")).To(failWith(1, "the cluster does not serve nodepools.karpenter.sh/v1; install Karpenter's CRDs"))
+	})
+
+	It("says when the cluster cannot be reached", func() {
+		listener := lo.Must(net.Listen("tcp", "127.0.0.1:0"))
+		Expect(listener.Close()).To(Succeed())
+		Expect(sh.run("why --server=http://" + listener.Addr().String())).To(failWith(1, "cannot reach the cluster at "+listener.Addr().String()))
+	})
+
+	It("rejects a mistake in one line, and writes nothing", func() {
+		for line, want := range map[string]OmegaMatcher{
+			"why nope":                   failWith(4, `no Node or NodeClaim is named "nope"`),
+			"why --nodepool=nope":        failWith(4, `no NodePool is named "nope"`),
+			"plan nope --replicas=1":     failWith(4, `no NodePool is named "nope"`),
+			"why n1 --nodepool=gpu":      failWith(2, "give either"),
+			"why -l a==(":                failWith(2, "--selector"),
+			"why -o wide":                failWith(2, "want json or yaml"),
+			"plan gpu":                   failWith(2, `"replicas" not set; see kubectl scaledown plan --help`),
+			"plan gpu --replicas=-1":     failWith(2, "--replicas is -1"),
+			"remove":                     failWith(2, "at least 1 arg"),
+			"remove n1 -y --timeout=10s": failWith(2, "go with --wait"),
+			"cleanup --timeout=0s":       failWith(2, "--timeout is 0s"),
+			"wyh":                        failWith(2, "unknown command"),
+		} {
+			Expect(sh.run(line)).To(want, line)
+			Expect(sh.sent()).NotTo(ContainElement(HavePrefix("PATCH")), line)
+		}
+	})
+
+	It("completes the names of nodes and pools", func() {
+		create(Pool("dynamic"))
+		Expect(sh.out("__complete remove n0 n1 n2 n3 n")).To(Equal("n4\nn5\n:4\n"))
+		Expect(sh.out("__complete plan ''")).To(And(HaveSuffix("\ngpu\n:4\n"), Not(ContainSubstring("dynamic"))))
+		Expect(sh.out("__complete why --nodepool d")).To(Equal("dynamic\n:4\n"))
+	})
+})
