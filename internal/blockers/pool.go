@@ -24,7 +24,10 @@ func (s subject) byPool(reason apis.Reason, brief string, sentence clause) []Blo
 
 // invalidConfiguration reports an unusable key on the nodes that it might have protected.
 func invalidConfiguration(s subject) []Blocker {
-	return lo.FlatMap(s.PoolKeys().Problems, func(problem keys.Problem, _ int) []Blocker {
+	if s.Pool == nil {
+		return nil
+	}
+	return lo.FlatMap(s.PoolKeys.Problems, func(problem keys.Problem, _ int) []Blocker {
 		var applies bool
 		switch problem.Key {
 		case apis.JobsRunToCompletionAnnotationKey:

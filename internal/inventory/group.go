@@ -2,7 +2,10 @@ package inventory
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,20 +32,37 @@ func (p *Pool) formGroups() {
 			staying.Insert(n.Claim.UID)
 		}
 	}
-	groups := map[string]*Group{}
-	for _, n := range p.Nodes {
+	byName := lo.GroupBy(p.Nodes, func(n *Node) string {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
 		predecessor := types.UID(n.Claim.Annotations[apis.SuccessorOfAnnotationKey])
-		name := p.groupName(n)
-		if name == "" || !staying.Has(n.Claim.UID) || predecessor != "" && staying.Has(predecessor) {
-			continue
+		if !staying.Has(n.Claim.UID) || predecessor != "" && staying.Has(predecessor) {
+			return ""
 		}
-		if groups[name] == nil {
-			groups[name] = &Group{Name: name}
+		return p.groupName(n)
+	})
+	delete(byName, "")
+	for name, nodes := range byName {
+		for _, members := range generations(nodes) {
+			group := &Group{Name: name, Members: members}
+			for _, n := range members {
+				n.Group = group
+			}
 		}
-		n.Group = groups[name]
-		n.Group.Members = append(n.Group.Members, n)
 	}
+}
+
+// generations sets apart the nodes that were launched after a drifted group had closed, mostly for the jobs that it
+// turned away. As members they would be closed in their turn, and the group would grow for ever.
+func generations(nodes []*Node) [][]*Node {
+	closed := lo.Filter(nodes, func(n *Node, _ int) bool { return n.Admission == Closed && !n.TaintedAt.IsZero() })
+	if len(closed) == 0 || !slices.ContainsFunc(nodes, (*Node).Drifted) {
+		return [][]*Node{nodes}
+	}
+	first := lo.EarliestBy(closed, func(n *Node) time.Time { return n.TaintedAt })
+	// The time of closing is rounded up to a second, and that of creation down.
+	return lo.PartitionBy(nodes, func(n *Node) bool {
+		return n == first || n.Claim.CreationTimestamp.Add(time.Second).Before(first.TaintedAt)
+	})
 }
 
 func (p *Pool) groupName(n *Node) string {

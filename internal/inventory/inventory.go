@@ -28,6 +28,8 @@ type Objects struct {
 	// Marked holds the provider IDs that core, in its memory, has decided to remove. Its conditions say the same,
 	// but other writers can drop those.
 	Marked sets.Set[string]
+	// FormerPools has the keys that pools last had, by name. A deleted pool's nodes drain after it is gone.
+	FormerPools map[string]keys.Pool
 }
 
 // Settings are the controller's flags that bear on the sheets.
@@ -35,6 +37,8 @@ type Settings struct {
 	Keys keys.Reader
 	// Cap is the most nodes that may be removed at once in the cluster. Zero means no cap.
 	Cap int
+	// TerminateFirst means that a static pool at its node limit still replaces drifted nodes.
+	TerminateFirst bool
 }
 
 // Inventory is the state of a cluster at one moment.
@@ -69,6 +73,9 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	pods := podReader{keys: reader, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
 	for _, claim := range objects.NodeClaims {
 		n := &Node{Claim: claim, Node: byProviderID[claim.Status.ProviderID], Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
+		if n.PoolKeys = objects.FormerPools[claim.Labels[v1.NodePoolLabelKey]]; n.Pool != nil {
+			n.PoolKeys = n.Pool.Keys
+		}
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if n.Node != nil {
 			n.readNode(reader, now)

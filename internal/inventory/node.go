@@ -22,6 +22,8 @@ type Node struct {
 	Node *corev1.Node
 	// Pool is nil where no NodePool owns the NodeClaim.
 	Pool *Pool
+	// PoolKeys is what the pool asks for, or asked for until it was deleted.
+	PoolKeys keys.Pool
 	// Group is nil for a node that can go by itself.
 	Group *Group
 
@@ -50,6 +52,8 @@ type Node struct {
 	Admission Admission
 	// TaintedAt is when the node was steered or closed.
 	TaintedAt time.Time
+	// QuietSince is when the node was tainted, or last saw a pod come or go.
+	QuietSince time.Time
 	// Deadline is when a closed node's on-completion pods lose their protection. Zero means never.
 	Deadline time.Time
 	Overdue  bool
@@ -108,17 +112,10 @@ func (n *Node) readNode(reader keys.Reader, now time.Time) {
 		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time
 	}
 	if n.Admission, n.TaintedAt = AdmissionOf(n.Node); n.Admission == Closed {
-		n.Deadline = Deadline(n.TaintedAt, n.PoolKeys(), n.Claim)
+		n.Deadline = Deadline(n.TaintedAt, n.PoolKeys, n.Claim)
 		n.Overdue = Passed(n.Deadline, now)
 	}
-}
-
-// PoolKeys returns what the node's pool asks for, if it has one.
-func (n *Node) PoolKeys() keys.Pool {
-	if n.Pool == nil {
-		return keys.Pool{}
-	}
-	return n.Pool.Keys
+	n.QuietSince = lo.Latest(n.TaintedAt, n.Claim.Status.LastPodEventTime.Time)
 }
 
 // Name is the name that an operator knows the machine by: its Node's, or its NodeClaim's until there is one.

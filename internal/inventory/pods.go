@@ -38,7 +38,7 @@ type podReader struct {
 
 func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 	n.Pods = pods
-	pool := n.PoolKeys()
+	pool := n.PoolKeys
 	for _, pod := range pods {
 		if podutils.IsTerminal(pod) {
 			continue

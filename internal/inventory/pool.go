@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
@@ -26,7 +27,7 @@ type Pool struct {
 	Prioritized bool
 
 	now       time.Time
-	cap       int
+	settings  Settings
 	removing  sets.Set[types.UID]
 	requested sets.Set[types.UID]
 }
@@ -34,7 +35,7 @@ type Pool struct {
 func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
 	pool := &Pool{
 		NodePool: nodePool, Keys: settings.Keys.Pool(nodePool.Annotations), Zones: map[string]int{},
-		now: now, cap: settings.Cap,
+		now: now, settings: settings,
 	}
 	if !settings.Keys.Stock {
 		pool.removing, pool.requested = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
@@ -63,7 +64,14 @@ func (p *Pool) Consolidates() bool {
 }
 
 // ExceedsCap reports whether that many nodes could never be removed at once.
-func (p *Pool) ExceedsCap(nodes int) bool { return p.cap > 0 && nodes > p.cap }
+func (p *Pool) ExceedsCap(nodes int) bool { return p.settings.Cap > 0 && nodes > p.settings.Cap }
+
+// CanReplace reports whether drift could ever replace that many of the pool's nodes at once, as far as limits.nodes of a
+// static pool goes.
+func (p *Pool) CanReplace(nodes int) bool {
+	limit, limited := p.Spec.Limits[resources.Node]
+	return !p.Static() || !limited || p.settings.TerminateFirst || limit.Value()-*p.Spec.Replicas >= int64(nodes)
+}
 
 // Surplus is the number of nodes by which a static pool exceeds its replicas.
 func (p *Pool) Surplus() int {

@@ -38,9 +38,9 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 			p.SkipReschedule = switchedOn(pod.Annotations, key, &p.Problems) || p.SkipReschedule
 		}
 	}
-	// These never end, and core already finds them no new home.
+	// These never end, are on every node, and need no new home anyway.
 	if podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod) {
-		p.OnCompletionKey, p.Job, p.SkipReschedule = "", false, false
+		return Pod{Problems: p.Problems}
 	}
 	return p
 }

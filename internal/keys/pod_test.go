@@ -53,6 +53,10 @@ var _ = Describe("A pod's keys", func() {
 		Entry("not if it is a mirror", false, OnCompletion, Mirror),
 	)
 
+	It("do not protect a DaemonSet's pod, which would keep every node", func() {
+		Expect(honoring.Pod(Pod(Daemon, Annotated(theirs, "false")))).To(BeZero())
+	})
+
 	DescribeTable("confine it to spare room",
 		func(want bool, options ...PodOption) { Expect(plain.SpareRoomOnly(Pod(options...))).To(Equal(want)) },
 		Entry("if its owner would recreate it", true, SkipReschedule, OfReplicaSet),

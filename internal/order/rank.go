@@ -33,15 +33,15 @@ func (t Tier) String() string {
 	}[t]
 }
 
-// TierOf returns the first tier that describes the node. Passing its deadline never sets a node back: it would reopen
-// in favour of another just as its wait was over, and so on for ever.
+// TierOf returns the first tier that describes the node. Neither a PDB nor its deadline sets back a closed node with
+// jobs: it would reopen in favour of another and forfeit its wait, and so on for ever.
 func TierOf(n *inventory.Node) Tier {
 	switch {
 	case !n.Launched:
 		return NotLaunched
 	case n.Cordoned || !n.Ready:
 		return OutOfService
-	case len(n.Undrainable) > 0 && !n.Overdue:
+	case len(n.Undrainable) > 0 && (n.Admission != inventory.Closed || len(n.Completing) == 0):
 		return CannotDrain
 	case len(n.Movable) > 0 && n.Waiting():
 		return NeedsBoth

@@ -81,6 +81,8 @@ var _ = Describe("The order", func() {
 			"needs evictions; goes before stays (protected, on-completion pods only)"),
 		Entry("a node that is already closed before a cheaper one", traits{Working, Working, Tainted(inventory.Closed, 0)}, traits{Working},
 			"on-completion pods only; goes before stays (already closed)"),
+		Entry("a closed node before another that would have to wait, though a PDB holds it for now", traits{Working, heldByPDB, Tainted(inventory.Closed, 0)}, traits{Working, Busy},
+			"needs waiting and evictions; goes before stays (already closed)"),
 		Entry("an overdue node before another that would have to wait", traits{Running(Pod(OnCompletion, App("held"))), Grace(time.Second), Tainted(inventory.Closed, time.Hour)}, traits{Working},
 			"on-completion pods only; goes before stays (already closed)"),
 		Entry("a busier node before one that a PDB holds", traits{Busy, Busy, Busy}, traits{heldByPDB},

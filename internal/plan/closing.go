@@ -59,10 +59,16 @@ func Closing(inv *inventory.Inventory) Unwanted {
 
 // closeDrifted spends the pool's drift budget, which core does not charge for a node that is only waiting.
 func closeDrifted(pool *inventory.Pool, now time.Time, closed Unwanted) {
-	closable := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return closed[n] == Wanted && driftCanTake(n) })
+	closable := lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool {
+		if n.Leaving() || !n.Initialized {
+			// A member that is being repaired or rebooted only delays its closed group.
+			return n.Group != nil && slices.ContainsFunc(n.Group.Members, isClosed)
+		}
+		return closed[n] == Wanted && driftCanTake(n)
+	})
 	units := lo.Filter(pack.Units(closable, order.ByTimeDrifted), func(u pack.Unit, _ int) bool {
-		return u.Any((*inventory.Node).Drifted) && !pool.ExceedsCap(len(u)) && u.Any(func(n *inventory.Node) bool {
-			return len(n.Completing) > 0 || isClosed(n) && quietFor(n, now) < patience
+		return u.Any((*inventory.Node).Drifted) && !pool.ExceedsCap(len(u)) && pool.CanReplace(len(u)) && u.Any(func(n *inventory.Node) bool {
+			return len(n.Completing) > 0 || isClosed(n) && now.Sub(n.QuietSince) < patience
 		})
 	})
 	already := pack.Where(units, isClosed)
@@ -83,15 +89,10 @@ func isClosed(n *inventory.Node) bool { return n.Admission == inventory.Closed }
 // driftCanTake reports whether drift could take the node once its jobs have ended. With a terminationGracePeriod it
 // goes ahead in spite of protected pods.
 func driftCanTake(n *inventory.Node) bool {
-	return n.Initialized && n.DisabledBy == "" && (!heldByPod(n) || n.Claim.Spec.TerminationGracePeriod != nil)
+	return n.DisabledBy == "" && (!heldByPod(n) || n.Claim.Spec.TerminationGracePeriod != nil)
 }
 
 // heldByPod reports a do-not-disrupt that waiting for completion would not end.
 func heldByPod(n *inventory.Node) bool {
 	return slices.ContainsFunc(n.Protections, func(p inventory.Protection) bool { return !p.Completing })
-}
-
-// quietFor is the time since a tainted node was tainted, or last saw a pod come or go.
-func quietFor(n *inventory.Node, now time.Time) time.Duration {
-	return now.Sub(lo.Latest(n.TaintedAt, n.Claim.Status.LastPodEventTime.Time))
 }

@@ -46,7 +46,7 @@ func Keep(inv *inventory.Inventory, unwanted Unwanted) {
 	for _, pool := range inv.Pools {
 		if slices.ContainsFunc(pool.Active, isSteered) {
 			unwanted.add(Surplus, pack.Where(pack.Where(steerableUnits(pool, unwanted), isSteered), func(n *inventory.Node) bool {
-				return len(n.Completing) > 0 || isSteered(n) && quietFor(n, inv.Now) < *pool.Spec.Disruption.ConsolidateAfter.Duration+patience
+				return len(n.Completing) > 0 || isSteered(n) && inv.Now.Sub(n.QuietSince) < *pool.Spec.Disruption.ConsolidateAfter.Duration+patience
 			})...)
 		}
 	}

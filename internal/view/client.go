@@ -53,13 +53,15 @@ type Client struct {
 	client.Client
 	keys  keys.Reader
 	clock clock.PassiveClock
-	// lastSeenPools maps a pool's name to its keys.Pool. A deleted pool's nodes drain after it is gone.
-	lastSeenPools sync.Map
+
+	mu sync.Mutex
+	// lastSeenPools outlasts a deleted pool, whose nodes drain after it is gone.
+	lastSeenPools map[string]keys.Pool
 }
 
 // New wraps a client that shows objects as users wrote them.
 func New(plain client.Client, reader keys.Reader, clk clock.PassiveClock) *Client {
-	return &Client{Client: plain, keys: reader, clock: clk}
+	return &Client{Client: plain, keys: reader, clock: clk, lastSeenPools: map[string]keys.Pool{}}
 }
 
 // Get translates a Pod or a Node.

@@ -3,9 +3,9 @@ package view
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
@@ -58,14 +58,18 @@ func (c *Client) poolKeys(ctx context.Context, name string) (keys.Pool, error) {
 		return keys.Pool{}, nil
 	}
 	nodePool := &v1.NodePool{}
-	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, nodePool, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
-		lastSeen, _ := c.lastSeenPools.Load(name)
-		pool, _ := lastSeen.(keys.Pool)
-		return pool, nil
-	} else if err != nil {
-		return keys.Pool{}, err
+	err := c.Client.Get(ctx, client.ObjectKey{Name: name}, nodePool, client.UnsafeDisableDeepCopy)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.lastSeenPools[name] = c.keys.Pool(nodePool.Annotations)
 	}
-	pool := c.keys.Pool(nodePool.Annotations)
-	c.lastSeenPools.Store(name, pool)
-	return pool, nil
+	return c.lastSeenPools[name], client.IgnoreNotFound(err)
+}
+
+// LastSeenPools returns the keys that the view goes by for pools that have been deleted, and for others.
+func (c *Client) LastSeenPools() map[string]keys.Pool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.lastSeenPools)
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+var atomicPool = Key(apis.AtomicScaleDownAnnotationKey, "true")
+
 func intoRack(machines ...machine) {
 	GinkgoHelper()
 	kubectl("label nodeclaim %s %s=x", strings.Join(claimsOf(machines...), " "), RackLabel)
@@ -90,23 +92,25 @@ var _ = Describe("Groups and the cap", func() {
 		Entry("a dynamic pool", func() []machine { return dynamicPool("pool", 2, ByRack) }, Budget("100%"), Budget("0")),
 	)
 
-	It("close a drifted group whole while its members keep getting jobs, and replace it", func() {
+	DescribeTable("close a drifted group whole while its members keep getting jobs, and replace it, in", func(build func() []machine) {
 		startKarpenter()
-		nodes := staticPool(3, ByRack, Budget("3"))
-		intoRack(nodes...)
+		nodes := build()
 		stream := newJob(OnCompletion, lasting(12*time.Second), func(pod *corev1.Pod) {
 			pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "pool"}
 		})
 		stream.Spec.Parallelism, stream.Spec.Completions = new(int32(2)), new(int32(1000))
 		create(stream.Job)
 		Eventually(stream.status).Should(HaveField("Succeeded", BeNumerically(">=", 2)))
-		edit("pool", NewTemplate)
+		edit("pool", NewTemplate, Budget("3"))
 		Eventually(nodesThatAre).WithArguments(inventory.Closed).Should(ConsistOf(lo.Map(nodes, func(m machine, _ int) string { return m.node })))
 		expectGone(nodes...)
-		settled("pool", 3)
-		Expect(history.Launched()).To(HaveLen(6))
+		Expect(history.Removed()).To(ConsistOf(claimsOf(nodes...)))
+		Eventually(stream.pods).Should(ContainElement(beRunning))
 		Expect(stream.status().Failed).To(BeZero())
-	})
+	},
+		Entry("an atomic static pool", func() []machine { return staticPool(3, atomicPool) }),
+		Entry("an atomic dynamic pool", func() []machine { return dynamicPool("pool", 3, atomicPool, ConsolidateAfter("Never")) }),
+	)
 
 	It("hold the cap while static scale-down and consolidation run at once", func() {
 		startKarpenter("--max-scale-down-parallelism=2")

@@ -82,6 +82,17 @@ var _ = Describe("The completion controller", func() {
 			HavePrefix("Node/a: Closed"), HavePrefix("NodeClaim/a: Closed"), "Pod/a-0"+deadline, "Pod/a-1"+deadline))
 	})
 
+	It("keeps a node closed in the moment after a long job has ended", func() {
+		create(Pool("pool"))
+		m := NewMachine("pool", "a", Working, Drifted, Tainted(inventory.Closed, time.Hour))
+		join(m)
+		r := extended()
+		r.complete()
+		finish(m.Pods[0])
+		r.complete()
+		Expect(tainted(inventory.Closed)).To(ConsistOf("a"))
+	})
+
 	It("does not spend the drift budget twice on a stale cache", func() {
 		create(Pool("pool", Budget("1")))
 		join(NewMachine("pool", "a", Working, Drifted), NewMachine("pool", "b", Working, ConditionFor(v1.ConditionTypeDrifted, time.Minute)))

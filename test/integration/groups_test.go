@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
@@ -128,6 +129,14 @@ var _ = Describe("A group", func() {
 		Expect(freeSlots("pool", 6)).To(BeEquivalentTo(1))
 	})
 
+	It("terminates first, if that is allowed, where there is room for only some of its replacements", func() {
+		coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift = true
+		create(Pool("pool", ByRack, Replicas(2), NodeLimit(3)))
+		join(member("a", Drifted), member("b"))
+		Expect(extended().disrupt()).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", BeEmpty()))))
+		Expect(freeSlots("pool", 3)).To(BeEquivalentTo(1))
+	})
+
 	It("lets an atomic static pool shed the replacements of a drift that failed", func() {
 		pool, old := Pool("pool", Key(apis.AtomicScaleDownAnnotationKey, "true"), Replicas(2)), NewMachine("pool", "a", Drifted)
 		create(pool)
@@ -237,6 +246,19 @@ var _ = Describe("The cap", func() {
 		Entry("part of emptiness", 2),
 		Entry("all of a multi-node command, in favour of a single node", 1, Busy),
 	)
+
+	It("is not used up by a deleted pool's nodes that wait for their Jobs", func() {
+		batch, waiting := Pool("batch", Key(apis.JobsRunToCompletionAnnotationKey, "true")), NewMachine("batch", "waiting", Running(Pod(OfJob)))
+		create(batch, Pool("pool"))
+		join(waiting)
+		r := extended(cappedAt(1))
+		Expect(r.chosen()).To(BeEmpty())
+		join(NewMachine("pool", "idle", Consolidatable))
+		r.synced()
+		remove(batch)
+		Expect(kube.Delete(ctx, waiting.Claim)).To(Succeed())
+		Expect(r.chosen()).To(ConsistOf("idle"))
+	})
 
 	It("holds back static drift, and leaks no limits.nodes slot", func() {
 		create(Pool("pool", Replicas(4), NodeLimit(8)))

@@ -12,7 +12,9 @@ import (
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -55,6 +57,8 @@ type Controller struct {
 	nextSteering time.Time
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
+	// lastWorking is when each NodeClaim last had on-completion pods.
+	lastWorking map[types.UID]time.Time
 	// inUse and jobsCount let a cluster without on-completion pods skip nearly all passes.
 	inUse, jobsCount atomic.Bool
 }
@@ -86,6 +90,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}) {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
+	c.rememberWork(inv)
 	unwanted := plan.Closing(inv)
 	plan.Keep(inv, unwanted)
 	pending, steeringErr := c.steer(ctx, inv, unwanted)
@@ -96,6 +101,18 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
 	return reconciler.Result{RequeueAfter: restingPeriod}, nil
+}
+
+// rememberWork covers the moment between a long job's end and core's note of it, in which its node would look as if it
+// had been idle all along and lose its taint.
+func (c *Controller) rememberWork(inv *inventory.Inventory) {
+	lastWorking := map[types.UID]time.Time{}
+	for _, n := range inv.Nodes {
+		if at := lo.Ternary(len(n.Completing) > 0, inv.Now, c.lastWorking[n.Claim.UID]); !at.IsZero() {
+			lastWorking[n.Claim.UID], n.QuietSince = at, lo.Latest(n.QuietSince, at)
+		}
+	}
+	c.lastWorking = lastWorking
 }
 
 func (c *Controller) rest(inv *inventory.Inventory) {

@@ -74,7 +74,7 @@ func (c *Controller) announce(ctx context.Context, n *inventory.Node, cause plan
 		return
 	}
 	message := fmt.Sprintf("Node %s is closed and waits for this pod to end, with no deadline", n.Node.Name)
-	if deadline := inventory.Deadline(since, n.PoolKeys(), n.Claim); !deadline.IsZero() {
+	if deadline := inventory.Deadline(since, n.PoolKeys, n.Claim); !deadline.IsZero() {
 		message = fmt.Sprintf("Node %s is closed and waits for this pod to end until %s; after that the pod can be evicted",
 			n.Node.Name, deadline.UTC().Format(time.RFC3339))
 	}

@@ -38,7 +38,7 @@ func (f *failures) attempt(nodes []*inventory.Node) {
 // resting returns the pools that should let others go first.
 func (f *failures) resting(inv *inventory.Inventory) sets.Set[string] {
 	underWay, rests := sets.New[types.UID](), map[string]rest{}
-	drifting, inPlay := 0, inv.Cap > 0
+	drifting, inPlay := 0, false
 	for name, pool := range inv.Pools {
 		r, drifted := f.rests[name], false
 		for _, n := range pool.Nodes {
@@ -62,8 +62,8 @@ func (f *failures) resting(inv *inventory.Inventory) sets.Set[string] {
 	f.attempted, f.rests = underWay, rests
 	resting := sets.New[string]()
 	for name, r := range rests {
-		// Without keys the order is stock's, and so is the retry.
-		if inPlay && drifting > 1 && inv.Now.Before(r.until) {
+		// Under a cap, every attempt takes room from all methods. Without that or keys, the retry is stock's.
+		if (inv.Cap > 0 || inPlay && drifting > 1) && inv.Now.Before(r.until) {
 			resting.Insert(name)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/samber/lo"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
@@ -75,23 +74,36 @@ func covered(units []pack.Unit, commands []core.Command) []pack.Unit {
 
 func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) ([]core.Command, error) {
 	pool, candidates := batch[0].Pool(), p.candidatesOf(batch...)
-	commands, err := d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+	ask := func() ([]core.Command, error) {
+		return d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+	}
+	commands, err := ask()
 	if err != nil || len(batch[0]) == 1 || len(commands) == 0 {
 		return commands, err
 	}
-	merged := core.Command{TerminateFirstReason: commands[0].TerminateFirstReason}
+	if len(commands) < len(candidates) {
+		// With the few slots still held core finds the pool at its limit, and terminates first if it may.
+		held := lo.SumBy(commands, func(command core.Command) int { return len(command.Replacements) })
+		commands, err = ask()
+		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(held))
+	}
+	merged := merge(commands, batch[0][0].Node)
+	if len(merged.Candidates) < len(candidates) {
+		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(len(merged.Replacements)))
+		return nil, err
+	}
+	return []core.Command{merged}, nil
+}
+
+// merge makes one command of a group's, so that no member goes before all replacements are ready.
+func merge(commands []core.Command, member *inventory.Node) core.Command {
+	var merged core.Command
 	for _, command := range commands {
-		markSuccessors(command, batch[0][0].Node)
+		markSuccessors(command, member)
+		merged.TerminateFirstReason = command.TerminateFirstReason
 		merged.Candidates = append(merged.Candidates, command.Candidates...)
 		merged.Replacements = append(merged.Replacements, command.Replacements...)
 		merged.Results.NewNodeClaims = append(merged.Results.NewNodeClaims, command.Results.NewNodeClaims...)
 	}
-	if len(merged.Candidates) == len(candidates) {
-		return []core.Command{merged}, nil
-	}
-	d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(len(merged.Replacements)))
-	for _, c := range candidates {
-		d.Recorder.Publish(disruptionevents.Blocked(c.Node, c.NodeClaim, "The NodePool has no room for replacements for the whole group")...)
-	}
-	return nil, nil
+	return merged
 }

@@ -51,15 +51,20 @@ type Host struct {
 
 // Controllers returns all that should run, or an error if core is not what the extension was written for.
 func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
+	gates := coreoptions.FromContext(ctx).FeatureGates
+	settings := host.Options.Settings()
+	settings.TerminateFirst = gates.TerminateFirstDrift
+	gate := disruption.NewGate(host.Client, host.Live)
+	translated := view.New(gate, settings.Keys, host.Clock)
 	source := fetch.Source{
 		Cache:         host.Client,
-		Settings:      host.Options.Settings(),
+		Settings:      settings,
 		Clock:         host.Clock,
 		CloudProvider: host.CloudProvider,
 		Marked:        fetch.MarkedIn(host.Cluster),
+		FormerPools:   translated.LastSeenPools,
 	}
-	shared, gate, verdicts := ledger.New(source), disruption.NewGate(host.Client, host.Live), &disruption.Verdicts{}
-	translated := view.New(gate, source.Keys, host.Clock)
+	shared, verdicts := ledger.New(source), &disruption.Verdicts{}
 	reworded := translated.Recorder(ctx, host.Recorder)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
@@ -76,7 +81,6 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	l.fail(err)
 	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
 		queue, trackCost(ctx, l, host), coredisruption.WithMethods(methods...)))
-	gates := coreoptions.FromContext(ctx).FeatureGates
 	if gates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
 	}
