@@ -139,7 +139,7 @@ func unprotectedOn(p provider, n *inventory.Node) []unprotected {
 	relying := append(lo.Map(n.Protections, func(protection inventory.Protection, _ int) *corev1.Pod { return protection.Pod }), n.Completing...)
 	return lo.FilterMap(lo.Uniq(relying), func(pod *corev1.Pod, _ int) (unprotected, bool) {
 		asks := p.Keys.Pod(pod)
-		key := lo.CoalesceOrEmpty(asks.DoNotDisruptKey, asks.OnCompletionKey, lo.Ternary(asks.OnCompletion(n.PoolKeys()), apis.JobsRunToCompletionAnnotationKey, ""))
+		key := lo.CoalesceOrEmpty(asks.DoNotDisruptKey, asks.OnCompletionKey, lo.Ternary(asks.OnCompletion(n.PoolKeys), apis.JobsRunToCompletionAnnotationKey, ""))
 		// A timed do-not-disrupt may run out before the pod ends.
 		return unprotected{described: describe("Pod", pod), Node: n.Name(), Key: key}, key != "" && pod.Annotations[v1.DoNotDisruptAnnotationKey] != "true"
 	})

@@ -80,6 +80,7 @@ func (r *remover) run(ctx context.Context, kube cluster, names []string) error {
 		if req, err = r.carryOut(ctx, kube, names, req); err != nil {
 			return err
 		}
+		req.outcome.previewed = !r.yes
 	}
 	req.outcome.DryRun = r.dryRun
 	if err := r.format.print(r.Out, req.outcome); err != nil || !r.wait || r.dryRun || req.nodePool == nil {

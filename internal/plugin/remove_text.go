@@ -24,10 +24,14 @@ type outcome struct {
 	Warnings []string      `json:"warnings"`
 
 	now time.Time
+	// previewed means that the operator has just seen the nodes, in the question.
+	previewed bool
 }
 
 func (o *outcome) text(p *page) {
-	preview{o}.text(p)
+	if !o.previewed {
+		preview{o}.text(p)
+	}
 	if len(o.Remove) == 0 {
 		p.line("Nothing was changed.")
 		return
