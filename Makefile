@@ -31,4 +31,4 @@ lint: ## Check types, style and go.mod
 	go tool -modfile=hack/tools.mod golangci-lint run
 
 benchmarks: ## Measure the pure decisions
-	go test -run='^$$' -bench=. -count=5 ./internal/order ./internal/pack
+	go test -run='^$$' -bench=. -count=5 ./internal/order ./internal/pack ./internal/plugin

@@ -11,8 +11,6 @@ import (
 
 // Insight is what the running controller knows beyond the API objects. The zero value knows nothing.
 type Insight struct {
-	// TerminateFirst means that a static pool at its node limit still replaces drifted nodes.
-	TerminateFirst bool
 	// Nodes is keyed by the NodeClaim's UID.
 	Nodes map[types.UID]NodeInsight
 }

@@ -56,7 +56,7 @@ func noRoomToReplace(s subject) []Blocker {
 	}
 	limit, limited := s.Pool.Spec.Limits[resources.Node]
 	room, size := limit.Value()-int64(len(s.Pool.Nodes)), int64(len(s.unit.members))
-	if !limited || room >= size || s.insight.TerminateFirst {
+	if !limited || room >= size || s.inv.TerminateFirst {
 		return nil
 	}
 	return s.byPool(apis.ReasonNodeLimitReached, fmt.Sprintf("limits.nodes is %d", limit.Value()),

@@ -29,7 +29,6 @@ type snapshot struct {
 // provider is the part of a cluster that one Karpenter manages. Each has its own flags, and may be stock.
 type provider struct {
 	*inventory.Inventory
-	settings marks.Settings
 	// stock means that no NodeClaim has the extension's condition.
 	stock bool
 }
@@ -59,10 +58,12 @@ func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, no
 		lo.Map(objects.NodeClaims, func(c *v1.NodeClaim, _ int) schema.GroupKind { return claimClass(c) })) {
 		own := objects
 		own.NodePools, own.NodeClaims, own.Nodes = pools[class], claims[class], s.unmanaged
-		p := provider{settings: s.settings(own.NodePools), stock: looksStock(own.NodeClaims)}
+		p, flags := provider{stock: looksStock(own.NodeClaims)}, s.settings(own.NodePools)
 		gates := coreoptions.DefaultFeatureGates()
-		gates.PodDeletionCostManagement = p.settings.PodDeletionCostManagement
-		settings := inventory.Settings{Keys: keys.Reader{HonorAutoscaler: p.settings.HonorClusterAutoscalerAnnotations}, Cap: p.settings.MaxScaleDownParallelism}
+		gates.PodDeletionCostManagement = flags.PodDeletionCostManagement
+		settings := inventory.Settings{
+			Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
+		}
 		if p.stock && how == asFound {
 			settings = inventory.Settings{Keys: keys.Reader{Stock: true}}
 		}

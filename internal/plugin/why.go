@@ -130,7 +130,7 @@ func (s *snapshot) why(q question) (*answer, error) {
 	}
 	a := &answer{Nodes: []verdict{}, Warnings: append([]string{}, s.complaints...), now: s.now, inFull: q.node != ""}
 	for _, p := range s.providers {
-		for i, report := range blockers.Evaluate(p.Inventory, blockers.Insight{TerminateFirst: p.settings.TerminateFirstDrift}) {
+		for i, report := range blockers.Evaluate(p.Inventory, blockers.Insight{}) {
 			if n := p.Nodes[i]; n == named || q.selects(labelsOf(n)) {
 				a.addManaged(q, p, n, report)
 			}

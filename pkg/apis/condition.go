@@ -1,6 +1,6 @@
 package apis
 
-// ConditionTypeDisruptionBlocked, on a NodeClaim and its Node, is True while something keeps the node.
+// ConditionTypeDisruptionBlocked is True, on a NodeClaim and its Node, while something keeps the node.
 const ConditionTypeDisruptionBlocked = "DisruptionBlocked"
 
 // Reason is the reason of that condition, and the reason label of the metrics.

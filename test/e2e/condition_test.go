@@ -50,7 +50,7 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 			kubectl("annotate node %s karpenter.sh/do-not-disrupt=true", m.node)
 		}
 		create(PDB("api", "api"))
-		stuck := place(draining, App("api"), inPool("balanced"))
+		stuck := place(draining, App("api"), SkipReschedule)
 		for _, pool := range []string{"full", "pinned", "balanced"} {
 			edit(pool, Budget("100%"))
 		}

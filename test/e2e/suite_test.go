@@ -83,10 +83,10 @@ func startKarpenter(flags ...string) {
 	Expect(local.StartController(ctx, flags...)).To(Succeed())
 }
 
-// restartKarpenter crashes the controller, and starts another once something has happened without it.
-func restartKarpenter(meanwhile func(), flags ...string) {
+// restartKarpenter crashes the controller, and starts another with no flags once something has happened without it.
+func restartKarpenter(meanwhile func()) {
 	GinkgoHelper()
 	Expect(local.KillController()).To(Succeed())
 	meanwhile()
-	Expect(local.StartController(ctx, flags...)).To(Succeed())
+	Expect(local.StartController(ctx)).To(Succeed())
 }

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -159,7 +158,7 @@ var _ = Describe("The status controller", func() {
 	It("erases no condition that its cache has not seen, and puts its own back when core drops it", func() {
 		m := NewMachine("pool", "a", DoNotDisrupt)
 		join(m)
-		stale := status.NewController(sourceOn(frozenCache()), func(context.Context, *inventory.Inventory) blockers.Insight { return blockers.Insight{} },
+		stale := status.NewController(sourceOn(frozenCache()), func(*inventory.Inventory) blockers.Insight { return blockers.Insight{} },
 			kube, recorder, options.Defaults().Mirror)
 		Drifted(m)
 		Expect(kube.Status().Update(ctx, m.Claim)).To(Succeed())

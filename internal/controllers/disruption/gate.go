@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
@@ -70,13 +69,13 @@ func (g *Gate) commit(ctx context.Context, claim *v1.NodeClaim) error {
 	if members == nil || injection.GetControllerName(ctx) != g.queue.Name() || g.repairing(claim) {
 		return nil
 	}
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		nodePool := &v1.NodePool{}
-		if err := g.live.Get(ctx, client.ObjectKey{Name: members[0].Pool.Name}, nodePool); err != nil {
-			return err
-		}
-		return groups.Commit(ctx, g.Client, nodePool, members)
-	}); client.IgnoreNotFound(err) != nil {
+	nodePool := &v1.NodePool{}
+	err := g.live.Get(ctx, client.ObjectKey{Name: members[0].Pool.Name}, nodePool)
+	if err == nil {
+		err = groups.Commit(ctx, g.Client, nodePool, members)
+	}
+	// A deleted pool takes all its nodes with it.
+	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	for _, n := range members {

@@ -25,7 +25,7 @@ import (
 const period = 4 * time.Second
 
 // Insight is all that the controller needs of core's state.
-type Insight func(context.Context, *inventory.Inventory) blockers.Insight
+type Insight func(*inventory.Inventory) blockers.Insight
 
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
@@ -57,7 +57,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	reports := blockers.Evaluate(inv, c.insight(ctx, inv))
+	reports := blockers.Evaluate(inv, c.insight(inv))
 	c.meter.measure(ctx, inv, reports)
 	c.writer.write(ctx, inv, reports)
 	c.notifier.notify(inv, reports)

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"context"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -9,7 +8,6 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
-	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -20,17 +18,14 @@ var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // CoreInsight reads core's memory in the same process.
 func CoreInsight(cluster *state.Cluster, clk clock.Clock, verdicts func(types.UID) (consolidation, drift blockers.Verdict)) Insight {
-	return func(ctx context.Context, inv *inventory.Inventory) blockers.Insight {
+	return func(inv *inventory.Inventory) blockers.Insight {
 		nominated := sets.New[string]()
 		for n := range cluster.Nodes() {
 			if n.Nominated(clk) {
 				nominated.Insert(n.ProviderID())
 			}
 		}
-		insight := blockers.Insight{
-			TerminateFirst: coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift,
-			Nodes:          make(map[types.UID]blockers.NodeInsight, len(inv.Nodes)),
-		}
+		insight := blockers.Insight{Nodes: make(map[types.UID]blockers.NodeInsight, len(inv.Nodes))}
 		for _, n := range inv.Nodes {
 			known := blockers.NodeInsight{Nominated: nominated.Has(n.Claim.Status.ProviderID), Buffered: cluster.HasBufferPods(n.Claim.Status.ProviderID)}
 			known.Consolidation, known.Drift = verdicts(n.Claim.UID)
