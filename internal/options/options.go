@@ -21,6 +21,8 @@ import (
 type Options struct {
 	MaxScaleDownParallelism           int
 	HonorClusterAutoscalerAnnotations bool
+	SteerFromDriftedNodes             bool
+	BatchReplacements                 bool
 	Mirror                            Mirror
 }
 
@@ -57,6 +59,8 @@ func (o *Options) definitions() []definition {
 			"honor-cluster-autoscaler-annotations", (*word)(&o.HonorClusterAutoscalerAnnotations),
 			`Treat cluster-autoscaler's safe-to-evict: "false" and scale-down-disabled as do-not-disrupt, and its daemonset-pod as skip-reschedule.`,
 		},
+		{"steer-from-drifted-nodes", (*word)(&o.SteerFromDriftedNodes), "Steer new pods off drifted nodes, so that a rollout moves each pod once."},
+		{"batch-replacements", (*word)(&o.BatchReplacements), "Replace as many nodes with cheaper ones at once as the budgets and the cap allow."},
 	}
 }
 

@@ -48,8 +48,10 @@ type eraser[T client.Object] struct {
 var (
 	nodeErasers = []eraser[*corev1.Node]{
 		{erase: func(node *corev1.Node) []trace {
+			key := func(t corev1.Taint) string { return t.Key }
 			return slices.Concat(
-				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, func(t corev1.Taint) string { return t.Key }),
+				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.DriftedTaintKey}, key),
+				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, key),
 				eraseAnnotations(node, append(marks.Mirrored(node), apis.SuccessorOfAnnotationKey)...),
 			)
 		}},

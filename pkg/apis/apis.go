@@ -75,6 +75,9 @@ const (
 // PreferNoSchedule the node is "steered", and with NoSchedule it is "closed". Its timeAdded says since when.
 const AwaitingCompletionTaintKey = coreapis.Group + "/awaiting-completion"
 
+// DriftedTaintKey is on drifted nodes, with the effect PreferNoSchedule, under --steer-from-drifted-nodes.
+const DriftedTaintKey = coreapis.Group + "/drifted"
+
 // Event reasons.
 const (
 	// EventScaleDownSelected says why a node was chosen for removal.

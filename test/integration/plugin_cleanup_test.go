@@ -30,7 +30,8 @@ var _ = Describe("The plugin's cleanup", func() {
 		sh, pool = newShell(), Pool("gpu", Replicas(1), Key(apis.JobsRunToCompletionAnnotationKey, "true"))
 		m = NewMachine("gpu", "a", Priority(5), Tainted(inventory.Closed, time.Minute), atReplicasReported, OnNode(foreign, "theirs"),
 			OnClaim(apis.SuccessorOfAnnotationKey, "old"), OnNode(apis.SuccessorOfAnnotationKey, "old"))
-		m.Node.Spec.Taints = append(m.Node.Spec.Taints, corev1.Taint{Key: "mine", Effect: corev1.TaintEffectNoSchedule})
+		m.Node.Spec.Taints = append(m.Node.Spec.Taints, corev1.Taint{Key: "mine", Effect: corev1.TaintEffectNoSchedule},
+			corev1.Taint{Key: apis.DriftedTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})
 		m.Node.Status.Conditions = append(m.Node.Status.Conditions, corev1.NodeCondition{Type: apis.ConditionTypeDisruptionBlocked, Status: corev1.ConditionTrue})
 		create(pool)
 		join(m)
@@ -43,7 +44,7 @@ var _ = Describe("The plugin's cleanup", func() {
 	It("takes away all that is ours and nothing else, and is safe to repeat", func() {
 		annotate(pool, apis.RemovingAnnotationKey, "gone")
 		annotate(pool, apis.RemoveNextAnnotationKey, "gone")
-		Expect(sh.out(cleanup)).To(MatchRegexp(`Node a +taint karpenter.sh/awaiting-completion, annotation example.com/`))
+		Expect(sh.out(cleanup)).To(MatchRegexp(`Node a +taint karpenter.sh/drifted, taint karpenter.sh/awaiting-completion, annotation example.com/`))
 		claim, node := fresh(m.Claim), fresh(m.Node)
 		Expect(lo.Keys(fresh(pool).Annotations)).To(ConsistOf(apis.JobsRunToCompletionAnnotationKey))
 		Expect(lo.Keys(claim.Annotations)).To(ConsistOf(apis.DeprovisioningPriorityAnnotationKey))

@@ -86,6 +86,9 @@ func (s singleNode) ComputeCommands(ctx context.Context, budgets map[string]int,
 	} else if command, err = s.singleAsStock(ctx, budgets, p.candidatesOf(withinLimitsAlone(p)...)); err != nil {
 		return nil, err
 	}
+	if s.BatchReplacements && command.Decision() == core.ReplaceDecision {
+		return s.replaceInBatch(ctx, p, command)
+	}
 	return s.finish(ctx, p, s.singleValidator, command)
 }
 
@@ -122,11 +125,16 @@ func (c *consolidator) finish(ctx context.Context, p *pass, validator core.Valid
 	c.Verdicts.consolidation.putAll(command.Candidates, canGo)
 	// Whatever comes of the command, the nodes need a new simulation if they stay.
 	defer c.Verdicts.consolidation.putAll(command.Candidates, blockers.Verdict{})
-	valid, err := c.validate(ctx, validator, command)
+	valid, err := c.validate(ctx, validator, command, validationDelay)
 	if err != nil {
 		return nil, err
 	}
 	return c.admit(ctx, p, p.bySavings(), valid, whole)
+}
+
+// budgets returns what consolidation may still take from each pool.
+func (c *consolidator) budgets(ctx context.Context) (map[string]int, error) {
+	return core.BuildDisruptionBudgetMapping(ctx, c.Cluster, c.Source.Clock, c.View, c.Source.CloudProvider, c.Recorder, c.multi.Reason())
 }
 
 // withinLimitsAlone and withinLimitsTogether trim to the cap and the floors, and leave the budgets to core: it has to

@@ -3,15 +3,22 @@ package disruption
 import (
 	"context"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
+
+// steeringTime is how long the start of a rollout waits for all its nodes to be found drifted and steered. Any sooner,
+// and the first pods would move to one that is not yet.
+const steeringTime = 5 * time.Second
 
 type drift struct {
 	core.Method
@@ -75,6 +82,9 @@ func (s *shared) beginDrift(ctx context.Context, method core.Method, budgets map
 	p, err := s.begin(ctx, method.Reason(), budgets, candidates)
 	if err != nil {
 		return nil, nil, err
+	}
+	if s.SteerFromDrifted && !slices.ContainsFunc(p.nodes, func(n *inventory.Node) bool { return p.inv.Now.Sub(n.DriftedAt) >= steeringTime }) {
+		return p, nil, nil
 	}
 	if err := s.completeGroups(ctx, p, method.Class(), func(context.Context, *core.Candidate) bool { return true }); err != nil {
 		return nil, nil, err

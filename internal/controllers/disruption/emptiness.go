@@ -35,7 +35,7 @@ func (e *emptiness) ComputeCommands(ctx context.Context, budgets map[string]int,
 		return nil, err
 	}
 	// The validator silently drops the nodes that no longer qualify. Admission then drops their groups.
-	if command, err = e.validate(ctx, e.validator, command); err != nil {
+	if command, err = e.validate(ctx, e.validator, command, validationDelay); err != nil {
 		return nil, err
 	}
 	return e.admit(ctx, p, p.bySavings(), command, unitByUnit)

@@ -30,6 +30,9 @@ type Parts struct {
 	Cluster     *state.Cluster
 	Provisioner *provisioning.Provisioner
 	Queue       *core.Queue
+
+	BatchReplacements bool
+	SteerFromDrifted  bool
 }
 
 // shared is the state of all wrappers. Core's loop calls one method at a time, so it needs no lock.

@@ -118,7 +118,7 @@ func (r recomputation) stillCandidates(ctx context.Context, before []*core.Candi
 	if len(candidates) < len(before) {
 		return nil, core.NewChurnValidationError(fmt.Errorf("%d nodes are no longer candidates", len(before)-len(candidates)))
 	}
-	budgets, err := core.BuildDisruptionBudgetMapping(ctx, r.Cluster, r.Source.Clock, r.View, r.Source.CloudProvider, r.Recorder, r.multi.Reason())
+	budgets, err := r.budgets(ctx)
 	if err != nil {
 		return nil, err
 	}

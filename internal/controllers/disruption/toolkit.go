@@ -44,8 +44,8 @@ func (unvalidated) Validate(_ context.Context, command core.Command, _ time.Dura
 }
 
 // validate waits, and returns what is left of the command.
-func (s *shared) validate(ctx context.Context, validator core.Validator, command core.Command) (core.Command, error) {
-	valid, err := validator.Validate(ctx, command, validationDelay)
+func (s *shared) validate(ctx context.Context, validator core.Validator, command core.Command, delay time.Duration) (core.Command, error) {
+	valid, err := validator.Validate(ctx, command, delay)
 	if !core.IsValidationError(err) {
 		return valid, err
 	}

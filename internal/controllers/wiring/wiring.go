@@ -26,6 +26,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
@@ -77,6 +78,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	methods, err := disruption.Wrap(disruption.Parts{
 		Source: source, Ledger: shared, Gate: gate, Verdicts: verdicts, View: translated, Recorder: reworded,
 		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
+		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes,
 	}, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
 	l.fail(err)
 	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
@@ -98,6 +100,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 			PodDeletionCostManagement:         gates.PodDeletionCostManagement,
 			TerminateFirstDrift:               gates.TerminateFirstDrift,
 		}),
+		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(source, status.CoreInsight(host.Cluster, host.Clock, verdicts.Of), host.Client, host.Recorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),
 	), nil

@@ -1,0 +1,128 @@
+package disruption
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
+
+	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/pack"
+)
+
+// gatherTime bounds the search for further replacements: beyond it, another validation wait would be cheaper.
+const gatherTime = validationDelay
+
+// replaceInBatch runs a one-for-one replacement together with as many others as the limits allow, under one wait.
+// Each stays a command of its own, so a launch that fails holds back only its own node.
+func (c *consolidator) replaceInBatch(ctx context.Context, p *pass, lead core.Command) ([]core.Command, error) {
+	batch, err := c.gather(ctx, p, lead)
+	if err != nil {
+		return nil, err
+	}
+	if batch, err = c.fitTogether(ctx, batch); err != nil {
+		return nil, err
+	}
+	c.Verdicts.consolidation.putAll(candidatesIn(batch), canGo)
+	defer c.Verdicts.consolidation.putAll(candidatesIn(batch), blockers.Verdict{})
+	if batch, err = c.validateAll(ctx, batch); err != nil {
+		return nil, err
+	}
+	admitted, err := c.admit(ctx, p, p.bySavings(), core.Command{Candidates: candidatesIn(batch)}, unitByUnit)
+	if err != nil || len(admitted) == 0 {
+		return nil, err
+	}
+	return lo.Filter(batch, func(command core.Command, _ int) bool {
+		return slices.Contains(admitted[0].Candidates, command.Candidates[0])
+	}), nil
+}
+
+// gather goes on down the order for replacements that touch no node that an earlier one touches.
+func (c *consolidator) gather(ctx context.Context, p *pass, lead core.Command) ([]core.Command, error) {
+	singles := slices.DeleteFunc(pack.Units(p.nodes, p.bySavings()), func(u pack.Unit) bool { return len(u) > 1 })
+	batch, booked := []core.Command{lead}, touchedBy(lead)
+	limits := p.limits.After(lo.Filter(singles, func(u pack.Unit, _ int) bool { return u[0].Claim.UID == lead.Candidates[0].NodeClaim.UID })...)
+	deadline := c.Source.Clock.Now().Add(gatherTime)
+	for _, u := range singles {
+		if c.Source.Clock.Now().After(deadline) {
+			break
+		}
+		if !limits.Allow(u) || booked.Has(u[0].Name()) {
+			continue
+		}
+		command, _, err := c.probe(ctx, p.candidatesOf(u))
+		if err != nil {
+			return nil, err
+		}
+		if command.Decision() == core.ReplaceDecision && forOwnPodsOnly(command) && !booked.HasAny(touchedBy(command).UnsortedList()...) {
+			batch, booked, limits = append(batch, command), booked.Union(touchedBy(command)), limits.After(u)
+		}
+	}
+	return batch, nil
+}
+
+// touchedBy names the node that a command removes, and those whose room it counts on for that node's pods.
+func touchedBy(command core.Command) sets.Set[string] {
+	names := sets.New(command.Candidates[0].Name())
+	for _, node := range command.Results.ExistingNodes {
+		if slices.ContainsFunc(node.Pods, ownPod(command)) {
+			names.Insert(node.Name())
+		}
+	}
+	return names
+}
+
+// forOwnPodsOnly is false for a replacement that is sized for pending pods too, which each command would buy room for.
+func forOwnPodsOnly(command core.Command) bool {
+	return lo.EveryBy(command.Replacements[0].Pods, ownPod(command))
+}
+
+func ownPod(command core.Command) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool { return pod.Spec.NodeName == command.Candidates[0].Name() }
+}
+
+// fitTogether halves the batch until one simulation of all its nodes finds a place for every pod with no more new
+// nodes than it has. That covers what they share without naming a node: limits, reservations and topology.
+func (c *consolidator) fitTogether(ctx context.Context, batch []core.Command) ([]core.Command, error) {
+	for ; len(batch) > 1; batch = batch[:len(batch)/2] {
+		results, err := c.simulate(ctx, candidatesIn(batch), scheduling.IsConsolidationSimulation)
+		if err != nil {
+			return nil, err
+		}
+		if results.AllNonPendingPodsScheduled() && len(results.NewNodeClaims) <= len(batch) {
+			break
+		}
+	}
+	return batch, nil
+}
+
+// validateAll has core validate each command after one wait, and then checks what only the batch as a whole can break.
+func (c *consolidator) validateAll(ctx context.Context, batch []core.Command) ([]core.Command, error) {
+	var valid []core.Command
+	for i, command := range batch {
+		command, err := c.validate(ctx, c.singleValidator, command, lo.Ternary[time.Duration](i == 0, validationDelay, 0))
+		if err != nil {
+			return nil, err
+		}
+		if command.Decision() != core.NoOpDecision {
+			valid = append(valid, command)
+		}
+	}
+	budgets, err := c.budgets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.fitTogether(ctx, slices.DeleteFunc(valid, func(command core.Command) bool {
+		budgets[command.Candidates[0].NodePool.Name]--
+		return budgets[command.Candidates[0].NodePool.Name] < 0
+	}))
+}
+
+func candidatesIn(commands []core.Command) []*core.Candidate {
+	return lo.FlatMap(commands, func(command core.Command, _ int) []*core.Candidate { return command.Candidates })
+}

@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("Steering from drifted nodes", func() {
+	steering := func(o *options.Options) { o.SteerFromDriftedNodes = true }
+	taintAll := func(r rig) rig {
+		for _, node := range nodes() {
+			Expect(part[*rollout.Controller](r).Reconcile(ctx, &node)).Error().NotTo(HaveOccurred())
+		}
+		return r.synced()
+	}
+	BeforeEach(func() { create(Pool("pool", ConsolidateAfter("Never"))) })
+
+	It("waits for the taints, and then launches a replacement instead of using a drifted node's room", func() {
+		join(Alike(2, "pool", "n", Busy, ConditionFor(v1.ConditionTypeDrifted, 0))...)
+		r := extended(steering)
+		Expect(r.disrupt()).To(BeEmpty())
+		clock.Step(5 * time.Second)
+		Expect(taintAll(r).disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
+	})
+
+	It("taints only drifted nodes, and only under the flag", func() {
+		drifted, current := NewMachine("pool", "drifted", Drifted), NewMachine("pool", "current")
+		join(drifted, current)
+		taintAll(extended(steering))
+		Expect(fresh(drifted.Node).Spec.Taints).To(ConsistOf(corev1.Taint{Key: apis.DriftedTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}))
+		Expect(fresh(current.Node).Spec.Taints).To(BeEmpty())
+		taintAll(extended())
+		Expect(fresh(drifted.Node).Spec.Taints).To(BeEmpty())
+	})
+})
+
+var _ = Describe("Batched replacements", func() {
+	batching := func(o *options.Options) { o.BatchReplacements = true }
+	// Only a smaller node each helps: the pods will not share one, nor take the anchor's room.
+	loner := Running(Pod(App("loner"), func(pod *corev1.Pod) {
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+				TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			}},
+		}}
+	}))
+	oversized := func(options ...MachineOption) []*Machine {
+		return Alike(6, "pool", "n", append(options, CPUs(8), Consolidatable, loner)...)
+	}
+
+	DescribeTable("start under one wait, as many as allowed by",
+		func(want, limit int, options ...PoolOption) {
+			create(Pool("pool", options...))
+			join(oversized()...)
+			Expect(extended(batching, cappedAt(limit)).disrupt()).To(And(HaveLen(want), HaveEach(HaveField("Replacements", HaveLen(1)))))
+			Expect(clock.waits).To(HaveLen(1))
+		},
+		Entry("the budget", 4, 0, Budget("4")),
+		Entry("the cap", 3, 3),
+		Entry("the floor", 2, 0, Key(apis.MinNodesAnnotationKey, "4")),
+		Entry("nothing", 6, 0),
+	)
+
+	It("are one at a time without the flag", func() {
+		create(Pool("pool"))
+		join(oversized()...)
+		Expect(extended().disrupt()).To(HaveLen(1))
+	})
+
+	It("never book the same room", func() {
+		create(Pool("pool"))
+		// Each node's large pod fits only into the one place that the anchor has.
+		join(append(oversized(using("5")), anchor(CPUs(8), loner))...)
+		Expect(extended(batching).disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
+	})
+
+	It("go on without a node that gains a job during validation", func() {
+		create(Pool("pool"))
+		machines := oversized()
+		join(machines...)
+		clock.duringValidation = func() { bind(machines[0], Pod(OnCompletion)) }
+		Expect(extended(batching).chosen()).To(ConsistOf("n1", "n2", "n3", "n4", "n5"))
+	})
+})
