@@ -71,7 +71,7 @@ func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 	}()
 
 	_, _ = fmt.Fprintf(opts.Progress, "Starting Kubernetes %s as cluster %s\n", tools.KubernetesVersion, c.name)
-	if err := c.startControlPlane(ctx); err != nil {
+	if err := inTurn(ctx, c.startControlPlane); err != nil {
 		return err
 	}
 	if !opts.NoController {
