@@ -2,7 +2,7 @@
 export GOTOOLCHAIN := go1.27.3
 
 # End-to-end specs mostly wait, so more of them than cores can run at once. Each process has a cluster of about 600 MiB.
-E2E_PROCS ?= 10
+E2E_PROCS ?= 8
 # A regular expression that picks end-to-end specs by name.
 FOCUS ?=
 

@@ -66,7 +66,15 @@ func settled(pool string, count int) []machine {
 // staticPool creates a static pool named pool and waits for its nodes.
 func staticPool(replicas int, options ...PoolOption) []machine {
 	GinkgoHelper()
-	create(Pool("pool", append(options, Replicas(replicas))...))
+	// A large pool grows in steps, to leave the other specs their share of the machine.
+	const step = 10
+	size := min(step, replicas)
+	create(Pool("pool", append(options, Replicas(size))...))
+	for size < replicas {
+		settled("pool", size)
+		size = min(size+step, replicas)
+		edit("pool", Replicas(size))
+	}
 	return settled("pool", replicas)
 }
 

@@ -123,7 +123,7 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 		Entry("another", 2),
 	)
 
-	It("costs an idle cluster of 100 nodes no write in three minutes", SpecPriority(2), func() {
+	It("costs an idle cluster of 100 nodes no write in three minutes", SpecPriority(3), func() {
 		nodes := staticPool(100)
 		for _, m := range nodes[:20] {
 			place(m, Protected)

@@ -34,7 +34,7 @@ func TestE2E(t *testing.T) {
 	RegisterFailHandler(Fail)
 	// Well below the five minutes after which core looks at everything anew.
 	SetDefaultEventuallyTimeout(150 * time.Second)
-	SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
+	SetDefaultEventuallyPollingInterval(time.Second)
 	SetDefaultConsistentlyDuration(3 * time.Second)
 	SetDefaultConsistentlyPollingInterval(500 * time.Millisecond)
 	RunSpecs(t, "E2E")
