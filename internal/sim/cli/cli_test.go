@@ -3,6 +3,7 @@ package cli_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cli"
+	"github.com/karpenter-scaledown/scaledown/kwok/comparisons"
 	"github.com/karpenter-scaledown/scaledown/kwok/scenarios"
 )
 
@@ -24,7 +26,7 @@ var _ = Describe("scaledown-sim", func() {
 	run := func(args ...string) int { return cli.Main(args, stdout, stderr) }
 
 	It("accepts every built-in scenario", func() {
-		Expect(run(append([]string{"check"}, scenarios.Names()...)...)).To(BeZero(), stderr.String)
+		Expect(run(slices.Concat([]string{"check"}, scenarios.Names(), comparisons.Names())...)).To(BeZero(), stderr.String)
 		Expect(stdout.String()).To(ContainSubstring("static-priority: ok\n"))
 	})
 
@@ -47,6 +49,8 @@ var _ = Describe("scaledown-sim", func() {
 		Entry(nil, "run static", `"static" is neither a file nor a built-in scenario (`),
 		Entry(nil, "run -- --log-level=debug", "usage: scaledown-sim run NAME|FILE"),
 		Entry(nil, "down never-started", `no cluster is named "never-started"`),
+		Entry(nil, "run batch-burst --html=r.html", "--json and --html need --compare"),
+		Entry(nil, "run batch-burst --compare --json=missing/r.json", "there is no folder missing"),
 	)
 
 	It("fails when its output is closed", func() {

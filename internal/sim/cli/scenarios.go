@@ -13,24 +13,39 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/kwok/comparisons"
 	"github.com/karpenter-scaledown/scaledown/kwok/scenarios"
 )
 
 func runCommand() *cobra.Command {
-	var options cluster.Options
+	var (
+		options  cluster.Options
+		compared comparison
+		seed     uint64
+	)
 	cmd := &cobra.Command{
 		Use:   "run NAME|FILE [flags] [-- CONTROLLER_FLAG...]",
 		Short: "Play a scenario on a fresh cluster",
 		Example: `  scaledown-sim run static-priority
-  scaledown-sim run my-pool.yaml -- --log-level=debug`,
+  scaledown-sim run my-pool.yaml -- --log-level=debug
+  scaledown-sim run batch-burst --compare --html result.html`,
 		Args: beforeDash(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			args, flags := splitAtDash(cmd, args)
+			if err := compared.validate(); err != nil {
+				return err
+			}
 			s, err := load(args[0])
 			if err != nil {
 				return err
 			}
 			options.ControllerArgs, options.Progress = slices.Concat(s.ControllerFlags, flags), cmd.ErrOrStderr()
+			if cmd.Flags().Changed("seed") {
+				s.Seed = seed
+			}
+			if compared.wanted {
+				return compared.run(cmd, args[0], s, options)
+			}
 			if err := play(cmd, s, options); err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
@@ -39,6 +54,8 @@ func runCommand() *cobra.Command {
 		},
 	}
 	controllerFlag(cmd, &options.ControllerPath)
+	compared.addFlags(cmd)
+	cmd.Flags().Uint64Var(&seed, "seed", 0, "seed the job arrivals with this `number` instead of the scenario's")
 	return cmd
 }
 
@@ -96,7 +113,7 @@ func scenariosCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			for _, name := range scenarios.Names() {
+			for _, name := range builtIn() {
 				s, err := load(name)
 				if err != nil {
 					return err
@@ -108,14 +125,19 @@ func scenariosCommand() *cobra.Command {
 	}
 }
 
+func builtIn() []string { return slices.Concat(scenarios.Names(), comparisons.Names()) }
+
 // load prefers a built-in scenario, so that a name means the same in every folder; ./NAME is always a file.
 func load(name string) (*scenario.Scenario, error) {
 	file, err := scenarios.Open(name)
 	if err != nil {
+		file, err = comparisons.Open(name)
+	}
+	if err != nil {
 		file, err = os.Open(name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%q is neither a file nor a built-in scenario (%s)", name, strings.Join(scenarios.Names(), ", "))
+		return nil, fmt.Errorf("%q is neither a file nor a built-in scenario (%s)", name, strings.Join(builtIn(), ", "))
 	} else if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,13 +28,15 @@ func Parse(file string, r io.Reader) (*Scenario, error) {
 	if len(root.problems) > 0 {
 		return nil, errors.Join(root.problems...)
 	}
-	p := parser{counts: map[string]int{}}
+	p := parser{counts: map[string]int{}, seen: &seen{}}
 	s := &Scenario{}
-	var setup []step
+	var boot, setup []step
 	root.mapping(fields{
 		"version":         func(value) {},
 		"description":     func(v value) { s.Description = strings.TrimSpace(v.text()) },
 		"controllerFlags": func(v value) { s.ControllerFlags = controllerFlags(v) },
+		"seed":            func(v value) { s.Seed = uint64(v.atLeast(0)) },
+		"nodeBootDelay":   func(v value) { boot = []step{bootDelay(v)} },
 		"manifests": func(v value) {
 			if manifests := parseManifests(v.list()); len(manifests) > 0 {
 				setup = []step{{line: v.node.Line, action: applyAction{manifests: manifests, verbatim: true}}}
@@ -48,7 +51,7 @@ func Parse(file string, r io.Reader) (*Scenario, error) {
 	if len(root.problems) > 0 {
 		return nil, errors.Join(root.problems...)
 	}
-	s.steps = append(setup, s.steps...)
+	s.steps = slices.Concat(boot, setup, s.steps)
 	return s, nil
 }
 
@@ -110,6 +113,13 @@ func parseManifests(items []value) []manifest {
 type parser struct {
 	// counts holds how many nodes each name stands for.
 	counts map[string]int
+	seen   *seen
+}
+
+// seen is what else the earlier steps held.
+type seen struct {
+	phases  int
+	measure bool
 }
 
 func (p parser) action(v value) action {
@@ -118,10 +128,12 @@ func (p parser) action(v value) action {
 	}
 	var a action
 	kinds := fields{
-		"apply":  func(v value) { a = p.apply(v) },
-		"expect": func(v value) { a = p.expect(v) },
-		"pick":   func(v value) { a = p.pick(v) },
-		"wait":   func(v value) { a = waitAction{duration: v.duration()} },
+		"apply":   func(v value) { a = p.apply(v) },
+		"expect":  func(v value) { a = p.expect(v) },
+		"jobs":    func(v value) { a = p.jobs(v) },
+		"measure": func(v value) { a = p.measure(v) },
+		"pick":    func(v value) { a = p.pick(v) },
+		"wait":    func(v value) { a = waitAction{duration: v.duration()} },
 	}
 	switch entries := v.entries(); {
 	case len(entries) != 1:

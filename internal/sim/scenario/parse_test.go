@@ -60,7 +60,7 @@ manifests:
 		Expect(parse(preamble + text)).Error().To(MatchError(HavePrefix("s.yaml:5: steps[2]" + message)))
 	},
 		Entry(nil, "wait: 5", ".wait: want a positive duration such as 30s or 2m, got 5"),
-		Entry(nil, "{wait: 5s, pick: {as: a}}", ": a step is a kubectl line or exactly one of apply, expect, pick, wait"),
+		Entry(nil, "{wait: 5s, pick: {as: a}}", ": a step is a kubectl line or exactly one of apply, expect, jobs, measure, pick, wait"),
 		Entry(nil, "pick: {as: one}", `.pick.as: the name "one" is already defined`),
 		Entry(nil, "pick: {as: a.b}", ".pick.as: want a name of lower-case"),
 		Entry(nil, "pick: {as: a, except: a}", `.pick.except: no earlier pick defines the name "a"`),

@@ -28,6 +28,10 @@ type Cluster interface {
 // Run plays the scenario on a fresh cluster, and writes each step and what became of the nodes to out. It stops at the
 // first step that fails.
 func (s *Scenario) Run(ctx context.Context, cluster Cluster, out io.Writer) error {
+	return s.run(ctx, cluster, s.steps, Side{}, out)
+}
+
+func (s *Scenario) run(ctx context.Context, cluster Cluster, steps []step, side Side, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	config, err := cluster.RESTConfig()
@@ -36,20 +40,20 @@ func (s *Scenario) Run(ctx context.Context, cluster Cluster, out io.Writer) erro
 	}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // Client-side throttling would stretch the polls.
-	reader, err := client.New(config, client.Options{})
+	kube, err := client.New(config, client.Options{})
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster, %w", err)
 	}
-	r := &runner{cluster: cluster, reader: reader, history: &history{}, picks: picks{}, report: newReport(out)}
+	r := &runner{cluster: cluster, client: kube, seed: s.Seed, side: side, history: &history{}, picks: picks{}, report: newReport(out)}
 	if err := r.history.watch(ctx, config); err != nil {
 		return fmt.Errorf("watching NodeClaims, %w", err)
 	}
-	failure := r.play(ctx, s.steps)
+	failure := r.play(ctx, steps)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	var events corev1.EventList
-	if err := reader.List(ctx, &events, client.MatchingFields{"involvedObject.kind": "NodeClaim"}); err != nil {
+	if err := kube.List(ctx, &events, client.MatchingFields{"involvedObject.kind": "NodeClaim"}); err != nil {
 		failure = errors.Join(failure, fmt.Errorf("listing events, %w", err))
 	}
 	r.report.summary(r.history.snapshot(), r.picks, events.Items)
@@ -59,10 +63,14 @@ func (s *Scenario) Run(ctx context.Context, cluster Cluster, out io.Writer) erro
 // runner is one run in progress.
 type runner struct {
 	cluster Cluster
-	reader  client.Reader
+	client  client.Client
+	seed    uint64
+	side    Side
 	history *history
 	picks   picks
 	report  *report
+	// submitted counts the jobs so far, to name the next.
+	submitted int
 }
 
 func (r *runner) play(ctx context.Context, steps []step) error {
@@ -70,9 +78,14 @@ func (r *runner) play(ctx context.Context, steps []step) error {
 		r.report.step(s.action.describe(r.picks))
 		err := s.action.play(ctx, r)
 		r.report.changes(r.history.snapshot())
-		if err != nil {
-			return fmt.Errorf("the step at line %d failed: %w", s.line, err)
+		if err == nil {
+			continue
 		}
+		err = fmt.Errorf("the step at line %d failed: %w", s.line, err)
+		if r.side.Unmet == nil || !isExpectation(s.action) || ctx.Err() != nil {
+			return err
+		}
+		r.side.Unmet(err)
 	}
 	return nil
 }
@@ -102,7 +115,7 @@ func (r *runner) observe(ctx context.Context, checks []check) (state, error) {
 		jobs  batchv1.JobList
 	)
 	for _, list := range []client.ObjectList{&nodes, &pods, &jobs} {
-		if err := r.reader.List(ctx, list); err != nil {
+		if err := r.client.List(ctx, list); err != nil {
 			return state{}, fmt.Errorf("reading the cluster, %w", err)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 type Scenario struct {
 	Description     string
 	ControllerFlags []string
+	// Seed decides the arrivals and durations of seeded jobs.
+	Seed uint64
 
 	steps []step
 }

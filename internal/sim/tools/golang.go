@@ -52,19 +52,28 @@ func buildSideModule(ctx context.Context, work string, programs []program, progr
 }
 
 func goInstall(ctx context.Context, work, pattern string, progress io.Writer) error {
+	cmd, err := goCommand(ctx, work, "install", pattern)
+	if err != nil {
+		return err
+	}
+	return run(ctx, cmd, progress)
+}
+
+// goCommand prepares a go command that works in work and installs into work/bin.
+func goCommand(ctx context.Context, work string, args ...string) (*exec.Cmd, error) {
 	env := append(os.Environ(), "GOBIN="+filepath.Join(work, "bin"), "GOWORK=off", "GOOS=", "GOARCH=")
 
 	probe := exec.CommandContext(ctx, "go", "env", "GOVERSION")
 	probe.Dir, probe.Env = filepath.Dir(work), env
 	have, err := probe.Output()
 	if err != nil {
-		return fmt.Errorf("a working Go is needed on PATH: %w", err)
+		return nil, fmt.Errorf("a working Go is needed on PATH: %w", err)
 	}
 	if version.Compare(strings.TrimSpace(string(have)), toolchain) < 0 {
 		env = append(env, "GOTOOLCHAIN="+toolchain)
 	}
 
-	cmd := exec.CommandContext(ctx, "go", "install", pattern)
+	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Env = work, env
-	return run(ctx, cmd, progress)
+	return cmd, nil
 }

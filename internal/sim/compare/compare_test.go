@@ -1,0 +1,130 @@
+package compare
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestCompare(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Compare")
+}
+
+func at(seconds int64) time.Time { return time.Unix(seconds, 0) }
+
+func during(from, to int64) span { return span{from: at(from), to: at(to)} }
+
+var _ = Describe("The measures", func() {
+	const hour = 3600
+	window := during(100, 100+hour)
+	forever := span{from: at(0)}
+
+	DescribeTable("bill a node for its time within the window", func(life span, hours, settle float64) {
+		Expect(timeline{nodes: []nodeLife{{span: life, hourlyPrice: 2}}}.measure(window)).To(
+			And(HaveField("NodeHours", hours), HaveField("Cost", 2*hours), HaveField("SettleSeconds", settle)))
+	},
+		Entry("there throughout", forever, 1.0, 0.0),
+		Entry("gone before", during(0, 50), 0.0, 0.0),
+		Entry("removed halfway", during(0, 1900), 0.5, 1800.0),
+		Entry("launched late", during(2800, 2*hour), 0.25, 2700.0),
+	)
+
+	DescribeTable("round the floor up to whole nodes of the largest size", func(pod podLife, hours float64) {
+		t := timeline{nodes: []nodeLife{{span: forever, milliCPU: 4000}, {span: forever, milliCPU: 1000}}, pods: []podLife{pod}}
+		Expect(t.measure(window).FloorNodeHours).To(BeNumerically("~", hours, 1e-9))
+	},
+		Entry("an exact fit", podLife{span: forever, started: at(0), milliCPU: 4000}, 1.0),
+		Entry("just over", podLife{span: forever, started: at(0), milliCPU: 4001}, 2.0),
+		Entry("half the time", podLife{span: during(0, 1900), started: at(0), milliCPU: 1}, 0.5),
+		Entry("never running", podLife{span: forever, milliCPU: 1}, 0.0),
+	)
+
+	It("count a pod and its replacements as one", func() {
+		Expect(timeline{pods: []podLife{
+			{span: during(0, 200), evicted: at(200), replaceable: true},
+			{span: during(200, 300), evicted: at(300), replaceable: true},
+			{span: span{from: at(300)}},
+			{span: forever},
+			{span: during(0, 50), evicted: at(50)},
+		}}.measure(window)).To(And(HaveField("Evictions", 2), HaveField("RestartsPerPod", 1.0)))
+	})
+
+	It("take waits by phase, with pods that never start and without those of the setup", func() {
+		f := timeline{pods: []podLife{
+			{span: forever, started: at(150)},
+			{span: during(200, 900), started: at(201), phase: 1},
+			{span: during(200, 900), started: at(203), phase: 1},
+			{span: span{from: at(hour)}, phase: 2},
+		}}.measure(window)
+		Expect(f.PodWait).To(Equal(Wait{Pods: 3, P50Seconds: 3, P99Seconds: 100}))
+		Expect(f.PodWaitByPhase[1]).To(Equal(Wait{Pods: 2, P50Seconds: 1, P99Seconds: 3}))
+	})
+
+	It("take a controller's use from its metrics", func() {
+		Expect(usageOver([]Usage{{CPUSeconds: 1, APIWrites: 2}, parseUsage(`# HELP process_cpu_seconds_total Time.
+client_go_request_total{code="200",method="GET"} 100
+client_go_request_total{code="200",method="PATCH"} 7
+client_go_request_total{code="201",method="POST"} 5
+process_cpu_seconds_total 3.5
+process_resident_memory_bytes 1.5e+06
+`)})).To(Equal(Usage{CPUSeconds: 2.5, MemoryBytes: 1_500_000, APIWrites: 10}))
+	})
+})
+
+var _ = Describe("The recorder", func() {
+	It("keeps when a pod first ran, was evicted and ended, and when its Job failed", func() {
+		r, pod := newRecorder(), &corev1.Pod{}
+		r.record(pod, false, at(1))
+		pod.Status.Phase = corev1.PodRunning
+		r.record(pod, false, at(2))
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}}
+		r.record(pod, false, at(3))
+		pod.DeletionTimestamp = &metav1.Time{Time: at(4)}
+		r.record(pod, false, at(4))
+		r.record(pod, true, at(5))
+		r.record(&batchv1.Job{}, false, at(1))
+		r.record(&batchv1.Job{Status: batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}}}}, false, at(6))
+
+		Expect(r.timeline()).To(Equal(timeline{
+			pods: []podLife{{span: during(1, 4), started: at(2), evicted: at(3)}}, jobFailures: []time.Time{at(6)},
+		}))
+		Expect(r.timeline().measure(during(0, 10)).JobsLost).To(Equal(1))
+	})
+})
+
+var _ = DescribeTable("Stock gets core's flags alone", func(given, want string) {
+	Expect(strings.Join(stockFlags(strings.Fields(given)), " ")).To(Equal(want))
+},
+	Entry(nil, "--max-scale-down-parallelism=2 --log-level=debug", "--log-level=debug"),
+	Entry(nil, "-max-scale-down-parallelism 2 --log-level debug", "--log-level debug"),
+	Entry(nil, "--node-conditions --log-level=debug", "--log-level=debug"),
+)
+
+var _ = Describe("A result", func() {
+	const markup = "<b>a & b</b>"
+	result := Result{
+		Scenario: markup, Description: markup, Seconds: 2,
+		Stock:     Outcome{Unmet: []string{markup}, Figures: Figures{NodeHours: 2, Samples: []Sample{{Nodes: 3}, {Seconds: 1, Nodes: 1}}}},
+		Scaledown: Outcome{Figures: Figures{NodeHours: 1, Evictions: 1}},
+	}
+
+	It("shows ratios to stock where there is one", func() {
+		var out strings.Builder
+		Expect(result.WriteTable(&out)).To(Succeed())
+		Expect(out.String()).To(And(MatchRegexp(`Node-hours +2.000 +1.000 +0.50\n`), MatchRegexp(`Evictions +0 +1 +-\n`)))
+	})
+
+	It("draws nodes over time, and keeps a scenario's words as text", func() {
+		var out strings.Builder
+		Expect(result.WriteHTML(&out)).To(Succeed())
+		Expect(out.String()).To(And(
+			ContainSubstring(`class="stock" d="M0 260H0V65H380V195H760"`), ContainSubstring("<h1>&lt;b&gt;a &amp; b"), Not(ContainSubstring("<b>"))))
+	})
+})

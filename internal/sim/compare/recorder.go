@@ -1,0 +1,131 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kwokv1alpha1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+)
+
+// recorder builds a timeline from watches. It times events as they arrive, since the API's timestamps are whole seconds.
+type recorder struct {
+	mu          sync.Mutex
+	nodes       map[types.UID]nodeLife
+	pods        map[types.UID]podLife
+	jobFailures map[types.UID]time.Time
+}
+
+func newRecorder() *recorder {
+	return &recorder{nodes: map[types.UID]nodeLife{}, pods: map[types.UID]podLife{}, jobFailures: map[types.UID]time.Time{}}
+}
+
+// watch records until the context ends.
+func (r *recorder) watch(ctx context.Context, config *rest.Config) error {
+	informers, err := cache.New(config, cache.Options{})
+	if err != nil {
+		return err
+	}
+	for _, kind := range []client.Object{&v1.NodeClaim{}, &corev1.Pod{}, &batchv1.Job{}} {
+		informer, err := informers.GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { r.record(object, false, time.Now()) },
+			UpdateFunc: func(_, object any) { r.record(object, false, time.Now()) },
+			DeleteFunc: func(object any) { r.record(object, true, time.Now()) },
+		}); err != nil {
+			return err
+		}
+	}
+	// Start fails only when it is called twice.
+	go func() { _ = informers.Start(ctx) }()
+	if !informers.WaitForCacheSync(ctx) {
+		return fmt.Errorf("waiting for the first list, %w", context.Cause(ctx))
+	}
+	return nil
+}
+
+func (r *recorder) record(object any, deleted bool, now time.Time) {
+	if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch o := object.(type) {
+	case *v1.NodeClaim:
+		if o.Status.ProviderID != "" {
+			r.nodes[o.UID] = r.nodes[o.UID].updated(o, deleted, now)
+		}
+	case *corev1.Pod:
+		// These follow the nodes, so they are no demand for them.
+		if !podutils.IsOwnedByDaemonSet(o) && !podutils.IsOwnedByNode(o) {
+			r.pods[o.UID] = r.pods[o.UID].updated(o, deleted, now)
+		}
+	case *batchv1.Job:
+		if _, known := r.jobFailures[o.UID]; !known && slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Type == batchv1.JobFailed && c.Status == corev1.ConditionTrue
+		}) {
+			r.jobFailures[o.UID] = now
+		}
+	}
+}
+
+func (n nodeLife) updated(nodeClaim *v1.NodeClaim, deleted bool, now time.Time) nodeLife {
+	noteFirst(&n.from, true, now)
+	noteFirst(&n.to, deleted, now)
+	n.milliCPU = nodeClaim.Status.Allocatable.Cpu().MilliValue()
+	// KWOK labels each launch with its offering's price.
+	n.hourlyPrice, _ = strconv.ParseFloat(nodeClaim.Labels[kwokv1alpha1.NodeViewerLabelKey], 64)
+	return n
+}
+
+func (p podLife) updated(pod *corev1.Pod, deleted bool, now time.Time) podLife {
+	if p.from.IsZero() {
+		requests, owner := resources.RequestsForPods(pod), metav1.GetControllerOf(pod)
+		p.from, p.milliCPU = now, requests.Cpu().MilliValue()
+		p.phase, _ = strconv.Atoi(pod.Labels[scenario.PhaseLabelKey])
+		p.replaceable = owner != nil && owner.Kind != "Job"
+	}
+	noteFirst(&p.started, pod.Status.Phase == corev1.PodRunning, now)
+	noteFirst(&p.to, deleted || !podutils.IsActive(pod), now)
+	noteFirst(&p.evicted, slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	}), now)
+	return p
+}
+
+// noteFirst keeps the first time at which something was so.
+func noteFirst(first *time.Time, so bool, now time.Time) {
+	if so && first.IsZero() {
+		*first = now
+	}
+}
+
+func (r *recorder) timeline() timeline {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return timeline{
+		nodes:       slices.Collect(maps.Values(r.nodes)),
+		pods:        slices.Collect(maps.Values(r.pods)),
+		jobFailures: slices.Collect(maps.Values(r.jobFailures)),
+	}
+}

@@ -1,0 +1,75 @@
+package compare
+
+import (
+	"encoding/json"
+	"io"
+)
+
+const resultVersion = 1
+
+// Result is a finished comparison. Its JSON is stored by users, so fields are only ever added.
+type Result struct {
+	Version     int    `json:"version"`
+	Scenario    string `json:"scenario"`
+	Description string `json:"description,omitempty"`
+	Seed        uint64 `json:"seed"`
+	CoreVersion string `json:"coreVersion"`
+	// Seconds is how long both sides were measured.
+	Seconds   float64 `json:"seconds"`
+	Stock     Outcome `json:"stock"`
+	Scaledown Outcome `json:"scaledown"`
+}
+
+// Outcome is how one side did.
+type Outcome struct {
+	Flags      []string `json:"flags,omitempty"`
+	Remarks    []string `json:"remarks,omitempty"`
+	Unmet      []string `json:"unmet,omitempty"`
+	Controller Usage    `json:"controller"`
+	Figures
+}
+
+// Figures are what the cluster showed. docs/comparing.md defines each.
+type Figures struct {
+	NodeHours      float64      `json:"nodeHours"`
+	FloorNodeHours float64      `json:"floorNodeHours"`
+	Cost           float64      `json:"cost"`
+	NodesLaunched  int          `json:"nodesLaunched"`
+	NodesRemoved   int          `json:"nodesRemoved"`
+	JobsLost       int          `json:"jobsLost"`
+	Evictions      int          `json:"evictions"`
+	RestartsPerPod float64      `json:"restartsPerPod"`
+	PodWait        Wait         `json:"podWait"`
+	PodWaitByPhase map[int]Wait `json:"podWaitByPhase,omitempty"`
+	SettleSeconds  float64      `json:"settleSeconds"`
+	Samples        []Sample     `json:"samples"`
+}
+
+// Wait is the time from a pod's creation until it runs.
+type Wait struct {
+	Pods       int     `json:"pods"`
+	P50Seconds float64 `json:"p50Seconds"`
+	P99Seconds float64 `json:"p99Seconds"`
+}
+
+// Sample is the cluster at one moment.
+type Sample struct {
+	Seconds    float64 `json:"seconds"`
+	Nodes      int     `json:"nodes"`
+	DemandCPU  float64 `json:"demandCPU"`
+	FloorNodes int     `json:"floorNodes"`
+}
+
+// Usage is what a controller consumed.
+type Usage struct {
+	CPUSeconds  float64 `json:"cpuSeconds"`
+	MemoryBytes int64   `json:"memoryBytes"`
+	APIWrites   int     `json:"apiWrites"`
+}
+
+// WriteJSON writes the whole result.
+func (r Result) WriteJSON(out io.Writer) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}

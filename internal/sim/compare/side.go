@@ -1,0 +1,90 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+)
+
+// sideName is how a side is called in messages and reports.
+type sideName string
+
+const (
+	stockName sideName = "stock"
+	ourName   sideName = "scaledown"
+)
+
+// side is one cluster of a comparison.
+type side struct {
+	name     sideName
+	cluster  *cluster.Cluster
+	recorder *recorder
+	readings []Usage
+	outcome  Outcome
+}
+
+func newSide(name sideName, flags []string) *side {
+	return &side{name: name, recorder: newRecorder(), outcome: Outcome{Flags: flags}}
+}
+
+func (s *side) up(ctx context.Context, controller string, progress io.Writer) (err error) {
+	s.cluster, err = cluster.Up(ctx, cluster.Options{ControllerPath: controller, ControllerArgs: s.outcome.Flags, Progress: progress})
+	return s.blame(err)
+}
+
+func (s *side) down(ctx context.Context) error {
+	if s.cluster == nil {
+		return nil
+	}
+	return s.blame(s.cluster.Down(ctx))
+}
+
+// play leaves the recorder running until the context ends, since the other side may take longer.
+func (s *side) play(ctx context.Context, played *scenario.Scenario, measure func(context.Context) error) error {
+	config, err := s.cluster.RESTConfig()
+	if err != nil {
+		return s.blame(err)
+	}
+	if err := s.recorder.watch(ctx, config); err != nil {
+		return s.blame(fmt.Errorf("watching the cluster, %w", err))
+	}
+	return s.blame(played.RunAs(ctx, s.cluster, scenario.Side{
+		Stock:   s.name == stockName,
+		Measure: measure,
+		Remark:  func(text string) { s.outcome.Remarks = append(s.outcome.Remarks, text) },
+		Unmet: func(err error) {
+			s.outcome.Unmet = append(s.outcome.Unmet, strings.ReplaceAll(err.Error(), "\n", "; "))
+		},
+	}))
+}
+
+func (s *side) readUsage(ctx context.Context) error {
+	usage, err := scrape(ctx, s.cluster.MetricsURL())
+	if err != nil {
+		return s.blame(fmt.Errorf("reading the controller's metrics, %w", err))
+	}
+	s.readings = append(s.readings, usage)
+	return nil
+}
+
+func (s *side) status() string {
+	now := s.recorder.timeline().sample(time.Now())
+	return fmt.Sprintf("%s: %3d nodes for %5.1f CPUs", s.name, now.Nodes, now.DemandCPU)
+}
+
+func (s *side) finish(window span) Outcome {
+	s.outcome.Figures, s.outcome.Controller = s.recorder.timeline().measure(window), usageOver(s.readings)
+	return s.outcome
+}
+
+func (s *side) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.name, err)
+}

@@ -1,0 +1,62 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+const scrapeTimeout = time.Minute
+
+var (
+	cpuSeries    = regexp.MustCompile(`(?m)^process_cpu_seconds_total (\S+)$`)
+	memorySeries = regexp.MustCompile(`(?m)^process_resident_memory_bytes (\S+)$`)
+	writeSeries  = regexp.MustCompile(`(?m)^client_go_request_total\{.*method="(?:POST|PUT|PATCH|DELETE)".*\} (\S+)$`)
+)
+
+// scrape returns what a controller has used since it started, and its memory now.
+func scrape(ctx context.Context, url string) (Usage, error) {
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return Usage{}, err
+	}
+	// Compressing the answer would be counted as the controller's work.
+	request.Header.Set("Accept-Encoding", "identity")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return Usage{}, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return Usage{}, fmt.Errorf("%s answers %s", url, response.Status)
+	}
+	metrics, err := io.ReadAll(response.Body)
+	return parseUsage(string(metrics)), err
+}
+
+func parseUsage(metrics string) Usage {
+	sum := func(series *regexp.Regexp) (total float64) {
+		for _, match := range series.FindAllStringSubmatch(metrics, -1) {
+			value, _ := strconv.ParseFloat(match[1], 64)
+			total += value
+		}
+		return total
+	}
+	return Usage{CPUSeconds: sum(cpuSeries), MemoryBytes: int64(sum(memorySeries)), APIWrites: int(sum(writeSeries))}
+}
+
+// usageOver returns the use between the first reading and the last, with the highest memory.
+func usageOver(readings []Usage) Usage {
+	first, last := readings[0], readings[len(readings)-1]
+	used := Usage{CPUSeconds: last.CPUSeconds - first.CPUSeconds, APIWrites: last.APIWrites - first.APIWrites}
+	for _, r := range readings {
+		used.MemoryBytes = max(used.MemoryBytes, r.MemoryBytes)
+	}
+	return used
+}

@@ -1,0 +1,126 @@
+package scenario
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+var _ = Describe("Seeded jobs", func() {
+	const phases = "jobs: {phases: [{for: 10m, perMinute: 300, duration: {min: 10s, max: 70s}, cpu: 1}, {for: 10m, perMinute: 60, duration: 5s, cpu: 500m}]}"
+
+	It("are the same for one seed and differ for another", func() {
+		a := parseStep[jobsAction](phases)
+		Expect(a.arrivals(1)).To(And(Equal(a.arrivals(1)), Not(Equal(a.arrivals(2)))))
+	})
+
+	It("keep to each phase's time, rate and durations", func() {
+		burst, rest := lo.FilterReject(parseStep[jobsAction](phases).arrivals(1), func(j job, _ int) bool { return j.arrival < 10*time.Minute })
+		Expect([]int{len(burst), len(rest)}).To(HaveExactElements(BeNumerically("~", 3000, 200), BeNumerically("~", 600, 90)))
+		Expect(lo.MeanBy(burst, func(j job) float64 { return j.duration.Seconds() })).To(BeNumerically("~", 40, 2))
+		Expect(rest).To(HaveEach(Satisfy(func(j job) bool { return j.phase == 2 && j.duration == 5*time.Second && j.cpu.MilliValue() == 500 })))
+	})
+
+	DescribeTable("are protected in each side's own way", func(stock bool, key, value string) {
+		Expect(job{duration: time.Minute}.object("j", "", stock).Spec.Template.Annotations).To(Equal(map[string]string{runTimeAnnotationKey: "1m0s", key: value}))
+	},
+		Entry("stock", true, "karpenter.sh/do-not-disrupt", "true"),
+		Entry("ours", false, "karpenter.sh/safe-to-evict", "on-completion"),
+	)
+
+	DescribeTable("are refused", func(step, message string) {
+		Expect(parse(preamble + step)).Error().To(MatchError(ContainSubstring(message)))
+	},
+		Entry(nil, "jobs: {}", `want exactly one of "phases" and "trace"`),
+		Entry(nil, "jobs: {phases: [{for: 1h, perMinute: 1000, duration: 1s, cpu: 1}]}", "about 60000 jobs, over the limit of 20000"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {min: 2s, max: 1s}, cpu: 1}]}", "min 2s is above max 1s"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: 1s, cpu: 500M}]}", "cpu: want a positive number of CPUs"),
+		Entry(nil, "jobs: {trace: ../jobs.csv}", "want a file in or below the scenario's folder"),
+		Entry(nil, "measure: start\n- measure: start", "measuring has already started"),
+		Entry(nil, "wait: 1s\nnodeBootDelay: 1500ms", "nodeBootDelay: want whole seconds"),
+	)
+})
+
+var _ = Describe("A trace", func() {
+	const plain = "arrival,duration,cpu\n0,90,2\n1.5,1m,500m\n"
+	want := []job{
+		{duration: 90 * time.Second, cpu: resource.MustParse("2")},
+		{arrival: 1500 * time.Millisecond, duration: time.Minute, cpu: resource.MustParse("500m")},
+	}
+
+	It("is found beside its scenario", func() {
+		folder := GinkgoT().TempDir()
+		Expect(os.WriteFile(filepath.Join(folder, "jobs.csv"), []byte(plain), 0o600)).To(Succeed())
+		s, err := Parse(filepath.Join(folder, "s.yaml"), strings.NewReader("version: 1\nsteps: [jobs: {trace: jobs.csv}]"))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(s.steps[0].action).To(Equal(jobsAction{trace: want}))
+	})
+
+	DescribeTable("reads the same however it was saved", func(text string) {
+		Expect(readTrace(strings.NewReader(text))).To(Equal(want))
+	},
+		Entry("CRLF", strings.ReplaceAll(plain, "\n", "\r\n")),
+		Entry("byte order mark", "\ufeff"+plain),
+		Entry("semicolons", strings.ReplaceAll(plain, ",", ";")),
+		Entry("tabs", strings.ReplaceAll(plain, ",", "\t")),
+		Entry("empty rows", "\n"+strings.ReplaceAll(plain, "\n", "\n,,\n \n")),
+		Entry("other case, order and columns", "CPU, Name, Duration, Arrival\n500m, b, 1m, 1.5\n2, a, 90, 0"),
+	)
+
+	DescribeTable("is refused with the cause", func(text, message string) {
+		Expect(readTrace(strings.NewReader(text))).Error().To(MatchError(ContainSubstring(message)))
+	},
+		Entry("no rows", "arrival,duration,cpu\n", "no jobs"),
+		Entry("no header", "0,90,2\n", `line 1: want a header with one column "arrival"`),
+		Entry("decimal comma", "arrival;duration;cpu\n1,5;9;1", `got "1,5"; write numbers with a decimal point`),
+		Entry("decimal comma among commas", plain+"1,5,9,1", "line 4: 4 cells, but the header has 3"),
+		Entry("short row", plain+"1,5", "line 4: 2 cells"),
+		Entry("timestamp", plain+"1700000000,5,1", "line 4: arrival: want the time since the start"),
+		Entry("UTF-16", "\xff\xfea\x00", "not UTF-8"),
+		Entry("too many rows", plain+strings.Repeat("1,1,1\n", maxJobs), "over the limit of 20000 jobs"),
+		Entry("too large", strings.Repeat("\n", maxTraceBytes+1), "larger than the limit of 4 MiB"),
+	)
+})
+
+var _ = Describe("A side of a comparison", func() {
+	It("on stock, protects pods with do-not-disrupt and leaves out what needs the extension", func() {
+		s := lo.Must(parse(preamble + `apply: [{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {karpenter.sh/safe-to-evict: on-completion}}}]
+- kubectl annotate pod p karpenter.sh/safe-to-evict=on-completion
+- kubectl -n default scaledown why ${one}
+- expect: {within: 1s, kept: one, tainted: {nodes: one, key: karpenter.sh/awaiting-completion}}`))
+		var remarks []string
+		stock := forStock(s.steps, func(text string) { remarks = append(remarks, text) })[2:]
+
+		Expect(stock).To(HaveLen(3))
+		Expect(stock[0].action.(applyAction).manifests[0].json).To(ContainSubstring(`{"karpenter.sh/do-not-disrupt":"true"}`))
+		Expect(stock[1].action).To(Equal(kubectlAction{command: command{"annotate", "pod", "p", "karpenter.sh/do-not-disrupt=true"}}))
+		Expect(stock[2].action.(expectAction).checks).To(ConsistOf(keptCheck{names: []string{"one"}}))
+		Expect(remarks).To(HaveExactElements(ContainSubstring("line 7"), ContainSubstring("line 8")))
+		Expect(s.steps[2].action.(applyAction).manifests[0].json).To(ContainSubstring("on-completion"))
+	})
+
+	It("goes on after an unmet expectation, but not after a failed command", func(ctx context.Context) {
+		var unmet []error
+		r := &runner{
+			cluster: refusingCluster{}, history: &history{}, report: newReport(GinkgoWriter),
+			side: Side{Unmet: func(err error) { unmet = append(unmet, err) }},
+		}
+		s := lo.Must(parse("version: 1\nsteps:\n- kubectl wait pod/p --for=delete\n- kubectl delete pod p"))
+		Expect(r.play(ctx, s.steps)).To(MatchError(ContainSubstring("line 4")))
+		Expect(unmet).To(ConsistOf(MatchError(ContainSubstring("line 3"))))
+	})
+})
+
+type refusingCluster struct{ Cluster }
+
+func (refusingCluster) Kubectl(context.Context, io.Reader, ...string) (string, error) {
+	return "", os.ErrPermission
+}

@@ -1,0 +1,106 @@
+package scenario
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// maxJobs bounds one step, at about what a local control plane can hold.
+const maxJobs = 20_000
+
+func (p parser) jobs(v value) jobsAction {
+	var a jobsAction
+	before := len(v.problems)
+	v.mapping(fields{
+		"pool":  func(v value) { a.pool = v.text() },
+		"trace": func(v value) { a.trace = traceFile(v) },
+		"phases": func(v value) {
+			var expected float64
+			for _, item := range v.items() {
+				phase := p.arrivalPhase(item)
+				expected += phase.length.Minutes() * float64(phase.perMinute)
+				a.phases = append(a.phases, phase)
+			}
+			if expected > maxJobs {
+				v.failf("about %.0f jobs, over the limit of %d", expected, maxJobs)
+			}
+		},
+	})
+	if len(v.problems) == before && (a.trace == nil) == (a.phases == nil) {
+		v.failf(`want exactly one of "phases" and "trace"`)
+	}
+	return a
+}
+
+func (p parser) arrivalPhase(v value) arrivalPhase {
+	p.seen.phases++
+	phase := arrivalPhase{number: p.seen.phases}
+	v.mapping(fields{
+		"for":       func(v value) { phase.length = v.duration() },
+		"perMinute": func(v value) { phase.perMinute = v.atLeast(1) },
+		"duration":  func(v value) { phase.shortest, phase.longest = durationRange(v) },
+		"cpu": func(v value) {
+			var ok bool
+			if phase.cpu, ok = parseCPU(v.node.Value); !ok {
+				v.mismatch(wantCPU)
+			}
+		},
+	}, "for", "perMinute", "duration", "cpu")
+	return phase
+}
+
+// durationRange reads one duration, or a min and a max.
+func durationRange(v value) (shortest, longest time.Duration) {
+	if v.node.ShortTag() != "!!map" {
+		d := v.duration()
+		return d, d
+	}
+	v.mapping(fields{
+		"min": func(v value) { shortest = v.duration() },
+		"max": func(v value) { longest = v.duration() },
+	}, "min", "max")
+	if longest > 0 && shortest > longest {
+		v.failf("min %s is above max %s", shortest, longest)
+	}
+	return shortest, longest
+}
+
+// traceFile reads only within the scenario's folder, so that the two can be shared together.
+func traceFile(v value) []job {
+	name := v.text()
+	if name == "" {
+		return nil
+	}
+	file, err := os.OpenInRoot(filepath.Dir(v.file), name)
+	if err != nil {
+		v.failf("want a file in or below the scenario's folder: %v", err)
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	jobs, err := readTrace(file)
+	if err != nil {
+		v.failf("%s: %v", name, err)
+	}
+	return jobs
+}
+
+func (p parser) measure(v value) measureAction {
+	v.oneOf("start")
+	if p.seen.measure {
+		v.failf("measuring has already started")
+	}
+	p.seen.measure = true
+	return measureAction{}
+}
+
+// bootDelay returns the step that sets the delay on the cluster's own node class.
+func bootDelay(v value) step {
+	delay := v.duration()
+	if delay%time.Second != 0 {
+		v.mismatch("whole seconds")
+	}
+	patch := fmt.Sprintf(`--patch={"spec":{"nodeRegistrationDelay":%q}}`, delay)
+	return step{line: v.node.Line, action: kubectlAction{command: command{"patch", "kwoknodeclass", "default", "--type=merge", patch}}}
+}
