@@ -131,7 +131,7 @@ func (p parser) action(v value) action {
 		"apply":   func(v value) { a = p.apply(v) },
 		"expect":  func(v value) { a = p.expect(v) },
 		"jobs":    func(v value) { a = p.jobs(v) },
-		"measure": func(v value) { a = p.measure(v) },
+		"measure": func(v value) { p.checkMeasure(v); a = measureAction{} },
 		"pick":    func(v value) { a = p.pick(v) },
 		"wait":    func(v value) { a = waitAction{duration: v.duration()} },
 	}

@@ -86,13 +86,12 @@ func traceFile(v value) []job {
 	return jobs
 }
 
-func (p parser) measure(v value) measureAction {
+func (p parser) checkMeasure(v value) {
 	v.oneOf("start")
 	if p.seen.measure {
 		v.failf("measuring has already started")
 	}
 	p.seen.measure = true
-	return measureAction{}
 }
 
 // bootDelay returns the step that sets the delay on the cluster's own node class.
