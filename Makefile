@@ -5,8 +5,9 @@ export GOTOOLCHAIN := go1.27.3
 E2E_PROCS ?= 8
 # A regular expression that picks end-to-end specs by name.
 FOCUS ?=
+SOAK_LENGTH ?= 10m
 
-.PHONY: help build demo test test-unit test-e2e lint benchmarks
+.PHONY: help build demo test test-unit test-e2e soak lint benchmarks
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +25,9 @@ test-unit: build ## Run the tests of decisions, and of controllers against an AP
 
 test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)
 	go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(E2E_PROCS) --randomize-all --timeout=45m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e
+
+soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
+	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

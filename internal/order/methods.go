@@ -3,7 +3,6 @@ package order
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -69,7 +68,7 @@ var ByLoad = Method{
 func load(n *inventory.Node) float64 {
 	share := 0.0
 	for name, asked := range resources.RequestsForPods(slices.Concat(n.Movable, n.Completing)...) {
-		if offered := n.Node.Status.Allocatable[name]; !offered.IsZero() && name != corev1.ResourceEphemeralStorage {
+		if offered := n.Node.Status.Allocatable[name]; !offered.IsZero() {
 			share = max(share, asked.AsApproximateFloat64()/offered.AsApproximateFloat64())
 		}
 	}

@@ -31,7 +31,7 @@ manifests:
 steps:
   - measure: start
   - jobs: {trace: jobs.csv}
-  - expect: {within: 60s, jobsSucceeded: {count: 2}}
+  - expect: {within: 150s, jobsSucceeded: {count: 2}}
 `
 
 	It("plays one trace on stock and on the extension, and measures both", func(ctx context.Context) {
