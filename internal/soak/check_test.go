@@ -39,6 +39,7 @@ var _ = DescribeTable("The checker catches",
 		Expect(check(option, tell).Violations).To(ConsistOf(HaveField("Fault", fault)))
 	},
 	Entry("an evicted job", soak.JobEvicted, plain, func(s *story) { s.job(); s.job(evicted) }),
+	Entry("an evicted duplicate", soak.JobEvicted, plain, func(s *story) { s.job(); s.twin(); s.job(evicted) }),
 	Entry("a job deleted at once", soak.JobEvicted, plain, func(s *story) { s.write(s.job(), true) }),
 	Entry("a node taken from under a job", soak.JobEvicted, plain, func(s *story) { s.job(); s.remove("a") }),
 	Entry("an evicted job that bound after the delete", soak.JobEvicted, plain, func(s *story) { s.delete("a"); s.job(); s.job(evicted) }),
@@ -88,7 +89,8 @@ var _ = DescribeTable("The checker finds left over",
 
 var _ = DescribeTable("The checker allows",
 	func(option PoolOption, tell func(*story)) { Expect(check(option, tell).Violations).To(BeEmpty()) },
-	Entry("a finished job's pod to be deleted", plain, func(s *story) { s.job(); s.job(Finished); s.write(s.job(Finished, evicted), true) }),
+	Entry("a finished job's pod to be deleted", plain, func(s *story) { s.job(); s.job(Finished); s.write(s.job(Finished, deleted), true) }),
+	Entry("a Job to delete its duplicate pod", plain, func(s *story) { s.job(); s.twin(); s.job(deleted) }),
 	Entry("a pod bound to a node that has gone to be cleared away", plain, func(s *story) { s.remove("a"); s.write(s.job(), true) }),
 	Entry("a waiting node above the cap, and its job to end", Replicas(0), func(s *story) { s.job(); s.delete("abcd"); s.job(Finished) }),
 	Entry("the room of an abandoned decision to be used", plain, func(s *story) { s.choose("a", drifted); s.unchoose("a"); s.choose("bcd", empty) }),
@@ -97,6 +99,10 @@ var _ = DescribeTable("The checker allows",
 		s.choose("a", empty)
 		s.change("a", Deleting, Condition(v1.ConditionTypeInstanceTerminating))
 		s.choose("b", empty)
+	}),
+	Entry("nodes that state no capacity to keep a floor", Key(apis.MinResourcesAnnotationKey, "cpu=12"), func(s *story) {
+		s.change("abcd", func(m *Machine) { m.Node.Status.Capacity = nil })
+		s.choose("a", empty)
 	}),
 	Entry("drift below a floor", threeNodes, func(s *story) { s.choose("ab", drifted); s.unchoose("b"); s.remove("ab") }),
 	Entry("a replacement to go by itself while the old group stays", atomic, func(s *story) {

@@ -69,7 +69,8 @@ func (r *replay) checkFloors(begun *machine) {
 		name, amount, _ := strings.Cut(floor, "=")
 		var sum resource.Quantity
 		for _, m := range staying {
-			sum.Add(r.nodes[m.Status.NodeName].Status.Capacity[corev1.ResourceName(name)])
+			// The KWOK provider puts a NodeClaim's requests where the capacity belongs.
+			sum.Add(r.nodes[m.Status.NodeName].Status.Allocatable[corev1.ResourceName(name)])
 		}
 		judge(floor, sum.Cmp(resource.MustParse(amount)))
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -22,8 +23,10 @@ type replay struct {
 	jobs    map[string]*corev1.Pod
 	pending sets.Set[string]
 	// over are the on-completion pods that need no more watching.
-	over   sets.Set[string]
-	report Report
+	over sets.Set[string]
+	// podsByJob has every pod that a Job has had.
+	podsByJob map[string][]string
+	report    Report
 }
 
 func newReplay(parallelism int) *replay {
@@ -35,6 +38,7 @@ func newReplay(parallelism int) *replay {
 		jobs:        map[string]*corev1.Pod{},
 		pending:     sets.New[string](),
 		over:        sets.New[string](),
+		podsByJob:   map[string][]string{},
 		report:      Report{Feats: map[Feat]int{}},
 	}
 }
@@ -139,7 +143,11 @@ func (r *replay) applyNode(node *corev1.Node, gone bool) {
 }
 
 func (r *replay) applyJob(pod *corev1.Pod, gone bool) {
-	node := pod.Spec.NodeName
+	node, owner := pod.Spec.NodeName, pod.Labels[batchv1.JobNameLabel]
+	if owner != "" {
+		r.podsByJob[owner] = lo.Union(r.podsByJob[owner], []string{pod.Name})
+	}
+	stopped := gone || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		r.report.Feats[JobSucceeded]++
@@ -150,7 +158,11 @@ func (r *replay) applyJob(pod *corev1.Pod, gone bool) {
 			m.waitedUntil = r.now
 		}
 		r.forget(pod.Name)
-	case gone || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed:
+	case stopped && len(r.podsByJob[owner]) > 1 && !evicted(pod):
+		// A Job whose request was cut off by an outage creates its pod twice, and then deletes one.
+		r.note("%s deleted as a duplicate", pod.Name)
+		r.forget(pod.Name)
+	case stopped:
 		r.violate(JobEvicted, "%s was stopped on %s", pod.Name, node)
 		r.forget(pod.Name)
 	case node == "":
@@ -163,6 +175,10 @@ func (r *replay) applyJob(pod *corev1.Pod, gone bool) {
 		r.pending.Delete(pod.Name)
 		r.jobs[pod.Name] = pod
 	}
+}
+
+func evicted(pod *corev1.Pod) bool {
+	return lo.SomeBy(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
 }
 
 func (r *replay) pastDraining(node string) bool {

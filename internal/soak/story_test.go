@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -79,10 +80,20 @@ func (s *story) remove(names string) {
 
 // job writes the state of the one on-completion pod, which is on a.
 func (s *story) job(options ...PodOption) *corev1.Pod {
-	pod := Pod(append(options, Named("job"), OnCompletion)...)
+	pod := Pod(append(options, Named("job"), OnCompletion, ofTheJob)...)
 	pod.Spec.NodeName = "a"
 	s.write(pod, false)
 	return pod
 }
 
-func evicted(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(Now)) }
+// twin writes a second pod of the same Job.
+func (s *story) twin() { s.write(Pod(Named("twin"), OnCompletion, ofTheJob), false) }
+
+func ofTheJob(pod *corev1.Pod) { pod.Labels[batchv1.JobNameLabel] = "job" }
+
+func deleted(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(Now)) }
+
+func evicted(pod *corev1.Pod) {
+	deleted(pod)
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}}
+}
