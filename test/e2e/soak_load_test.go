@@ -76,8 +76,8 @@ func (l *soakLoad) begin(ctx context.Context) {
 func (l *soakLoad) step(ctx context.Context) {
 	if len(l.deck) == 0 {
 		times := func(n int, move soakMove) []soakMove { return slices.Repeat([]soakMove{move}, n) }
-		l.deck = slices.Concat(times(10, l.runJob), times(4, l.scaleFleet), times(2, l.scaleSlice), times(2, l.scaleWeb),
-			times(2, l.addRack), times(2, l.drift), times(5, l.prioritize), times(3, l.protect))
+		l.deck = slices.Concat(times(11, l.runJob), times(4, l.scaleFleet), times(2, l.scaleSlice), times(2, l.scaleWeb),
+			times(1, l.addRack), times(2, l.drift), times(5, l.prioritize), times(3, l.protect))
 		l.random.Shuffle(len(l.deck), func(i, j int) { l.deck[i], l.deck[j] = l.deck[j], l.deck[i] })
 	}
 	l.moves++
