@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
 const (
@@ -109,19 +109,7 @@ func lastPort(args []string, flag string) (port int) {
 }
 
 func probe(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	return nil
+	return web.Get(ctx, url, nil, io.Discard)
 }
 
 // findController returns an absolute path, which stays valid for a process that opens the cluster from elsewhere.

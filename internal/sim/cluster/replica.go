@@ -1,15 +1,16 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"syscall"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
 // Replica is one of several controllers that elect a leader. Use them on a cluster that has no controller of its own.
@@ -68,15 +69,6 @@ func (r *Replica) Leading(ctx context.Context) bool {
 	if !r.Running() {
 		return false
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.home.MetricsURL(), http.NoBody)
-	if err != nil {
-		return false
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = response.Body.Close() }()
-	metrics, err := io.ReadAll(response.Body)
-	return err == nil && leading.Match(metrics)
+	var metrics bytes.Buffer
+	return web.Get(ctx, r.home.MetricsURL(), nil, &metrics) == nil && leading.Match(metrics.Bytes())
 }

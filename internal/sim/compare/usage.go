@@ -2,12 +2,13 @@ package compare
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
 const scrapeTimeout = time.Minute
@@ -22,22 +23,10 @@ var (
 func scrape(ctx context.Context, url string) (Usage, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
-	if err != nil {
-		return Usage{}, err
-	}
+	var metrics strings.Builder
 	// Compressing the answer would be counted as the controller's work.
-	request.Header.Set("Accept-Encoding", "identity")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return Usage{}, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return Usage{}, fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	metrics, err := io.ReadAll(response.Body)
-	return parseUsage(string(metrics)), err
+	err := web.Get(ctx, url, http.Header{"Accept-Encoding": {"identity"}}, &metrics)
+	return parseUsage(metrics.String()), err
 }
 
 func parseUsage(metrics string) Usage {

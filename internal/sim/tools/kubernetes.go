@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
 const officialReleases = "https://dl.k8s.io/release"
@@ -73,7 +74,7 @@ func (r releases) install(ctx context.Context, work string, programs []program, 
 
 func downloadVerified(ctx context.Context, url, path string) error {
 	var published strings.Builder
-	if err := download(ctx, url+".sha256", &published); err != nil {
+	if err := web.Get(ctx, url+".sha256", nil, &published); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o755)
@@ -81,30 +82,11 @@ func downloadVerified(ctx context.Context, url, path string) error {
 		return err
 	}
 	hash := sha256.New()
-	if err := errors.Join(download(ctx, url, io.MultiWriter(file, hash)), file.Close()); err != nil {
+	if err := errors.Join(web.Get(ctx, url, nil, io.MultiWriter(file, hash)), file.Close()); err != nil {
 		return err
 	}
 	if got, want := hex.EncodeToString(hash.Sum(nil)), strings.TrimSpace(published.String()); got != want {
 		return fmt.Errorf("%s has SHA-256 %s, but %.64q is published for it", url, got, want)
-	}
-	return nil
-}
-
-func download(ctx context.Context, url string, to io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("downloading %s: %s", url, response.Status)
-	}
-	if _, err := io.Copy(to, response.Body); err != nil {
-		return fmt.Errorf("downloading %s: %w", url, err)
 	}
 	return nil
 }
