@@ -57,8 +57,13 @@ func newShell() *shell {
 	proxy.Transport = lo.Must(rest.TransportFor(config))
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		defer GinkgoRecover()
-		s.observe(request)
+		body, err := io.ReadAll(request.Body)
+		if err != nil {
+			return // The plugin has hung up.
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		s.observe(request, string(body))
+		// When the plugin hangs up in mid-answer, the proxy aborts with a panic that must reach the server, not Ginkgo.
 		proxy.ServeHTTP(w, request)
 	}))
 	DeferCleanup(server.Close)
@@ -69,15 +74,13 @@ func newShell() *shell {
 	return s
 }
 
-func (s *shell) observe(request *http.Request) {
+func (s *shell) observe(request *http.Request, body string) {
+	defer GinkgoRecover()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var body bytes.Buffer
-	lo.Must(body.ReadFrom(request.Body))
-	request.Body = io.NopCloser(&body)
 	s.requests = append(s.requests, request.Method+" "+path.Base(request.URL.Path))
 	if s.before != nil {
-		s.before(request, body.String())
+		s.before(request, body)
 	}
 }
 
