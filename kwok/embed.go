@@ -1,23 +1,9 @@
-// Package kwok holds the files that the local cluster is made from, so that a binary needs no checkout.
+// Package kwok embeds the simulator's files, so that a binary needs no checkout.
 package kwok
 
-import _ "embed"
+import "embed"
 
-var (
-	// ToolsMod is the go.mod of the side module that pins etcd, kwok and kwokctl.
-	//go:embed tools.mod
-	ToolsMod string
-	// ToolsSum is the go.sum of that module.
-	//go:embed tools.sum
-	ToolsSum string
-
-	//go:embed stages/node.yaml
-	nodeStages string
-	//go:embed stages/pod.yaml
-	podStages string
-)
-
-// Stages returns the YAML stream that tells KWOK how nodes and pods behave.
-func Stages() string {
-	return nodeStages + "---\n" + podStages
-}
+// Files is this folder. Its layout is the simulator's own business, and changes between releases.
+//
+//go:embed tools.mod tools.sum stages scenarios comparisons
+var Files embed.FS

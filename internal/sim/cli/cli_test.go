@@ -11,8 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cli"
-	"github.com/karpenter-scaledown/scaledown/kwok/comparisons"
-	"github.com/karpenter-scaledown/scaledown/kwok/scenarios"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
 )
 
 func TestCLI(t *testing.T) {
@@ -26,7 +25,7 @@ var _ = Describe("scaledown-sim", func() {
 	run := func(args ...string) int { return cli.Main(args, stdout, stderr) }
 
 	It("accepts every built-in scenario", func() {
-		Expect(run(slices.Concat([]string{"check"}, scenarios.Names(), comparisons.Names())...)).To(BeZero(), stderr.String)
+		Expect(run(slices.Concat([]string{"check"}, scenario.BuiltIn())...)).To(BeZero(), stderr.String)
 		Expect(stdout.String()).To(ContainSubstring("static-priority: ok\n"))
 	})
 

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -52,20 +50,9 @@ func (c *comparison) run(cmd *cobra.Command, name string, s *scenario.Scenario, 
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	cmd.PrintErrln()
-	err = errors.Join(save(c.json, result.WriteJSON), save(c.html, result.WriteHTML), result.WriteTable(cmd.OutOrStdout()))
+	err = errors.Join(compare.Save(c.json, result.WriteJSON), compare.Save(c.html, result.WriteHTML), result.WriteTable(cmd.OutOrStdout()))
 	if unmet := result.Scaledown.Unmet; len(unmet) > 0 {
 		return errors.Join(err, fmt.Errorf("%s: %s", name, unmet[0]))
 	}
 	return err
-}
-
-func save(path string, write func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return fmt.Errorf("writing %s, %w", path, err)
-	}
-	return os.WriteFile(path, content.Bytes(), 0o644)
 }

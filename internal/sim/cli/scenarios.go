@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
-	"github.com/karpenter-scaledown/scaledown/kwok/comparisons"
-	"github.com/karpenter-scaledown/scaledown/kwok/scenarios"
 )
 
 func runCommand() *cobra.Command {
@@ -35,7 +32,7 @@ func runCommand() *cobra.Command {
 			if err := compared.validate(); err != nil {
 				return err
 			}
-			s, err := load(args[0])
+			s, err := scenario.Load(args[0])
 			if err != nil {
 				return err
 			}
@@ -95,7 +92,7 @@ func checkCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var problems []error
 			for _, name := range args {
-				if _, err := load(name); err != nil {
+				if _, err := scenario.Load(name); err != nil {
 					problems = append(problems, err)
 				} else {
 					printf(cmd, "%s: ok\n", name)
@@ -113,8 +110,8 @@ func scenariosCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			for _, name := range builtIn() {
-				s, err := load(name)
+			for _, name := range scenario.BuiltIn() {
+				s, err := scenario.Load(name)
 				if err != nil {
 					return err
 				}
@@ -123,24 +120,4 @@ func scenariosCommand() *cobra.Command {
 			return table.Flush()
 		},
 	}
-}
-
-func builtIn() []string { return slices.Concat(scenarios.Names(), comparisons.Names()) }
-
-// load prefers a built-in scenario, so that a name means the same in every folder; ./NAME is always a file.
-func load(name string) (*scenario.Scenario, error) {
-	file, err := scenarios.Open(name)
-	if err != nil {
-		file, err = comparisons.Open(name)
-	}
-	if err != nil {
-		file, err = os.Open(name)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%q is neither a file nor a built-in scenario (%s)", name, strings.Join(builtIn(), ", "))
-	} else if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return scenario.Parse(name, file)
 }

@@ -6,11 +6,14 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"syscall"
 	"text/template"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/kwok"
@@ -78,7 +81,10 @@ func (c *Cluster) writeConfig(path string, ports []int) error {
 	if err != nil {
 		return err
 	}
-	config.WriteString("---\n" + kwok.Stages())
+	for _, stages := range lo.Must(fs.Glob(kwok.Files, "stages/*.yaml")) {
+		config.WriteString("---\n")
+		config.Write(lo.Must(kwok.Files.ReadFile(stages)))
+	}
 	return os.WriteFile(path, config.Bytes(), 0o600)
 }
 

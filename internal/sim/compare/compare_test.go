@@ -66,16 +66,6 @@ var _ = Describe("The measures", func() {
 		Expect(f.PodWait).To(Equal(Wait{Pods: 3, P50Seconds: 3, P99Seconds: 100}))
 		Expect(f.PodWaitByPhase[1]).To(Equal(Wait{Pods: 2, P50Seconds: 1, P99Seconds: 3}))
 	})
-
-	It("take a controller's use from its metrics", func() {
-		Expect(usageOver([]Usage{{CPUSeconds: 1, APIWrites: 2}, parseUsage(`# HELP process_cpu_seconds_total Time.
-client_go_request_total{code="200",method="GET"} 100
-client_go_request_total{code="200",method="PATCH"} 7
-client_go_request_total{code="201",method="POST"} 5
-process_cpu_seconds_total 3.5
-process_resident_memory_bytes 1.5e+06
-`)})).To(Equal(Usage{CPUSeconds: 2.5, MemoryBytes: 1_500_000, APIWrites: 10}))
-	})
 })
 
 var _ = Describe("The recorder", func() {

@@ -29,6 +29,11 @@ func (r Result) WriteHTML(out io.Writer) error {
 	}{r.Scenario, r.Description, r.conditions(), r.chart(), r.rows(), r.notes()})
 }
 
+// WriteChart writes the page's chart as an SVG file.
+func (r Result) WriteChart(out io.Writer) error {
+	return pageTemplate.ExecuteTemplate(out, "chart", r.chart())
+}
+
 // chart holds the SVG paths of nodes and demand over time.
 type chart struct {
 	Width, Height            float64

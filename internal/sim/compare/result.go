@@ -1,8 +1,13 @@
 package compare
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
+	"os"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 )
 
 const resultVersion = 1
@@ -22,10 +27,10 @@ type Result struct {
 
 // Outcome is how one side did.
 type Outcome struct {
-	Flags      []string `json:"flags,omitempty"`
-	Remarks    []string `json:"remarks,omitempty"`
-	Unmet      []string `json:"unmet,omitempty"`
-	Controller Usage    `json:"controller"`
+	Flags      []string    `json:"flags,omitempty"`
+	Remarks    []string    `json:"remarks,omitempty"`
+	Unmet      []string    `json:"unmet,omitempty"`
+	Controller usage.Usage `json:"controller"`
 	Figures
 }
 
@@ -60,16 +65,21 @@ type Sample struct {
 	FloorNodes int     `json:"floorNodes"`
 }
 
-// Usage is what a controller consumed.
-type Usage struct {
-	CPUSeconds  float64 `json:"cpuSeconds"`
-	MemoryBytes int64   `json:"memoryBytes"`
-	APIWrites   int     `json:"apiWrites"`
-}
-
 // WriteJSON writes the whole result.
 func (r Result) WriteJSON(out io.Writer) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
+}
+
+// Save writes one form of a result to a file. An empty path means that it is not wanted.
+func Save(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return fmt.Errorf("writing %s, %w", path, err)
+	}
+	return os.WriteFile(path, content.Bytes(), 0o644)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 )
 
 // sideName is how a side is called in messages and reports.
@@ -24,7 +25,7 @@ type side struct {
 	name     sideName
 	cluster  *cluster.Cluster
 	recorder *recorder
-	readings []Usage
+	readings []usage.Usage
 	outcome  Outcome
 }
 
@@ -64,11 +65,11 @@ func (s *side) play(ctx context.Context, played *scenario.Scenario, measure func
 }
 
 func (s *side) readUsage(ctx context.Context) error {
-	usage, err := scrape(ctx, s.cluster.MetricsURL())
+	reading, err := usage.Read(ctx, s.cluster.MetricsURL())
 	if err != nil {
 		return s.blame(fmt.Errorf("reading the controller's metrics, %w", err))
 	}
-	s.readings = append(s.readings, usage)
+	s.readings = append(s.readings, reading)
 	return nil
 }
 
@@ -78,7 +79,7 @@ func (s *side) status() string {
 }
 
 func (s *side) finish(window span) Outcome {
-	s.outcome.Figures, s.outcome.Controller = s.recorder.timeline().measure(window), usageOver(s.readings)
+	s.outcome.Figures, s.outcome.Controller = s.recorder.timeline().measure(window), usage.Over(s.readings)
 	return s.outcome
 }
 

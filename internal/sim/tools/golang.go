@@ -11,11 +11,16 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/karpenter-scaledown/scaledown/kwok"
 )
 
 // toolchain is the Go version that kwok/tools.mod asks for.
 const toolchain = "go1.27.3"
+
+// The side module pins etcd, kwok and kwokctl.
+var toolsMod, toolsSum = string(lo.Must(kwok.Files.ReadFile("tools.mod"))), string(lo.Must(kwok.Files.ReadFile("tools.sum")))
 
 // EnsureCommand installs a Go command at a published module version, and returns its path.
 func EnsureCommand(ctx context.Context, importPath, moduleVersion string, progress io.Writer) (string, error) {
@@ -35,7 +40,7 @@ func EnsureCommand(ctx context.Context, importPath, moduleVersion string, progre
 }
 
 func buildSideModule(ctx context.Context, work string, programs []program, progress io.Writer) error {
-	for name, content := range map[string]string{"go.mod": kwok.ToolsMod, "go.sum": kwok.ToolsSum} {
+	for name, content := range map[string]string{"go.mod": toolsMod, "go.sum": toolsSum} {
 		if err := os.WriteFile(filepath.Join(work, name), []byte(content), 0o644); err != nil {
 			return err
 		}

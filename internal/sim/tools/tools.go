@@ -8,8 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/karpenter-scaledown/scaledown/kwok"
 )
 
 // KubernetesVersion is the version of the control plane and of kubectl.
@@ -36,7 +34,7 @@ func Ensure(ctx context.Context, progress io.Writer) (Paths, error) {
 			},
 		},
 		{
-			name:    fmt.Sprintf("etcd-kwok-%.6x", sha256.Sum256([]byte(kwok.ToolsMod+kwok.ToolsSum))),
+			name:    fmt.Sprintf("etcd-kwok-%.6x", sha256.Sum256([]byte(toolsMod+toolsSum))),
 			install: buildSideModule,
 			programs: []program{
 				{name: "etcd", source: "server", path: &p.Etcd},

@@ -16,8 +16,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/karpenter-scaledown/scaledown/kwok"
 )
 
 func TestTools(t *testing.T) {
@@ -93,5 +91,5 @@ var _ = Describe("Installing official releases", func() {
 })
 
 var _ = It("falls back to the toolchain that the side module asks for", func() {
-	Expect(kwok.ToolsMod).To(ContainSubstring("\ngo " + strings.TrimPrefix(toolchain, "go") + "\n"))
+	Expect(toolsMod).To(ContainSubstring("\ngo " + strings.TrimPrefix(toolchain, "go") + "\n"))
 })
