@@ -68,6 +68,8 @@ var _ = Describe("A trace", func() {
 		Expect(readTrace(strings.NewReader(text))).To(Equal(want))
 	},
 		Entry("CRLF", strings.ReplaceAll(plain, "\n", "\r\n")),
+		Entry("CR", strings.ReplaceAll(plain, "\n", "\r")),
+		Entry("exponents", "arrival,duration,cpu\n0E+00,9e1,2E+00\n1.5E+00,6E+01,500m"),
 		Entry("byte order mark", "\ufeff"+plain),
 		Entry("semicolons", strings.ReplaceAll(plain, ",", ";")),
 		Entry("tabs", strings.ReplaceAll(plain, ",", "\t")),

@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -26,8 +27,9 @@ const (
 
 var (
 	// cpuPattern leaves out the other suffixes of a quantity, where 500M is half a billion CPUs.
-	cpuPattern     = regexp.MustCompile(`^[0-9]{0,9}\.?[0-9]{1,18}m?$`)
-	secondsPattern = regexp.MustCompile(`^[0-9.]+$`)
+	cpuPattern      = regexp.MustCompile(`^[0-9]{0,9}\.?[0-9]{1,18}m?$`)
+	secondsPattern  = regexp.MustCompile(`^[0-9.]+$`)
+	exponentPattern = regexp.MustCompile(`^[0-9.]+[eE][-+]?[0-9]{1,2}$`)
 )
 
 // readTrace reads jobs from CSV, and returns them in order of arrival.
@@ -39,7 +41,7 @@ func readTrace(r io.Reader) ([]job, error) {
 	if len(data) > maxTraceBytes {
 		return nil, fmt.Errorf("larger than the limit of %d MiB", maxTraceBytes>>20)
 	}
-	text := strings.TrimPrefix(string(data), "\ufeff")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, errors.New("not UTF-8 text; save it as CSV in UTF-8")
 	}
@@ -125,7 +127,7 @@ func badCell(column, want, got string) error {
 }
 
 func parseTraceTime(text string) (time.Duration, bool) {
-	if secondsPattern.MatchString(text) {
+	if text = withoutExponent(text); secondsPattern.MatchString(text) {
 		text += "s"
 	}
 	d, err := time.ParseDuration(text)
@@ -133,9 +135,17 @@ func parseTraceTime(text string) (time.Duration, bool) {
 }
 
 func parseCPU(text string) (resource.Quantity, bool) {
-	if !cpuPattern.MatchString(text) {
+	if text = withoutExponent(text); !cpuPattern.MatchString(text) {
 		return resource.Quantity{}, false
 	}
 	cpu, err := resource.ParseQuantity(text)
 	return cpu, err == nil && cpu.Sign() > 0
+}
+
+// withoutExponent spells out a number such as 1.5E+02, which spreadsheets write.
+func withoutExponent(text string) string {
+	if number, err := strconv.ParseFloat(text, 64); err == nil && exponentPattern.MatchString(text) {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return text
 }
