@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -124,7 +124,7 @@ var _ = Describe("Priority in a dynamic pool", func() {
 					return c.Create(ctx, object, opts...)
 				},
 			}))
-			Expect(part[*coredisruption.Controller](r).Reconcile(ctx)).Error().To(MatchError(ContainSubstring("no quota")))
+			Expect(part[*disruption.Loop](r).Reconcile(ctx)).Error().To(MatchError(ContainSubstring("no quota")))
 			Expect(r.synced().chosen()).To(ConsistOf("other"))
 		},
 		Entry("a dynamic one"),

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
@@ -101,7 +102,7 @@ func (r rig) disrupt() []*coredisruption.Command {
 	GinkgoHelper()
 	queue := part[*coredisruption.Queue](r)
 	before := queue.GetCommands()
-	Expect(part[*coredisruption.Controller](r).Reconcile(ctx)).Error().NotTo(HaveOccurred())
+	Expect(part[*disruption.Loop](r).Reconcile(ctx)).Error().NotTo(HaveOccurred())
 	return lo.Without(queue.GetCommands(), before...)
 }
 

@@ -75,14 +75,14 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
-	methods, err := disruption.Wrap(disruption.Parts{
+	parts := disruption.Parts{
 		Source: source, Ledger: shared, Gate: gate, Verdicts: verdicts, View: translated, Recorder: reworded,
 		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
 		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes,
-	}, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
+	}
+	methods, err := disruption.Wrap(parts, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
 	l.fail(err)
-	rebuild(l, coredisruption.NewController(ctx, host.Clock, translated, provisioner, host.CloudProvider, reworded, host.Cluster,
-		queue, trackCost(ctx, l, host), coredisruption.WithMethods(methods...)))
+	replace[*coredisruption.Controller](l, disruption.NewLoop(parts, trackCost(ctx, l, host), methods))
 	if gates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
 	}
