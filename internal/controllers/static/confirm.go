@@ -7,13 +7,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
 )
@@ -22,34 +24,45 @@ var errPoolChanged = errors.New("the nodepool has changed")
 
 // confirm plans from the API server. Each kind has its own watch, so the event for a scale can arrive ahead of the
 // annotation or cordon that was written just before it.
-func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool) (plan.Static, error) {
-	objects, err := fetch.Pool(ctx, c.live, nodePool)
+func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached plan.Static) (plan.Static, error) {
+	// Listing every pod of a large cluster is dear. Read those that could change the outcome, and take the rest from the cache.
+	var (
+		objects   inventory.Objects
+		confirmed map[string][]*corev1.Pod
+	)
+	reads, readCtx := errgroup.WithContext(ctx)
+	reads.Go(func() (err error) {
+		objects, err = fetch.Pool(readCtx, c.live, nodePool)
+		return err
+	})
+	reads.Go(func() (err error) {
+		confirmed, err = fetch.Pods(readCtx, c.live, doubtful(cached, nil))
+		return err
+	})
+	err := reads.Wait()
 	if err != nil {
 		return plan.Static{}, err
 	}
-	// Listing every pod of a large cluster is dear. Start from the cache, and read those that could change the outcome.
-	if objects.Pods, err = fetch.Pods(ctx, c.source.Cache, objects.Nodes); err != nil {
+	rest := lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return lo.HasKey(confirmed, node.Name) })
+	if objects.Pods, err = fetch.Pods(ctx, c.source.Cache, rest); err != nil {
 		return plan.Static{}, err
 	}
-	confirmed := sets.New[string]()
 	for {
+		maps.Copy(objects.Pods, confirmed)
 		proposal := plan.ForStatic(c.source.Build(ctx, objects).Pools[nodePool.Name])
-		var doubtful []*corev1.Node
-		for _, pick := range contenders(proposal) {
-			if node := pick.Node.Node; node != nil && !confirmed.Has(node.Name) {
-				doubtful = append(doubtful, node)
-				confirmed.Insert(node.Name)
-			}
+		pods, err := fetch.Pods(ctx, c.live, doubtful(proposal, confirmed))
+		if err != nil || len(pods) == 0 {
+			return proposal, err
 		}
-		if len(doubtful) == 0 {
-			return proposal, nil
-		}
-		pods, err := fetch.Pods(ctx, c.live, doubtful)
-		if err != nil {
-			return plan.Static{}, err
-		}
-		maps.Copy(objects.Pods, pods)
+		maps.Copy(confirmed, pods)
 	}
+}
+
+// doubtful returns the contenders whose pods have not been confirmed.
+func doubtful(proposal plan.Static, confirmed map[string][]*corev1.Pod) []*corev1.Node {
+	return lo.FilterMap(contenders(proposal), func(pick order.Pick, _ int) (*corev1.Node, bool) {
+		return pick.Node.Node, pick.Node.Node != nil && !lo.HasKey(confirmed, pick.Node.Node.Name)
+	})
 }
 
 // contenders are the nodes to remove, and those that would take the place of one if their pods had just been annotated

@@ -51,7 +51,7 @@ type Controller struct {
 
 // NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
 func NewController(source fetch.Source, shared *ledger.Ledger, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, ledger: shared, live: live, writer: writer, recorder: recorder}
+	return &Controller{source: source, ledger: shared, live: fetch.Verified(source.Cache, live), writer: writer, recorder: recorder}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -102,7 +102,7 @@ func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
 	if room, err := c.ledger.Room(ctx); err != nil || len(pack.Pick(proposal.Due(), pack.Limits{Cap: room})) == 0 {
 		return err
 	}
-	confirmed, err := c.confirm(ctx, nodePool)
+	confirmed, err := c.confirm(ctx, nodePool, proposal)
 	if err != nil {
 		return err
 	}
