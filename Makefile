@@ -3,11 +3,11 @@ export GOTOOLCHAIN := go1.27.3
 
 # End-to-end specs mostly wait, so more of them than cores can run at once. Each process has a cluster of about 600 MiB.
 E2E_PROCS ?= 8
-# A regular expression that picks end-to-end specs by name.
+# A regular expression that picks end-to-end specs or workloads by name.
 FOCUS ?=
 SOAK_LENGTH ?= 10m
 
-.PHONY: help build demo test test-unit test-e2e soak lint benchmarks
+.PHONY: help build demo test test-unit test-e2e soak bench lint benchmarks
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks s
 
 soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
 	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h
+
+bench: build ## Measure against stock Karpenter, for about an hour (FOCUS=regexp picks workloads)
+	go run ./test/bench -focus='$(FOCUS)'
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/compare"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+)
+
+// trickle is the phase of batch-burst that follows the burst.
+const trickle = 2
+
+func batchBurst(seed uint64) func(bench, context.Context) ([]row, error) {
+	return func(b bench, ctx context.Context) ([]row, error) {
+		r, err := b.compare(ctx, "batch-burst", seed)
+		if err != nil {
+			return nil, err
+		}
+		stock, ours := r.Stock, r.Scaledown
+		return []row{
+			{"node-hours", stock.NodeHours, ours.NodeHours, ratioAtMost(0.7)},
+			{"jobs lost", float64(stock.JobsLost), float64(ours.JobsLost), atMost(0)},
+			{"pod wait p99 after the burst (s)", stock.PodWaitByPhase[trickle].P99Seconds, ours.PodWaitByPhase[trickle].P99Seconds, atMostMore(1)},
+			{"controller CPU (s)", stock.Controller.CPUSeconds, ours.Controller.CPUSeconds, nil},
+			{"API writes", float64(stock.Controller.APIWrites), float64(ours.Controller.APIWrites), nil},
+		}, nil
+	}
+}
+
+func (b bench) rollout(ctx context.Context) ([]row, error) {
+	r, err := b.compare(ctx, "rollout", 0)
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		{"restarts per pod", r.Stock.RestartsPerPod, r.Scaledown.RestartsPerPod, atMost(1)},
+		{"time to settle (s)", r.Stock.SettleSeconds, r.Scaledown.SettleSeconds, nil},
+	}, nil
+}
+
+func (b bench) oversized(ctx context.Context) ([]row, error) {
+	r, err := b.compare(ctx, "oversized", 0)
+	if err != nil {
+		return nil, err
+	}
+	minutes := r.Seconds / 60
+	return []row{
+		{"nodes replaced a minute", float64(r.Stock.NodesRemoved) / minutes, float64(r.Scaledown.NodesRemoved) / minutes, ratioAtLeast(3)},
+	}, nil
+}
+
+// compare plays a built-in workload on both controllers at once, and saves the page, its chart and the JSON.
+func (b bench) compare(ctx context.Context, name string, seed uint64) (compare.Result, error) {
+	s, err := scenario.Load(name)
+	if err != nil {
+		return compare.Result{}, err
+	}
+	s.Seed = seed
+	r, err := compare.Run(ctx, name, s, cluster.Options{ControllerPath: b.ours, ControllerArgs: s.ControllerFlags, Progress: os.Stderr})
+	if err != nil {
+		return r, err
+	}
+	if unmet := slices.Concat(r.Stock.Unmet, r.Scaledown.Unmet); len(unmet) > 0 {
+		return r, fmt.Errorf("the workload did not go as written: %s", unmet[0])
+	}
+	file := filepath.Join(b.out, fmt.Sprintf("%s-%d", name, seed))
+	return r, errors.Join(compare.Save(file+".html", r.WriteHTML), compare.Save(file+".svg", r.WriteChart), compare.Save(file+".json", r.WriteJSON))
+}

@@ -1,0 +1,90 @@
+// Bench measures the extension against stock Karpenter on local clusters, and prints each figure beside its target.
+// A missed target is a result, not an error. docs/performance.md describes the workloads.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/samber/lo"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+)
+
+// bench has the paths of the two controllers, and the folder for pages and profiles.
+type bench struct{ stock, ours, out string }
+
+type workload struct {
+	name    string
+	measure func(bench, context.Context) ([]row, error)
+}
+
+// They run one after another, so that none loads the machine for another.
+var workloads = []workload{
+	{"batch-burst-1", batchBurst(1)},
+	{"batch-burst-2", batchBurst(2)},
+	{"batch-burst-3", batchBurst(3)},
+	{"rollout", bench.rollout},
+	{"oversized", bench.oversized},
+	{"scale-up", bench.scaleUp},
+	{"static", bench.static},
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	ctrllog.SetLogger(logr.Discard())
+	controller := flag.String("controller", "bin/karpenter-kwok", "the extension's controller")
+	focus := flag.String("focus", "", "run only the workloads whose name matches this regular expression")
+	out := flag.String("out", "bin/bench", "the folder for pages and CPU profiles")
+	flag.Parse()
+	if err := run(*controller, *focus, *out); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(controller, focus, out string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	pattern, err := regexp.Compile(focus)
+	if err != nil {
+		return fmt.Errorf("reading the focus, %w", err)
+	}
+	chosen := lo.Filter(workloads, func(w workload, _ int) bool { return pattern.MatchString(w.name) })
+	if len(chosen) == 0 {
+		return fmt.Errorf("%q matches none of %v", focus, lo.Map(workloads, func(w workload, _ int) string { return w.name }))
+	}
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return err
+	}
+	ours, stock, err := cluster.FindControllers(ctx, controller, os.Stderr)
+	if err != nil {
+		return err
+	}
+	var results []result
+	var failures []error
+	for _, w := range chosen {
+		if ctx.Err() != nil {
+			break
+		}
+		log.Println("Measuring", w.name)
+		rows, err := w.measure(bench{stock: stock.Path, ours: ours, out: out}, ctx)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		for _, r := range rows {
+			log.Println(r.cells())
+		}
+		results = append(results, result{workload: w.name, rows: rows})
+	}
+	fmt.Printf("\nAgainst Karpenter %s\n\n", stock.Version)
+	return errors.Join(append(failures, writeTable(os.Stdout, results))...)
+}
