@@ -118,6 +118,12 @@ func (l *soakLoad) scaleWeb(ctx context.Context) {
 	// Few pods fit on fewer nodes than the floor.
 	replicas := []int{2, 3, 5, 12, 15}[l.random.IntN(5)]
 	soakLog("deployment %s scales to %d", webPool, replicas)
+	// A Deployment shrinks off whole nodes. These pods leave such nodes to consolidation, not to emptiness.
+	for _, claim := range l.claims(ctx, client.MatchingLabels{v1.NodePoolLabelKey: webPool}) {
+		if node := claim.Status.NodeName; node != "" {
+			l.create(ctx, Pod(Named("straggler-"+node), on(machine{node: node}), inPool(webPool), CPU("10m")))
+		}
+	}
 	l.patch(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: webPool}}, `{"spec":{"replicas":%d}}`, replicas)
 }
 
