@@ -30,6 +30,7 @@ const (
 	slicePool = "slice" // static, and one group
 	webPool   = "web"   // dynamic, with a floor in nodes
 	racksPool = "racks" // dynamic, in groups, with a floor in CPUs
+	pairPool  = "pair"  // dynamic, and left alone to consolidate down to its floor
 
 	sliceSize = 3
 )
@@ -70,6 +71,12 @@ func (l *soakLoad) begin(ctx context.Context) {
 			},
 		})
 	}
+	// Chance does not bring consolidation and a floor in every run. These fill two nodes, until the large pods end.
+	for i := range 2 {
+		l.create(ctx, Pod(Named(fmt.Sprint("large-", i)), inPool(pairPool), CPU("3"), lasting(10*time.Second)))
+		l.create(ctx, Pod(Named(fmt.Sprint("small-", i)), inPool(pairPool), CPU("800m")))
+	}
+	l.create(ctx, Pool(pairPool, Budget("1"), Key(apis.MinNodesAnnotationKey, "1")))
 	l.scale(ctx, fleetPool, 5)
 }
 
@@ -118,12 +125,6 @@ func (l *soakLoad) scaleWeb(ctx context.Context) {
 	// Few pods fit on fewer nodes than the floor.
 	replicas := []int{2, 3, 5, 12, 15}[l.random.IntN(5)]
 	soakLog("deployment %s scales to %d", webPool, replicas)
-	// A Deployment shrinks off whole nodes. These pods leave such nodes to consolidation, not to emptiness.
-	for _, claim := range l.claims(ctx, client.MatchingLabels{v1.NodePoolLabelKey: webPool}) {
-		if node := claim.Status.NodeName; node != "" {
-			l.create(ctx, Pod(Named("straggler-"+node), on(machine{node: node}), inPool(webPool), CPU("10m")))
-		}
-	}
 	l.patch(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: webPool}}, `{"spec":{"replicas":%d}}`, replicas)
 }
 
