@@ -18,6 +18,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 // completerName is the program that kubectl asks for this plugin's completions.
@@ -79,6 +81,7 @@ func (a *app) command() *cobra.Command {
 		Long: `Explain, preview and direct Karpenter's scale-down. A node is named by its Node or its NodeClaim.
 
 Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or NodePool, 5 --wait timed out, 130 interrupted.`,
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

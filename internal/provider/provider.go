@@ -5,17 +5,23 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/samber/lo"
 	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider/overlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/operator"
 
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
 )
 
 // Run reads core's flags and the extension's from the command line, and serves until the process ends.
 func Run() error {
+	if lo.Some(os.Args[1:], []string{"--version", "-version"}) {
+		fmt.Println("karpenter-kwok version", version.String())
+		return nil
+	}
 	if err := listenOnly(os.Getenv(bindAddressVariable)); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/awslabs/operatorpkg/option"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 func init() {
@@ -54,6 +56,7 @@ func NewControllers(
 	predictions *prediction.Store,
 	opts ...option.Function[ControllerOptions],
 ) []controller.Controller {
+	log.FromContext(ctx).Info("attaching karpenter-scaledown", "version", version.String())
 	controllers, err := wiring.Controllers(ctx, wiring.Host{
 		Options:       options.FromContext(ctx),
 		Clock:         clk,

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 // Main runs the command and returns its exit code.
@@ -26,6 +28,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "scaledown-sim",
 		Short:         "Run Karpenter with the scale-down extension on a local cluster with simulated nodes",
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -14,11 +14,11 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 const (
-	modulePath        = "github.com/karpenter-scaledown/scaledown"
-	controllerPackage = modulePath + "/cmd/" + string(controller)
+	controllerPackage = version.Module + "/cmd/" + string(controller)
 	metricsURLFile    = "metrics-url"
 )
 
@@ -130,7 +130,7 @@ func findController(ctx context.Context, given string, progress io.Writer) (stri
 		return path, nil
 	}
 	// Only a module that was downloaded has a checksum; a checkout's version may be published nowhere.
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == modulePath && info.Main.Sum != "" {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == version.Module && info.Main.Sum != "" {
 		return tools.EnsureCommand(ctx, controllerPackage, info.Main.Version, progress)
 	}
 	return "", fmt.Errorf("%s is neither beside this program nor on PATH; run `make build` and use the programs in bin/", controller)

@@ -12,10 +12,12 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 const (
-	coreModule = "sigs.k8s.io/karpenter"
+	coreModule = version.CoreModule
 	stockName  = "karpenter-stock"
 )
 
