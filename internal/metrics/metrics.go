@@ -31,6 +31,9 @@ var (
 	BlockedNodes  = gauge("blocked_nodes", "Nodes that something keeps.", nodePool, blocker)
 	BlockedCost   = gauge("blocked_cost_per_hour", "The hourly price of the nodes that something keeps.", nodePool, blocker)
 	AwaitingNodes = gauge("awaiting_completion_nodes", "Nodes that are wanted gone and wait for on-completion pods.", nodePool, state)
+	// A count that stays above zero may be of ever new nodes. These tell that one node is stuck.
+	LongestBlocked = gauge("longest_blocked_seconds", "The longest that one node has been kept for this reason.", nodePool, blocker)
+	LongestWait    = gauge("longest_completion_wait_seconds", "The longest that one node has been waiting for on-completion pods.", nodePool, state)
 
 	CompletionWait = opmetrics.NewPrometheusHistogram(crmetrics.Registry, prometheus.HistogramOpts{
 		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "completion_wait_duration_seconds",

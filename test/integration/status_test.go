@@ -238,6 +238,7 @@ var _ = Describe("The status controller", func() {
 		ExpectMetricGaugeValue(metrics.BlockedNodes, 2, disabled)
 		ExpectMetricGaugeValue(metrics.BlockedCost, 2*smallPrice(), disabled)
 		ExpectMetricGaugeValue(metrics.AwaitingNodes, 1, steered)
+		ExpectMetricGaugeValue(metrics.LongestWait, 60, steered)
 
 		finish(waiting.Pods[0])
 		r.explain()
@@ -246,6 +247,10 @@ var _ = Describe("The status controller", func() {
 		Expect(waits.GetHistogram().GetSampleSum()).To(BeEquivalentTo(60))
 		Expect(r.chosen()).To(ConsistOf("waiting"))
 		ExpectMetricCounterValue(metrics.Removals, 1, map[string]string{"nodepool": name, "reason": "empty", "tier": "empty"})
+
+		clock.SetTime(Now.Add(time.Hour))
+		r.explain()
+		ExpectMetricGaugeValue(metrics.LongestBlocked, 3600, disabled)
 	})
 })
 

@@ -15,6 +15,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // priceLife is how long a pool's price list is used. Some providers work hard to make one.
@@ -47,11 +48,14 @@ func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
 
 func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []blockers.Report) {
 	m.readPrices(ctx, inv)
-	nodes, cost := map[series]float64{}, map[series]float64{}
+	nodes, cost, longest := map[series]float64{}, map[series]float64{}, map[series]float64{}
 	for i, n := range inv.Nodes {
 		if n.Pool != nil && len(reports[i].Blockers) > 0 {
 			s := series{pool: n.Pool.Name, value: string(reports[i].Reason)}
 			nodes[s]++
+			if written := inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked); written != nil && written.Reason == s.value {
+				longest[s] = max(longest[s], age(inv, written.LastTransitionTime.Time))
+			}
 			cost[s] += disruptionutils.ResolveOfferingPrice(n.Claim.Labels, m.catalogs[s.pool].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
 		}
 	}
@@ -60,13 +64,16 @@ func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports [
 		labels := map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}
 		gauges[s.pool] = append(gauges[s.pool],
 			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedNodes, Value: count, Labels: labels},
-			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels})
+			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels},
+			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestBlocked, Value: longest[s], Labels: labels})
 	}
 	m.followWaits(inv)
-	for s, count := range lo.CountValuesBy(lo.Values(m.waits), func(w wait) series { return w.series }) {
-		gauges[s.pool] = append(gauges[s.pool], &coremetrics.StoreMetric{
-			GaugeMetric: metrics.AwaitingNodes, Value: float64(count), Labels: map[string]string{metrics.NodePool: s.pool, metrics.State: s.value},
-		})
+	for s, waits := range lo.GroupBy(lo.Values(m.waits), func(w wait) series { return w.series }) {
+		labels := map[string]string{metrics.NodePool: s.pool, metrics.State: s.value}
+		ages := lo.Map(waits, func(w wait, _ int) float64 { return age(inv, w.since) })
+		gauges[s.pool] = append(gauges[s.pool],
+			&coremetrics.StoreMetric{GaugeMetric: metrics.AwaitingNodes, Value: float64(len(waits)), Labels: labels},
+			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestWait, Value: lo.Max(ages), Labels: labels})
 	}
 	m.gauges.ReplaceAll(gauges)
 }
@@ -96,10 +103,15 @@ func (m *meter) followWaits(inv *inventory.Inventory) {
 	}
 	for uid, w := range m.waits {
 		if waits[uid].series != w.series && !w.since.IsZero() {
-			metrics.CompletionWait.Observe(max(0, inv.Now.Sub(w.since).Seconds()), map[string]string{metrics.NodePool: w.pool, metrics.State: w.value})
+			metrics.CompletionWait.Observe(age(inv, w.since), map[string]string{metrics.NodePool: w.pool, metrics.State: w.value})
 		}
 	}
 	m.waits = waits
+}
+
+// age is in seconds, and 0 for an unknown start.
+func age(inv *inventory.Inventory, since time.Time) float64 {
+	return lo.Ternary(since.IsZero(), 0, max(0, inv.Now.Sub(since).Seconds()))
 }
 
 // waitState is empty unless the node is wanted gone and waits for its jobs.
