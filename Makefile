@@ -6,8 +6,12 @@ E2E_PROCS ?= 8
 # A regular expression that picks end-to-end specs or workloads by name.
 FOCUS ?=
 SOAK_LENGTH ?= 10m
+# The folder of a provider's main package, within its module.
+PROVIDER_MAIN ?= cmd/controller
+IMAGE ?= karpenter-kwok:dev
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-e2e soak bench lint benchmarks
+.PHONY: help build demo test test-unit test-e2e soak bench conformance lint benchmarks provider image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,8 +33,11 @@ test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks s
 soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
 	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h
 
-bench: build ## Measure against stock Karpenter, for about an hour (FOCUS=regexp picks workloads)
+bench: build ## Measure against stock Karpenter, for over an hour (FOCUS=regexp picks workloads)
 	go run ./test/bench -focus='$(FOCUS)'
+
+conformance: build ## Run core's own end-to-end specs against karpenter-kwok (FOCUS=regexp picks specs)
+	go run ./test/conformance -focus='$(FOCUS)'
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff
@@ -39,3 +46,15 @@ lint: ## Check types, style and go.mod
 
 benchmarks: ## Measure the pure decisions
 	go test -run='^$$' -bench=. -count=5 ./internal/order ./internal/pack ./internal/plugin
+
+provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
+	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller
+
+image: ## Build the image IMAGE of karpenter-kwok, or of BINARY=bin/controller
+	@hack/image.sh '$(IMAGE)' '$(BINARY)'
+
+charts: ## Package the Helm charts into bin/charts
+	@hack/charts.sh bin/charts
+
+dist: ## Make archives, charts, checksums and a krew manifest in dist/ (VERSION=v1.2.3)
+	@hack/dist.sh $(PLATFORMS)

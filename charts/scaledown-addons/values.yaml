@@ -1,0 +1,19 @@
+# Lets the controller mirror the DisruptionBlocked condition onto Nodes.
+rbac:
+  enabled: true
+  serviceAccount:
+    name: karpenter
+    namespace: kube-system
+
+# A PrometheusRule, which needs the Prometheus operator's CRDs.
+alerts:
+  enabled: false
+  labels: {}
+  blockedHours: 24
+  waitHours: 12
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: true
+  labels:
+    grafana_dashboard: "1"

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Packages both charts into a folder. The CRDs are core's own, taken from its module.
+source "$(dirname "$0")/lib.sh"
+helm=$("$root/hack/tool.sh" helm)
+core_dir=$(core_field Dir)
+
+cp -R "$root/charts/." "$work"
+mkdir "$work/karpenter-kwok/crds"
+cp "$core_dir"/pkg/apis/crds/*.yaml "$core_dir"/kwok/apis/crds/*.yaml "$work/karpenter-kwok/crds"
+"$helm" package "$work/karpenter-kwok" "$work/scaledown-addons" --version="${version#v}" --app-version="$version" --destination="$1"

@@ -1,0 +1,26 @@
+# Shared by the scripts in this folder.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+module=github.com/karpenter-scaledown/scaledown
+core=sigs.k8s.io/karpenter
+# A checkout without a release tag gets a pre-release version, which Helm and krew accept.
+version=${VERSION:-$(git -C "$root" describe --tags --match='v*' 2>/dev/null || echo v0.0.0-dev)}
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+[[ $version =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]] || fail "VERSION is \"$version\", but must be such as v1.2.3"
+
+# core_field prints a field of core's module, such as Version or Dir.
+core_field() { go -C "$root" mod download "$core" && go -C "$root" list -m -f "{{.$1}}" "$core"; }
+
+# release_build is go build for static programs that know their version.
+release_build() {
+  CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $module/internal/version.stamped=$version" "$@"
+}

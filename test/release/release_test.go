@@ -1,0 +1,82 @@
+// Package release tests what is shipped, as far as that needs no cluster.
+package release
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+)
+
+func TestRelease(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Release")
+}
+
+// run runs a command in the project's root. Its error holds what it wrote to standard error.
+func run(ctx context.Context, name string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Dir, cmd.Stderr = "../..", &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%w: %s%s", err, output, &stderr)
+	}
+	return strings.TrimSpace(string(output)), err
+}
+
+func tool(ctx context.Context, name string, args ...string) (string, error) {
+	GinkgoHelper()
+	path, err := run(ctx, "hack/tool.sh", name)
+	Expect(err).NotTo(HaveOccurred())
+	return run(ctx, path, args...)
+}
+
+var _ = Describe("The karpenter-kwok chart", func() {
+	It("passes each of the extension's flags, with its default", func(ctx context.Context) {
+		rendered, err := tool(ctx, "helm", "template", "charts/karpenter-kwok")
+		Expect(err).NotTo(HaveOccurred())
+		flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
+		new(options.Flags).AddFlags(flags)
+		flags.VisitAll(func(f *flag.Flag) { Expect(rendered).To(ContainSubstring("- --%s=%s\n", f.Name, f.DefValue)) })
+	})
+
+	DescribeTable("refuses a bad value by name", func(ctx context.Context, name, value string) {
+		Expect(tool(ctx, "helm", "template", "charts/karpenter-kwok", "--set=settings."+name+"="+value)).Error().To(MatchError(ContainSubstring(name)))
+	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"))
+})
+
+var _ = It("The alert rules fire when they should, and no sooner", func(ctx context.Context) {
+	rendered, err := tool(ctx, "helm", "template", "charts/scaledown-addons", "--set=alerts.enabled=true", "--show-only=templates/alerts.yaml")
+	Expect(err).NotTo(HaveOccurred())
+	var rule struct{ Spec any }
+	Expect(yaml.Unmarshal([]byte(rendered), &rule)).To(Succeed())
+	folder := GinkgoT().TempDir()
+	Expect(os.CopyFS(folder, os.DirFS("testdata"))).To(Succeed())
+	Expect(os.WriteFile(filepath.Join(folder, "rules.yaml"), lo.Must(yaml.Marshal(rule.Spec)), 0o600)).To(Succeed())
+	Expect(tool(ctx, "promtool", "test", "rules", filepath.Join(folder, "alerts_test.yaml"))).To(ContainSubstring("SUCCESS"))
+})
+
+var _ = DescribeTable("A provider's build is refused", func(ctx context.Context, goMod, why string) {
+	folder := GinkgoT().TempDir()
+	Expect(os.WriteFile(filepath.Join(folder, "go.mod"), []byte("module example.com/provider\n"+goMod), 0o600)).To(Succeed())
+	Expect(run(ctx, "hack/provider.sh", folder, "cmd/controller", filepath.Join(folder, "controller"))).Error().To(MatchError(ContainSubstring(why)))
+},
+	Entry("on an older core", "require sigs.k8s.io/karpenter v1.8.0", "is built on sigs.k8s.io/karpenter v1.8.0, but"),
+	Entry("on a newer patch", "require (\nsigs.k8s.io/karpenter v1.15.10\nexample.com/other v1.0.0\n)", "is built on sigs.k8s.io/karpenter v1.15.10, but"),
+	Entry("on a fork", "require sigs.k8s.io/karpenter v1.15.2\nreplace sigs.k8s.io/karpenter => ../fork", "with a fork"),
+	Entry("without core", "", "is not a Karpenter provider"),
+	Entry("without a main to change", "require sigs.k8s.io/karpenter v1.15.1", "set PROVIDER_MAIN"),
+)
