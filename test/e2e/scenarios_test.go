@@ -11,9 +11,18 @@ import (
 	"github.com/samber/lo"
 )
 
+var _ = DescribeTable("A command prints its version and core's", func(ctx context.Context, command string) {
+	core := outputOf(ctx, "go", "list", "-m", "-f={{.Version}}", "sigs.k8s.io/karpenter")
+	Expect(outputOf(ctx, filepath.Join(bin, command), "--version")).To(And(ContainSubstring(" version "), HaveSuffix(" (Karpenter %s)", core)))
+}, Entry(nil, "karpenter-kwok"), Entry(nil, "kubectl-scaledown"), Entry(nil, "scaledown-sim"))
+
 var _ = Describe("The built-in scenario", func() {
 	for _, path := range lo.Must(filepath.Glob("../../kwok/scenarios/*.yaml")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
+		// These run under the chart's rights instead.
+		if name == "on-completion" || name == "why" {
+			continue
+		}
 		It(name+" meets its expectations", func(ctx context.Context) {
 			play := exec.CommandContext(ctx, filepath.Join(bin, "scaledown-sim"), "run", name)
 			play.Dir = GinkgoT().TempDir()

@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
+)
+
+var metricName = regexp.MustCompile(`karpenter_scaledown_\w+`)
+
+func outputOf(ctx context.Context, name string, args ...string) string {
+	GinkgoHelper()
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Stderr = GinkgoWriter
+	output, err := cmd.Output()
+	Expect(err).NotTo(HaveOccurred(), cmd.String())
+	return strings.TrimSpace(string(output))
+}
+
+// The local cluster runs no container. So the binary runs beside it, with the Deployment's arguments and nothing but its
+// ServiceAccount's token.
+var _ = Describe("Under the chart's rights and leader election", func() {
+	var (
+		own  *cluster.Cluster
+		helm func(context.Context, ...string) string
+	)
+
+	BeforeEach(func(ctx context.Context) {
+		controller, folder := filepath.Join(bin, "karpenter-kwok"), GinkgoT().TempDir()
+		own = lo.Must(cluster.Up(ctx, cluster.Options{ControllerPath: controller, NoController: true}))
+		DeferCleanup(own.Down)
+		ask := func(line string) string {
+			GinkgoHelper()
+			return outputOf(ctx, own.KubectlPath(), append(strings.Fields(line), "--namespace=karpenter", "--kubeconfig="+own.Kubeconfig(), "--cache-dir="+folder)...)
+		}
+		helm = func(ctx context.Context, args ...string) string {
+			GinkgoHelper()
+			return outputOf(ctx, outputOf(ctx, "../../hack/tool.sh", "helm"), append(args, "--namespace=karpenter", "--kubeconfig="+own.Kubeconfig())...)
+		}
+		outputOf(ctx, "env", "VERSION=v1.2.3", "../../hack/charts.sh", folder)
+		// The chart must bring these itself.
+		ask("delete crd nodepools.karpenter.sh nodeclaims.karpenter.sh")
+		helm(ctx, "install", "karpenter", filepath.Join(folder, "karpenter-kwok-1.2.3.tgz"), "--create-namespace", "--set=replicas=0")
+		helm(ctx, "install", "addons", filepath.Join(folder, "scaledown-addons-1.2.3.tgz"), "--set=rbac.serviceAccount.name=other")
+		Expect(ask("auth can-i patch nodes --subresource=status --as=system:serviceaccount:kube-system:other")).To(Equal("yes"))
+
+		kubeconfig, limited := filepath.Join(folder, "kubeconfig"), lo.Must(clientcmd.LoadFromFile(own.Kubeconfig()))
+		for user := range limited.AuthInfos {
+			limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: ask("create token karpenter")}
+		}
+		Expect(clientcmd.WriteToFile(*limited, kubeconfig)).To(Succeed())
+		Expect(own.Kubectl(ctx, nil, "get", "secrets", "--kubeconfig="+kubeconfig)).Error().To(HaveOccurred())
+
+		var args []string
+		Expect(json.Unmarshal([]byte(ask("get deployment karpenter -o=jsonpath={.spec.template.spec.containers[0].args}")), &args)).To(Succeed())
+		own.ControllerPath = filepath.Join(folder, "as-service-account")
+		Expect(os.WriteFile(own.ControllerPath, fmt.Appendf(nil, "#!/bin/sh\nKUBECONFIG=%q exec %q \"$@\"\n", kubeconfig, controller), 0o700)).To(Succeed())
+		Expect(own.StartController(ctx, args...)).To(Succeed())
+		own.ControllerPath = controller
+		Eventually(ask).WithArguments("get lease karpenter-leader-election --ignore-not-found -o=jsonpath={.spec.holderIdentity}").ShouldNot(BeEmpty())
+	})
+
+	play := func(ctx context.Context, name string) {
+		GinkgoHelper()
+		err := lo.Must(scenario.Load(name)).Run(ctx, own, GinkgoWriter)
+		log := strings.Split(string(lo.Must(os.ReadFile(own.ControllerLog()))), "\n")
+		Expect(lo.Filter(log, func(line string, _ int) bool { return strings.Contains(line, "system:serviceaccount:") })).To(BeEmpty())
+		Expect(err).NotTo(HaveOccurred())
+	}
+
+	It("static-priority passes", func(ctx context.Context) { play(ctx, "static-priority") })
+
+	It("why passes", func(ctx context.Context) { play(ctx, "why") })
+
+	It("on-completion passes, and shows every metric that the alerts and the dashboard use", func(ctx context.Context) {
+		used := metricName.FindAllString(helm(ctx, "template", "../../charts/scaledown-addons", "--set=alerts.enabled=true"), -1)
+		Expect(used).NotTo(BeEmpty())
+		// Most series exist only for a part of the scenario.
+		scraping, stop := context.WithCancel(ctx)
+		defer stop()
+		seen := make(chan []string, 1)
+		go func() {
+			names, ticker := sets.New[string](), time.NewTicker(2*time.Second)
+			defer ticker.Stop()
+			for ; scraping.Err() == nil; <-ticker.C {
+				var page strings.Builder
+				if web.Get(ctx, own.MetricsURL(), nil, &page) == nil {
+					names.Insert(metricName.FindAllString(page.String(), -1)...)
+				}
+			}
+			seen <- sets.List(names)
+		}()
+		play(ctx, "on-completion")
+		stop()
+		Expect(<-seen).To(ContainElements(slices.Compact(slices.Sorted(slices.Values(used)))))
+	})
+})
