@@ -102,7 +102,7 @@ func (c *cleaner) ensureStopped(ctx context.Context, kube cluster) error {
 		<-said
 	}
 	if running {
-		return refuse("the extension is running and would write everything again; stop it or deploy stock Karpenter first (--dry-run works meanwhile)")
+		return refuse("the extension is running and would write everything again; stop it first (--dry-run works meanwhile)")
 	}
 	return err
 }
