@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,14 +66,13 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 			limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: ask("create token karpenter")}
 		}
 		Expect(clientcmd.WriteToFile(*limited, kubeconfig)).To(Succeed())
-		Expect(own.Kubectl(ctx, nil, "get", "secrets", "--kubeconfig="+kubeconfig)).Error().To(HaveOccurred())
+		refusal, _ := own.Kubectl(ctx, nil, "get", "secrets", "--kubeconfig="+kubeconfig)
+		Expect(refusal).To(ContainSubstring(`User "system:serviceaccount:karpenter:karpenter" cannot list`))
 
 		var args []string
 		Expect(json.Unmarshal([]byte(ask("get deployment karpenter -o=jsonpath={.spec.template.spec.containers[0].args}")), &args)).To(Succeed())
-		own.ControllerPath = filepath.Join(folder, "as-service-account")
-		Expect(os.WriteFile(own.ControllerPath, fmt.Appendf(nil, "#!/bin/sh\nKUBECONFIG=%q exec %q \"$@\"\n", kubeconfig, controller), 0o700)).To(Succeed())
+		own.ControllerKubeconfig = kubeconfig
 		Expect(own.StartController(ctx, args...)).To(Succeed())
-		own.ControllerPath = controller
 		Eventually(ask).WithArguments("get lease karpenter-leader-election --ignore-not-found -o=jsonpath={.spec.holderIdentity}").ShouldNot(BeEmpty())
 	})
 

@@ -18,9 +18,10 @@ var _ = It("Swapping stock for the extension and back disrupts nothing", func() 
 	startKarpenter()
 	ours, stock, err := cluster.FindControllers(ctx, filepath.Join(bin, "karpenter-kwok"), GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(func() { local.ControllerPath = ours })
 	swapTo := func(controller string, meanwhile func()) {
 		GinkgoHelper()
+		// The plugin is found beside ours.
+		defer func() { local.ControllerPath = ours }()
 		restartKarpenter(func() {
 			meanwhile()
 			local.ControllerPath = controller

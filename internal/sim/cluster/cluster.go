@@ -23,6 +23,8 @@ type Cluster struct {
 	name string
 	dir  folder
 	record
+	// ControllerKubeconfig, if set, replaces the administrator's for the controllers that this handle starts.
+	ControllerKubeconfig string
 }
 
 // Name returns the name under which Open finds the cluster.

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"cmp"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
@@ -74,7 +75,7 @@ func (c *Cluster) runController(ctx context.Context, path string, args []string,
 		earlierRuns = log.Size()
 	}
 	cmd := exec.Command(path, args...)
-	cmd.Env = c.environ("KUBECONFIG="+c.Kubeconfig(), "BIND_ADDRESS="+loopback)
+	cmd.Env = c.environ("KUBECONFIG="+cmp.Or(c.ControllerKubeconfig, c.Kubeconfig()), "BIND_ADDRESS="+loopback)
 	exited, err := p.start(cmd)
 	if err != nil {
 		return err

@@ -72,8 +72,11 @@ func (p process) start(cmd *exec.Cmd) (<-chan error, error) {
 		return nil, errors.Join(err, cmd.Process.Kill())
 	}
 	// The command line appears a moment after Start returns; until then kill would pass the process over.
-	for !p.owns(cmd.Process.Pid) && len(exited) == 0 {
-		time.Sleep(time.Millisecond)
+	for start := time.Now(); !p.owns(cmd.Process.Pid) && len(exited) == 0; time.Sleep(time.Millisecond) {
+		// A script loses the name that we know our processes by.
+		if time.Since(start) > 30*time.Second {
+			return nil, errors.Join(fmt.Errorf("%s cannot serve as %s; give the program itself, not a script", cmd.Path, p.role), syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
+		}
 	}
 	return exited, nil
 }
