@@ -43,7 +43,7 @@ func newPool(ctx context.Context, s *site) (*pool, error) {
 		return nil, err
 	}
 	p := &pool{site: s, size: 1}
-	if _, err := p.awaitClaims(ctx, 1, v1.ConditionTypeInitialized); err != nil {
+	if _, err := p.awaitClaims(ctx, 1); err != nil {
 		return nil, err
 	}
 	// Core adds its last condition ten minutes after a launch, or when it starts.
@@ -71,7 +71,7 @@ func (p *pool) scale(ctx context.Context, replicas int) error {
 
 // rest waits until the pool has its size and the controller has stopped writing.
 func (p *pool) rest(ctx context.Context) ([]v1.NodeClaim, error) {
-	if _, err := p.awaitClaims(ctx, p.size, v1.ConditionTypeInitialized); err != nil {
+	if _, err := p.awaitClaims(ctx, p.size); err != nil {
 		return nil, err
 	}
 	writes := -1
@@ -85,7 +85,7 @@ func (p *pool) rest(ctx context.Context) ([]v1.NodeClaim, error) {
 	}); err != nil {
 		return nil, err
 	}
-	return p.awaitClaims(ctx, p.size, v1.ConditionTypeInitialized)
+	return p.awaitClaims(ctx, p.size)
 }
 
 // growTo leaves the controller stopped.

@@ -50,7 +50,7 @@ func (s *site) timeScaleUp(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	start := time.Now()
-	if _, err := s.awaitClaims(ctx, scaleUpNodes, v1.ConditionTypeInitialized); err != nil {
+	if _, err := s.awaitClaims(ctx, scaleUpNodes); err != nil {
 		return 0, err
 	}
 	err := s.awaitPods(ctx)

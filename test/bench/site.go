@@ -74,13 +74,13 @@ func pause(ctx context.Context, length time.Duration) error {
 	}
 }
 
-// awaitClaims returns the NodeClaims once there are that many, and all have the condition and stay.
-func (s *site) awaitClaims(ctx context.Context, count int, condition string) ([]v1.NodeClaim, error) {
+// awaitClaims returns the NodeClaims once there are that many, and all are initialized and stay.
+func (s *site) awaitClaims(ctx context.Context, count int) ([]v1.NodeClaim, error) {
 	claims := &v1.NodeClaimList{}
-	err := await(ctx, fmt.Sprintf("%d NodeClaims to be %s", count, condition), func(ctx context.Context) (bool, error) {
+	err := await(ctx, fmt.Sprintf("%d initialized NodeClaims", count), func(ctx context.Context) (bool, error) {
 		err := s.watched.List(ctx, claims)
 		for i := range claims.Items {
-			if claim := &claims.Items[i]; !inventory.IsTrue(claim, condition) || !claim.DeletionTimestamp.IsZero() {
+			if claim := &claims.Items[i]; !inventory.IsTrue(claim, v1.ConditionTypeInitialized) || !claim.DeletionTimestamp.IsZero() {
 				return false, err
 			}
 		}

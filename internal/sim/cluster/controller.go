@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
-	"cmp"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
