@@ -18,7 +18,7 @@ type Method struct {
 // ByDisruptionCost is the method of a static pool's scale-down.
 var ByDisruptionCost = Method{
 	Rank: func(n *inventory.Node) Rank {
-		return Rank{Class: ClassOf(n), Closed: n.Admission == inventory.Closed, Measure: n.DisruptionCost}
+		return Rank{Class: classOf(n), Closed: n.Admission == inventory.Closed, Measure: n.DisruptionCost}
 	},
 	Merit: "lower disruption cost",
 }
@@ -43,7 +43,7 @@ func BySavings(ratio func(*inventory.Node) float64) Method {
 func classInPool(n *inventory.Node) Class {
 	switch {
 	case n.Pool != nil && (n.Pool.Static() || n.Pool.Prioritized):
-		return ClassOf(n)
+		return classOf(n)
 	case n.Empty():
 		return Class{Tier: Empty}
 	default:

@@ -61,8 +61,8 @@ type Class struct {
 	Tier      Tier
 }
 
-// ClassOf reads the class off a sheet.
-func ClassOf(n *inventory.Node) Class {
+// classOf reads the class off a sheet.
+func classOf(n *inventory.Node) Class {
 	return Class{Protected: n.Protected(), Priority: n.Priority, Tier: TierOf(n)}
 }
 

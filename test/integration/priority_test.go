@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -124,7 +123,7 @@ var _ = Describe("Priority in a dynamic pool", func() {
 					return c.Create(ctx, object, opts...)
 				},
 			}))
-			Expect(part[*disruption.Loop](r).Reconcile(ctx)).Error().To(MatchError(ContainSubstring("no quota")))
+			Expect(r.loop().Reconcile(ctx)).Error().To(MatchError(ContainSubstring("no quota")))
 			Expect(r.synced().chosen()).To(ConsistOf("other"))
 		},
 		Entry("a dynamic one"),

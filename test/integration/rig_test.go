@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/awslabs/operatorpkg/controller"
+	"github.com/awslabs/operatorpkg/singleton"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -19,7 +20,6 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
@@ -97,12 +97,27 @@ func (r rig) synced() rig {
 	return r
 }
 
+// loop returns the disruption controller, whose type differs between stock and the extension.
+func (r rig) loop() singleton.Reconciler {
+	GinkgoHelper()
+	found, ok := lo.Find(r.controllers, named("disruption"))
+	Expect(ok).To(BeTrue())
+	return found.(singleton.Reconciler)
+}
+
+func named(name string) func(controller.Controller) bool {
+	return func(c controller.Controller) bool {
+		withName, ok := c.(interface{ Name() string })
+		return ok && withName.Name() == name
+	}
+}
+
 // disrupt runs core's loop once, and returns the commands that it has started.
 func (r rig) disrupt() []*coredisruption.Command {
 	GinkgoHelper()
 	queue := part[*coredisruption.Queue](r)
 	before := queue.GetCommands()
-	Expect(part[*disruption.Loop](r).Reconcile(ctx)).Error().NotTo(HaveOccurred())
+	Expect(r.loop().Reconcile(ctx)).Error().NotTo(HaveOccurred())
 	return lo.Without(queue.GetCommands(), before...)
 }
 

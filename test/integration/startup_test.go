@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/awslabs/operatorpkg/controller"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -41,13 +40,6 @@ var _ = Describe("Start-up", func() {
 		Expect(controllers.WithRegistrationHook).To(BeAssignableToTypeOf(core.WithRegistrationHook))
 		Expect(controllers.WithoutVPAPrediction).To(BeAssignableToTypeOf(core.WithoutVPAPrediction))
 	})
-
-	named := func(name string) func(controller.Controller) bool {
-		return func(c controller.Controller) bool {
-			withName, ok := c.(interface{ Name() string })
-			return ok && withName.Name() == name
-		}
-	}
 
 	It("adds no static scale-down while the feature gate is off", func() {
 		coreoptions.FromContext(ctx).FeatureGates.StaticCapacity = false
