@@ -25,7 +25,7 @@ demo: build ## Show annotated nodes leaving a static pool on a local cluster
 test: test-unit test-e2e ## Run every test
 
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server
-	hack/tool.sh helm && hack/tool.sh promtool
+	go run ./hack/tool helm promtool
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -timeout=30m $$(go list ./... | grep -v /test/e2e)
 
 test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)

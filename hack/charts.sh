@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Packages both charts into a folder. The CRDs are core's own, taken from its module.
 source "$(dirname "$0")/lib.sh"
-helm=$("$root/hack/tool.sh" helm)
+helm=$(go -C "$root" run ./hack/tool helm)
 core_dir=$(core_field Dir)
 
 cp -R "$root/charts/." "$work"

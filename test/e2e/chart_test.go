@@ -20,6 +20,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
@@ -52,7 +53,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		}
 		helm = func(ctx context.Context, args ...string) string {
 			GinkgoHelper()
-			return outputOf(ctx, outputOf(ctx, "../../hack/tool.sh", "helm"), append(args, "--namespace=karpenter", "--kubeconfig="+own.Kubeconfig())...)
+			return outputOf(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), append(args, "--namespace=karpenter", "--kubeconfig="+own.Kubeconfig())...)
 		}
 		outputOf(ctx, "env", "VERSION=v1.2.3", "../../hack/charts.sh", folder)
 		// The chart must bring these itself.

@@ -3,8 +3,10 @@ package release
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 )
 
 func TestRelease(t *testing.T) {
@@ -29,7 +32,7 @@ func TestRelease(t *testing.T) {
 func run(ctx context.Context, name string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir, cmd.Stderr = "../..", &stderr
+	cmd.Dir, cmd.Stderr, cmd.Env = "../..", &stderr, append(os.Environ(), "VERSION=v1.2.3")
 	output, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("%w: %s%s", err, output, &stderr)
@@ -37,16 +40,16 @@ func run(ctx context.Context, name string, args ...string) (string, error) {
 	return strings.TrimSpace(string(output)), err
 }
 
-func tool(ctx context.Context, name string, args ...string) (string, error) {
+func tool(ctx context.Context, ensure func(context.Context, io.Writer) (string, error), args ...string) (string, error) {
 	GinkgoHelper()
-	path, err := run(ctx, "hack/tool.sh", name)
+	path, err := ensure(ctx, GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
 	return run(ctx, path, args...)
 }
 
 var _ = Describe("The karpenter-kwok chart", func() {
 	It("passes each of the extension's flags, with its default", func(ctx context.Context) {
-		rendered, err := tool(ctx, "helm", "template", "charts/karpenter-kwok")
+		rendered, err := tool(ctx, tools.EnsureHelm, "template", "charts/karpenter-kwok")
 		Expect(err).NotTo(HaveOccurred())
 		flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 		new(options.Flags).AddFlags(flags)
@@ -54,19 +57,32 @@ var _ = Describe("The karpenter-kwok chart", func() {
 	})
 
 	DescribeTable("refuses a bad value by name", func(ctx context.Context, name, value string) {
-		Expect(tool(ctx, "helm", "template", "charts/karpenter-kwok", "--set=settings."+name+"="+value)).Error().To(MatchError(ContainSubstring(name)))
+		Expect(tool(ctx, tools.EnsureHelm, "template", "charts/karpenter-kwok", "--set=settings."+name+"="+value)).Error().To(MatchError(ContainSubstring(name)))
 	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"))
 })
 
 var _ = It("The alert rules fire when they should, and no sooner", func(ctx context.Context) {
-	rendered, err := tool(ctx, "helm", "template", "charts/scaledown-addons", "--set=alerts.enabled=true", "--show-only=templates/alerts.yaml")
+	rendered, err := tool(ctx, tools.EnsureHelm, "template", "charts/scaledown-addons", "--set=alerts.enabled=true", "--show-only=templates/alerts.yaml")
 	Expect(err).NotTo(HaveOccurred())
 	var rule struct{ Spec any }
 	Expect(yaml.Unmarshal([]byte(rendered), &rule)).To(Succeed())
 	folder := GinkgoT().TempDir()
 	Expect(os.CopyFS(folder, os.DirFS("testdata"))).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(folder, "rules.yaml"), lo.Must(yaml.Marshal(rule.Spec)), 0o600)).To(Succeed())
-	Expect(tool(ctx, "promtool", "test", "rules", filepath.Join(folder, "alerts_test.yaml"))).To(ContainSubstring("SUCCESS"))
+	Expect(tool(ctx, tools.EnsurePromtool, "test", "rules", filepath.Join(folder, "alerts_test.yaml"))).To(ContainSubstring("SUCCESS"))
+})
+
+var _ = It("The dashboard's queries are valid PromQL", func(ctx context.Context) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	Expect(json.Unmarshal(lo.Must(os.ReadFile("../../charts/scaledown-addons/files/dashboard.json")), &dashboard)).To(Succeed())
+	Expect(dashboard.Panels).To(And(Not(BeEmpty()), HaveEach(HaveField("Targets", Not(BeEmpty())))))
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			Expect(tool(ctx, tools.EnsurePromtool, "--experimental", "promql", "format", target.Expr)).Error().NotTo(HaveOccurred())
+		}
+	}
 })
 
 var _ = DescribeTable("A provider's build is refused", func(ctx context.Context, goMod, why string) {

@@ -15,8 +15,6 @@ import (
 
 type program struct {
 	name string
-	// source is the installer's name for it: a conda package, or the file that go install writes.
-	source string
 	// path receives the installed location.
 	path *string
 }
@@ -25,8 +23,19 @@ type program struct {
 type bundle struct {
 	name     string
 	programs []program
-	// install puts each program at work/bin/<name>, and may use the rest of work as it likes.
-	install func(ctx context.Context, work string, programs []program, progress io.Writer) error
+	install  installer
+}
+
+// An installer puts each program at work/bin/<name>, and may use the rest of work as it likes.
+type installer func(ctx context.Context, work string, programs []program, progress io.Writer) error
+
+// ensureOne installs a bundle of one program, and returns its path.
+func ensureOne(ctx context.Context, name, version string, progress io.Writer, install installer) (string, error) {
+	var path string
+	if err := (bundle{name: name + "-" + version, programs: []program{{name: name, path: &path}}, install: install}).ensure(ctx, progress); err != nil {
+		return "", err
+	}
+	return path, nil
 }
 
 func (b bundle) ensure(ctx context.Context, progress io.Writer) error {

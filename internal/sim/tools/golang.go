@@ -24,40 +24,51 @@ var toolsMod, toolsSum = string(lo.Must(kwok.Files.ReadFile("tools.mod"))), stri
 
 // EnsureCommand installs a Go command at a published module version, and returns its path.
 func EnsureCommand(ctx context.Context, importPath, moduleVersion string, progress io.Writer) (string, error) {
-	var installed string
-	name := path.Base(importPath)
-	err := bundle{
-		name:     name + "-" + moduleVersion,
-		programs: []program{{name: name, path: &installed}},
-		install: func(ctx context.Context, work string, _ []program, progress io.Writer) error {
-			return goInstall(ctx, work, importPath+"@"+moduleVersion, progress)
-		},
-	}.ensure(ctx, progress)
-	if err != nil {
-		return "", err
-	}
-	return installed, nil
+	return ensureOne(ctx, path.Base(importPath), moduleVersion, progress, func(ctx context.Context, work string, _ []program, progress io.Writer) error {
+		return goInstall(ctx, work, progress, importPath+"@"+moduleVersion)
+	})
 }
 
-func buildSideModule(ctx context.Context, work string, programs []program, progress io.Writer) error {
-	for name, content := range map[string]string{"go.mod": toolsMod, "go.sum": toolsSum} {
-		if err := os.WriteFile(filepath.Join(work, name), []byte(content), 0o644); err != nil {
-			return err
-		}
-	}
-	if err := goInstall(ctx, work, "tool", progress); err != nil {
+func buildSideModule(ctx context.Context, work string, _ []program, progress io.Writer) error {
+	if err := writeFiles(work, map[string]string{"go.mod": toolsMod, "go.sum": toolsSum}); err != nil {
 		return err
 	}
-	for _, p := range programs {
-		if err := os.Rename(filepath.Join(work, "bin", p.source), filepath.Join(work, "bin", p.name)); err != nil {
+	if err := goInstall(ctx, work, progress, "tool"); err != nil {
+		return err
+	}
+	// Go names a program after its package's folder.
+	return os.Rename(filepath.Join(work, "bin", "server"), filepath.Join(work, "bin", "etcd"))
+}
+
+// buildFromModule installs a command through a module of its own, because go install refuses a published one whose
+// go.mod has replacements.
+func buildFromModule(ctx context.Context, work, requirement string, progress io.Writer, args ...string) error {
+	if err := writeFiles(work, map[string]string{"go.mod": moduleRequiring("tool", requirement)}); err != nil {
+		return err
+	}
+	return goInstall(ctx, work, progress, append([]string{"-mod=mod", "-ldflags=-w"}, args...)...)
+}
+
+// moduleRequiring returns a go.mod. Each requirement is a path and a version.
+func moduleRequiring(name string, requirements ...string) string {
+	goMod := fmt.Sprintf("module %s\ngo %s\n", name, strings.TrimPrefix(toolchain, "go"))
+	for _, requirement := range requirements {
+		goMod += "require " + requirement + "\n"
+	}
+	return goMod
+}
+
+func writeFiles(folder string, contents map[string]string) error {
+	for name, content := range contents {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o644); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func goInstall(ctx context.Context, work, pattern string, progress io.Writer) error {
-	cmd, err := goCommand(ctx, work, "install", pattern)
+func goInstall(ctx context.Context, work string, progress io.Writer, args ...string) error {
+	cmd, err := goCommand(ctx, work, append([]string{"install"}, args...)...)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
@@ -21,41 +20,13 @@ const officialReleases = "https://dl.k8s.io/release"
 
 func installKubernetes(ctx context.Context, work string, programs []program, progress io.Writer) error {
 	if micromamba, err := exec.LookPath("micromamba"); err == nil {
-		return installFromConda(ctx, micromamba, work, programs, progress)
+		packages := []string{"kubernetes-server=" + KubernetesVersion, "kubernetes-client=" + KubernetesVersion}
+		return installFromConda(ctx, micromamba, work, packages, programs, progress)
 	}
 	if runtime.GOOS != "linux" {
 		return fmt.Errorf("there is no official control plane for %s; put micromamba on PATH to use conda-forge's", runtime.GOOS)
 	}
 	return releases(officialReleases).install(ctx, work, programs, progress)
-}
-
-func installFromConda(ctx context.Context, micromamba, work string, programs []program, progress io.Writer) error {
-	prefix := filepath.Join(work, "env")
-	args := []string{
-		"create", "--yes", "--quiet", "--root-prefix", filepath.Join(work, "mamba"), "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge",
-	}
-	for _, p := range programs {
-		if spec := p.source + "=" + KubernetesVersion; !slices.Contains(args, spec) {
-			args = append(args, spec)
-		}
-	}
-	cmd := exec.CommandContext(ctx, micromamba, args...)
-	// The environment is thrown away, so it does not belong in the user's list of them.
-	cmd.Env = append(os.Environ(), "MAMBA_REGISTER_ENVS=false")
-	if err := run(ctx, cmd, progress); err != nil {
-		return err
-	}
-	for _, p := range programs {
-		file, err := filepath.EvalSymlinks(filepath.Join(prefix, "bin", p.name))
-		if err != nil {
-			return err
-		}
-		if err := os.Rename(file, filepath.Join(work, "bin", p.name)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // releases is the URL of a server that is laid out like Kubernetes' download site.

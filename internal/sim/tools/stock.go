@@ -16,10 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
-const (
-	coreModule = version.CoreModule
-	stockName  = "karpenter-stock"
-)
+const stockName = "karpenter-stock"
 
 //go:embed stock_listen.go.txt
 var stockListen string
@@ -34,53 +31,47 @@ func EnsureStock(ctx context.Context, controller string, progress io.Writer) (St
 	if err != nil {
 		return Stock{}, fmt.Errorf("finding the version of Karpenter in %s: %w", controller, err)
 	}
-	version, goMod, err := stockModule(info)
+	coreVersion, goMod, err := stockModule(info)
 	if err != nil {
 		return Stock{}, fmt.Errorf("controller %s: %w", controller, err)
 	}
-	stock := Stock{Version: version}
-	err = bundle{
-		name:     fmt.Sprintf("%s-%s-%.6x", stockName, version, sha256.Sum256([]byte(goMod+stockListen))),
-		programs: []program{{name: stockName, path: &stock.Path}},
-		install: func(ctx context.Context, work string, _ []program, progress io.Writer) error {
-			return buildStock(ctx, work, goMod, progress)
-		},
-	}.ensure(ctx, progress)
-	return stock, err
+	build := fmt.Sprintf("%s-%.6x", coreVersion, sha256.Sum256([]byte(goMod+stockListen)))
+	path, err := ensureOne(ctx, stockName, build, progress, func(ctx context.Context, work string, _ []program, progress io.Writer) error {
+		return buildStock(ctx, work, goMod, progress)
+	})
+	return Stock{Path: path, Version: coreVersion}, err
 }
 
 // stockModule returns core's version, and a go.mod that requires what the controller was built from.
-func stockModule(info *debug.BuildInfo) (version, goMod string, err error) {
-	var requires strings.Builder
+func stockModule(info *debug.BuildInfo) (coreVersion, goMod string, err error) {
+	var requirements []string
 	for _, dep := range info.Deps {
 		if dep.Replace != nil {
 			continue
 		}
-		if dep.Path == coreModule {
-			version = dep.Version
+		if dep.Path == version.CoreModule {
+			coreVersion = dep.Version
 		}
-		fmt.Fprintf(&requires, "require %s %s\n", dep.Path, dep.Version)
+		requirements = append(requirements, dep.Path+" "+dep.Version)
 	}
-	if version == "" {
-		return "", "", fmt.Errorf("not built on a published version of %s", coreModule)
+	if coreVersion == "" {
+		return "", "", fmt.Errorf("not built on a published version of %s", version.CoreModule)
 	}
-	return version, fmt.Sprintf("module %s\ngo %s\n%s", stockName, strings.TrimPrefix(toolchain, "go"), &requires), nil
+	return coreVersion, moduleRequiring(stockName, requirements...), nil
 }
 
 func buildStock(ctx context.Context, work, goMod string, progress io.Writer) error {
-	for name, content := range map[string]string{"go.mod": goMod, "listen.go": stockListen} {
-		if err := os.WriteFile(filepath.Join(work, name), []byte(content), 0o644); err != nil {
-			return err
-		}
+	if err := writeFiles(work, map[string]string{"go.mod": goMod, "listen.go": stockListen}); err != nil {
+		return err
 	}
-	list, err := goCommand(ctx, work, "list", "-mod=mod", "-f={{.Module.Dir}}", coreModule+"/kwok")
+	list, err := goCommand(ctx, work, "list", "-mod=mod", "-f={{.Module.Dir}}", version.CoreModule+"/kwok")
 	if err != nil {
 		return err
 	}
 	list.Stderr = progress
 	output, err := list.Output()
 	if err != nil {
-		return fmt.Errorf("fetching %s: %w", coreModule, err)
+		return fmt.Errorf("fetching %s: %w", version.CoreModule, err)
 	}
 	core := strings.TrimSpace(string(output))
 
@@ -99,9 +90,5 @@ func buildStock(ctx context.Context, work, goMod string, progress io.Writer) err
 	if err := os.WriteFile(filepath.Join(work, "main.go"), main, 0o644); err != nil {
 		return err
 	}
-	install, err := goCommand(ctx, work, "install", "-mod=mod", "-ldflags=-w", ".")
-	if err != nil {
-		return err
-	}
-	return run(ctx, install, progress)
+	return goInstall(ctx, work, progress, "-mod=mod", "-ldflags=-w", ".")
 }

@@ -1,4 +1,4 @@
-// Package tools installs the programs that the local cluster runs into the user's cache folder.
+// Package tools installs the programs that the local cluster and the charts need into the user's cache folder.
 package tools
 
 import (
@@ -27,19 +27,19 @@ func Ensure(ctx context.Context, progress io.Writer) (Paths, error) {
 			name:    "kubernetes-" + KubernetesVersion,
 			install: installKubernetes,
 			programs: []program{
-				{name: "kube-apiserver", source: "kubernetes-server", path: &p.KubeAPIServer},
-				{name: "kube-controller-manager", source: "kubernetes-server", path: &p.KubeControllerManager},
-				{name: "kube-scheduler", source: "kubernetes-server", path: &p.KubeScheduler},
-				{name: "kubectl", source: "kubernetes-client", path: &p.Kubectl},
+				{name: "kube-apiserver", path: &p.KubeAPIServer},
+				{name: "kube-controller-manager", path: &p.KubeControllerManager},
+				{name: "kube-scheduler", path: &p.KubeScheduler},
+				{name: "kubectl", path: &p.Kubectl},
 			},
 		},
 		{
 			name:    fmt.Sprintf("etcd-kwok-%.6x", sha256.Sum256([]byte(toolsMod+toolsSum))),
 			install: buildSideModule,
 			programs: []program{
-				{name: "etcd", source: "server", path: &p.Etcd},
-				{name: "kwok", source: "kwok", path: &p.Kwok},
-				{name: "kwokctl", source: "kwokctl", path: &p.Kwokctl},
+				{name: "etcd", path: &p.Etcd},
+				{name: "kwok", path: &p.Kwok},
+				{name: "kwokctl", path: &p.Kwokctl},
 			},
 		},
 	} {
