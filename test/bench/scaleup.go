@@ -6,6 +6,7 @@ import (
 	"log"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -44,7 +45,7 @@ func (s *site) timeScaleUp(ctx context.Context) (time.Duration, error) {
 	// Core looks at a waiting pod every ten seconds. Where in that cycle the pool arrives is chance, so leave it out.
 	if err := await(ctx, "the first NodeClaim", func(ctx context.Context) (bool, error) {
 		claims := &v1.NodeClaimList{}
-		err := s.watched.List(ctx, claims)
+		err := s.watched.List(ctx, claims, client.Limit(1))
 		return len(claims.Items) > 0, err
 	}); err != nil {
 		return 0, err

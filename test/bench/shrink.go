@@ -4,9 +4,6 @@ import (
 	"context"
 	"log"
 	"time"
-
-	toolscache "k8s.io/client-go/tools/cache"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 func (p *pool) shrinkByATenth(ctx context.Context) error { return p.scale(ctx, p.size-p.size/10) }
@@ -28,28 +25,15 @@ func (p *pool) timeShrinkAtStart(ctx context.Context) (float64, error) {
 }
 
 func (p *pool) timeFirstDeletion(ctx context.Context, cause func(context.Context) error) (float64, error) {
-	informer, err := p.watched.GetInformer(ctx, &v1.NodeClaim{})
-	if err != nil {
-		return 0, err
-	}
-	first := make(chan time.Time, 1)
-	handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(_, object any) {
-		if claim, ok := object.(*v1.NodeClaim); ok && !claim.DeletionTimestamp.IsZero() && len(first) == 0 {
-			first <- time.Now()
-		}
-	}})
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = informer.RemoveEventHandler(handler) }()
+	p.firstDeletion.Store(nil)
 	start := time.Now()
 	if err := cause(ctx); err != nil {
 		return 0, err
 	}
-	if err := await(ctx, "the first deletion", func(context.Context) (bool, error) { return len(first) > 0, nil }); err != nil {
+	if err := await(ctx, "the first deletion", func(context.Context) (bool, error) { return p.firstDeletion.Load() != nil, nil }); err != nil {
 		return 0, err
 	}
-	seconds := (<-first).Sub(start).Seconds()
+	seconds := p.firstDeletion.Load().Sub(start).Seconds()
 	log.Printf("first deletion on the way to %d nodes after %.2f s", p.size, seconds)
 	return seconds, nil
 }

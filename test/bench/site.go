@@ -4,17 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
 
 const patience = 15 * time.Minute
@@ -23,7 +24,9 @@ const patience = 15 * time.Minute
 type site struct {
 	*cluster.Cluster
 	kube    client.Client
-	watched cache.Cache
+	watched client.Reader
+	// firstDeletion is when a NodeClaim was first seen deleted, since it was last cleared.
+	firstDeletion atomic.Pointer[time.Time]
 }
 
 // onSite runs a measurement on a fresh cluster with that controller.
@@ -41,17 +44,18 @@ func onSite(ctx context.Context, controller string, measure func(*site) error) (
 	if s.kube, err = client.New(config, client.Options{}); err != nil {
 		return err
 	}
-	if s.watched, err = cache.New(config, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)}); err != nil {
-		return err
-	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	// Start fails only when it is called twice.
-	go func() { _ = s.watched.Start(watching) }()
-	if !s.watched.WaitForCacheSync(ctx) {
-		return ctx.Err()
+	if s.watched, err = watch.Start(watching, config, s.observe, &v1.NodeClaim{}); err != nil {
+		return err
 	}
 	return measure(s)
+}
+
+func (s *site) observe(claim client.Object, gone bool) {
+	if !gone && !claim.GetDeletionTimestamp().IsZero() {
+		s.firstDeletion.CompareAndSwap(nil, new(time.Now()))
+	}
 }
 
 func (s *site) start(ctx context.Context) error {
@@ -78,7 +82,7 @@ func pause(ctx context.Context, length time.Duration) error {
 func (s *site) awaitClaims(ctx context.Context, count int) ([]v1.NodeClaim, error) {
 	claims := &v1.NodeClaimList{}
 	err := await(ctx, fmt.Sprintf("%d initialized NodeClaims", count), func(ctx context.Context) (bool, error) {
-		err := s.watched.List(ctx, claims)
+		err := s.watched.List(ctx, claims, client.UnsafeDisableDeepCopy)
 		for i := range claims.Items {
 			if claim := &claims.Items[i]; !inventory.IsTrue(claim, v1.ConditionTypeInitialized) || !claim.DeletionTimestamp.IsZero() {
 				return false, err

@@ -8,9 +8,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
 
 // nodeHistory follows every change to NodeClaims, so that nothing slips between two polls.
@@ -25,23 +26,13 @@ type nodeHistory struct {
 func watchNodes() *nodeHistory {
 	GinkgoHelper()
 	h := &nodeHistory{}
-	informers := lo.Must(cache.New(lo.Must(local.RESTConfig()), cache.Options{}))
-	Expect(lo.Must(informers.GetInformer(ctx, &v1.NodeClaim{})).AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(o any) { h.observe(o, false) },
-		UpdateFunc: func(_, o any) { h.observe(o, false) },
-		DeleteFunc: func(o any) { h.observe(o, true) },
-	})).Error().NotTo(HaveOccurred())
 	running, stop := context.WithCancel(ctx)
 	DeferCleanup(stop)
-	go func() { _ = informers.Start(running) }()
-	Expect(informers.WaitForCacheSync(ctx)).To(BeTrue())
+	Expect(watch.Start(running, lo.Must(local.RESTConfig()), h.observe, &v1.NodeClaim{})).Error().NotTo(HaveOccurred())
 	return h
 }
 
-func (h *nodeHistory) observe(object any, gone bool) {
-	if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
+func (h *nodeHistory) observe(object client.Object, gone bool) {
 	claim := object.(*v1.NodeClaim)
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -2,7 +2,6 @@ package compare
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,8 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kwokv1alpha1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -23,6 +20,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
 
 // recorder builds a timeline from watches. It times events as they arrive, since the API's timestamps are whole seconds.
@@ -39,35 +37,12 @@ func newRecorder() *recorder {
 
 // watch records until the context ends.
 func (r *recorder) watch(ctx context.Context, config *rest.Config) error {
-	informers, err := cache.New(config, cache.Options{})
-	if err != nil {
-		return err
-	}
-	for _, kind := range []client.Object{&v1.NodeClaim{}, &corev1.Pod{}, &batchv1.Job{}} {
-		informer, err := informers.GetInformer(ctx, kind)
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { r.record(object, false, time.Now()) },
-			UpdateFunc: func(_, object any) { r.record(object, false, time.Now()) },
-			DeleteFunc: func(object any) { r.record(object, true, time.Now()) },
-		}); err != nil {
-			return err
-		}
-	}
-	// Start fails only when it is called twice.
-	go func() { _ = informers.Start(ctx) }()
-	if !informers.WaitForCacheSync(ctx) {
-		return fmt.Errorf("waiting for the first list, %w", context.Cause(ctx))
-	}
-	return nil
+	_, err := watch.Start(ctx, config, func(object client.Object, gone bool) { r.record(object, gone, time.Now()) },
+		&v1.NodeClaim{}, &corev1.Pod{}, &batchv1.Job{})
+	return err
 }
 
-func (r *recorder) record(object any, deleted bool, now time.Time) {
-	if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
+func (r *recorder) record(object client.Object, deleted bool, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch o := object.(type) {

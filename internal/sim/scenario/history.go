@@ -2,15 +2,16 @@ package scenario
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
 
 // history follows every NodeClaim. Polling would miss a short-lived one, and the order of removals.
@@ -22,36 +23,8 @@ type history struct {
 
 // watch keeps the history current until the context ends.
 func (h *history) watch(ctx context.Context, config *rest.Config) error {
-	informers, err := cache.New(config, cache.Options{})
-	if err != nil {
-		return err
-	}
-	informer, err := informers.GetInformer(ctx, &v1.NodeClaim{})
-	if err != nil {
-		return err
-	}
-	if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { h.handle(object, false) },
-		UpdateFunc: func(_, object any) { h.handle(object, false) },
-		DeleteFunc: func(object any) { h.handle(object, true) },
-	}); err != nil {
-		return err
-	}
-	// Start fails only when it is called twice.
-	go func() { _ = informers.Start(ctx) }()
-	if !informers.WaitForCacheSync(ctx) {
-		return fmt.Errorf("waiting for the first list, %w", context.Cause(ctx))
-	}
-	return nil
-}
-
-func (h *history) handle(object any, deleted bool) {
-	if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
-	if nodeClaim, ok := object.(*v1.NodeClaim); ok {
-		h.record(nodeClaim, deleted)
-	}
+	_, err := watch.Start(ctx, config, func(object client.Object, gone bool) { h.record(object.(*v1.NodeClaim), gone) }, &v1.NodeClaim{})
+	return err
 }
 
 func (h *history) record(nodeClaim *v1.NodeClaim, deleted bool) {
@@ -69,8 +42,7 @@ func (h *history) record(nodeClaim *v1.NodeClaim, deleted bool) {
 		c.phase = gone
 	case nodeClaim.DeletionTimestamp != nil:
 		c.phase = leaving
-	// StatusConditions fills in missing conditions, and the informer's object is shared.
-	case nodeClaim.DeepCopy().StatusConditions().IsTrue(v1.ConditionTypeInitialized):
+	case inventory.IsTrue(nodeClaim, v1.ConditionTypeInitialized):
 		c.phase = running
 	}
 	if c.phase >= leaving && c.departure == 0 {
