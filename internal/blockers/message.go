@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 const (
@@ -65,17 +67,9 @@ func list(objects []Object, names int) string {
 	case len(objects) == 0:
 		return ""
 	case names == 0:
-		return count(len(objects), objects[0].Kind)
+		return words.Count(len(objects), objects[0].Kind)
 	}
-	text := strings.Join(lo.Map(lo.Slice(objects, 0, names), func(o Object, _ int) string { return o.String() }), ", ")
-	if len(objects) > names {
-		text += fmt.Sprintf(" (+%d more)", len(objects)-names)
-	}
-	return text
-}
-
-func count(n int, noun string) string {
-	return fmt.Sprintf("%d %s%s", n, noun, lo.Ternary(n == 1, "", "s"))
+	return words.Some(objects, names)
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -11,6 +11,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -101,7 +102,7 @@ func verdict(s subject) []Blocker {
 	b := Blocker{Reason: v.Reason, Brief: v.Detail, clauses: []clause{say("%s", v.Detail)}}
 	if v.Reason == apis.ReasonNoPlaceToMovePods {
 		b.Objects = podObjects(lo.Map(v.Pods, func(name types.NamespacedName, _ int) *corev1.Pod { return s.podNamed(name) }))
-		b.Brief, b.clauses = count(v.Unplaced, "pod"), []clause{say("There is no other place for %s", count(v.Unplaced, "pod"))}
+		b.Brief, b.clauses = words.Count(v.Unplaced, "pod"), []clause{say("There is no other place for %s", words.Count(v.Unplaced, "pod"))}
 		if len(b.Objects) > 0 {
 			b.Brief, b.clauses = list(b.Objects, 1), []clause{say("There is no other place for ").naming(b.Objects)}
 		}

@@ -12,6 +12,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -49,12 +50,8 @@ func podDisruptionBudgets(s subject) []Blocker {
 		}))
 	}
 	if pdbs, pods := split(one); len(pods) > 0 {
-		brief := pdbs[0].String() + " allows 0"
-		if len(pdbs) > 1 {
-			brief += list(pdbs, 1)[len(pdbs[0].String()):]
-		}
 		found = append(found, s.withDeadline(Blocker{
-			Reason: apis.ReasonPodDisruptionBudget, Brief: brief, Objects: slices.Concat(pdbs, pods),
+			Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " allows 0" + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
 			clauses: []clause{{objects: pdbs, withKind: true}, say(" allows no disruption of ").naming(pods)},
 		}))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -60,7 +61,7 @@ func noRoomToReplace(s subject) []Blocker {
 		return nil
 	}
 	return s.byPool(apis.ReasonNodeLimitReached, fmt.Sprintf("limits.nodes is %d", limit.Value()),
-		say("limits.nodes of NodePool %s, %d, leaves no room for %s", s.Pool.Name, limit.Value(), count(int(size), "replacement")))
+		say("limits.nodes of NodePool %s, %d, leaves no room for %s", s.Pool.Name, limit.Value(), words.Count(int(size), "replacement")))
 }
 
 func atReplicas(s subject) []Blocker {

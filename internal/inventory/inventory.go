@@ -15,6 +15,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 )
 
 // Objects is the input of Build.
@@ -39,6 +40,13 @@ type Settings struct {
 	Cap int
 	// TerminateFirst means that a static pool at its node limit still replaces drifted nodes.
 	TerminateFirst bool
+}
+
+// SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
+func SettingsFrom(flags marks.Settings) Settings {
+	return Settings{
+		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
+	}
 }
 
 // Inventory is the state of a cluster at one moment.

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -79,4 +80,9 @@ func (p *Pool) Surplus() int {
 		return 0
 	}
 	return int(max(0, int64(len(p.Active))-*p.Spec.Replicas))
+}
+
+// AsksTheSame reports whether a plan made for one copy of a NodePool holds for the other. The status may differ.
+func AsksTheSame(a, b *v1.NodePool) bool {
+	return a.UID == b.UID && a.Generation == b.Generation && maps.Equal(a.Annotations, b.Annotations)
 }

@@ -12,9 +12,6 @@ import (
 
 	coreapis "sigs.k8s.io/karpenter/pkg/apis"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
-
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Options are the values of the flags.
@@ -66,11 +63,6 @@ func (o *Options) definitions() []definition {
 
 // variable names the flag's environment variable, as core does.
 func (d definition) variable() string { return strings.ToUpper(strings.ReplaceAll(d.name, "-", "_")) }
-
-// Settings returns the options that bear on an inventory.
-func (o Options) Settings() inventory.Settings {
-	return inventory.Settings{Keys: keys.Reader{HonorAutoscaler: o.HonorClusterAutoscalerAnnotations}, Cap: o.MaxScaleDownParallelism}
-}
 
 // Flags implements core's Injectable. Core's own helpers would silently ignore a bad environment variable.
 type Flags struct {

@@ -17,6 +17,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -156,10 +157,10 @@ func sizeWarnings(pool *inventory.Pool, removed int) []string {
 		return fmt.Sprintf("On NodePool %s, %s.", pool.Name, problem)
 	})
 	if missing := *pool.Spec.Replicas - int64(len(pool.Active)); missing > 0 {
-		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", count(len(pool.Active), "node"), missing))
+		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", words.Count(len(pool.Active), "node"), missing))
 	}
 	if removed < pool.Surplus() {
-		warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", count(len(pool.Active)-removed, "node"))
+		warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
 		if reachable, ok := plan.ReachableReplicas(pool); ok {
 			warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
 		}
@@ -179,7 +180,7 @@ func drainWarnings(going []*inventory.Node, limit int) []string {
 	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", (*inventory.Node).Protected)
 	warn("PodDisruptionBudgets would hold up the drain of %s; kubectl scaledown why names them.", func(n *inventory.Node) bool { return len(n.Undrainable) > 0 })
 	if limit > 0 && len(going) > limit {
-		warnings = append(warnings, fmt.Sprintf("--max-scale-down-parallelism lets %s go at a time.", count(limit, "node")))
+		warnings = append(warnings, fmt.Sprintf("--max-scale-down-parallelism lets %s go at a time.", words.Count(limit, "node")))
 	}
 	return warnings
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 var actionWords = map[action]string{actionRemove: "remove", actionDrain: "drain, remove", actionWait: "close and wait"}
@@ -33,10 +35,10 @@ func (f *forecast) text(p *page) {
 func (r removal) pods(now time.Time) string {
 	var facts []string
 	if len(r.WaitsFor) > 0 {
-		facts = append(facts, fmt.Sprintf("%s, running %s%s", r.WaitsFor[0].path(), age(r.WaitsFor[0].Since, now), more(len(r.WaitsFor)-1)))
+		facts = append(facts, fmt.Sprintf("%s, running %s%s", r.WaitsFor[0].path(), age(r.WaitsFor[0].Since, now), words.More(len(r.WaitsFor)-1)))
 	}
 	if len(r.Evicts) > 0 {
-		facts = append(facts, fmt.Sprintf("evicts %s%s", r.Evicts[0].path(), more(len(r.Evicts)-1)))
+		facts = append(facts, fmt.Sprintf("evicts %s%s", r.Evicts[0].path(), words.More(len(r.Evicts)-1)))
 	}
 	return cmp.Or(strings.Join(facts, "; then "), none)
 }

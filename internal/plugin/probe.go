@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -45,15 +46,13 @@ func (c cluster) answers(ctx context.Context, pools []*v1.NodePool, timeout time
 			return false, err
 		}
 	}
-	for end := time.Now().Add(timeout); !answered && time.Now().Before(end); {
-		if err := pause(ctx, probeInterval); err != nil {
-			return false, err
-		}
-		if answered, err = p.look(ctx); err != nil {
-			return false, err
-		}
-	}
-	return answered, nil
+	end := time.Now().Add(timeout)
+	// Not a context's deadline, which could cut short the look that finds the answer.
+	err = wait.PollUntilContextCancel(ctx, probeInterval, false, func(ctx context.Context) (_ bool, err error) {
+		answered, err = p.look(ctx)
+		return answered || time.Now().After(end), err
+	})
+	return answered, err
 }
 
 func (p probe) ask(ctx context.Context, pool *v1.NodePool) error {
@@ -112,13 +111,4 @@ func (p probe) withdraw(ctx context.Context, pools []*v1.NodePool) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // machine names a node both ways. Node is empty until it has joined, and NodeClaim where Karpenter does not manage it.
@@ -70,22 +70,8 @@ func describePods(pods []*corev1.Pod) []described {
 }
 
 // some joins the first three names and counts the rest.
-func some(names []string) string {
-	const shown = 3
-	return strings.Join(lo.Slice(names, 0, shown), ", ") + more(len(names)-shown)
-}
-
-func more(n int) string {
-	if n <= 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (+%d more)", n)
-}
+func some(names []string) string { return words.Some(names, 3) }
 
 func namesOf(nodes []*inventory.Node) []string {
 	return lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Name() })
-}
-
-func count(n int, noun string) string {
-	return fmt.Sprintf("%d %s%s", n, noun, lo.Ternary(n == 1, "", "s"))
 }

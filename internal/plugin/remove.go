@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -137,7 +137,7 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 		if err := c.Get(ctx, client.ObjectKeyFromObject(req.nodePool), live); err != nil {
 			return err
 		}
-		if live.UID != req.nodePool.UID || live.Generation != req.nodePool.Generation || !maps.Equal(live.Annotations, req.nodePool.Annotations) {
+		if !inventory.AsksTheSame(live, req.nodePool) {
 			return errPoolChanged
 		}
 		patch := lockedPatch(live)
@@ -154,23 +154,20 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 }
 
 func (r *remover) await(ctx context.Context, kube cluster, req *request) error {
-	left := slices.Concat(req.fresh, req.underway)
-	for start := time.Now(); ; {
-		var err error
-		if left, err = kube.remaining(ctx, req.nodePool.Name, left); err != nil {
-			return err
-		}
-		if len(left) == 0 {
+	left, start := slices.Concat(req.fresh, req.underway), time.Now()
+	return wait.PollUntilContextCancel(ctx, waitInterval, true, func(ctx context.Context) (_ bool, err error) {
+		switch left, err = kube.remaining(ctx, req.nodePool.Name, left); {
+		case err != nil:
+			return false, err
+		case len(left) == 0:
 			_, _ = fmt.Fprintln(r.ErrOut, "The nodes are gone.")
-			return nil
+			return true, nil
+		case r.timeout > 0 && time.Since(start) >= r.timeout:
+			return false, fail(exitTimedOut, "still there after %s: %s; the removal goes on, see kubectl scaledown why %s", r.timeout, some(namesOf(left)), left[0].Name())
+		default:
+			return false, nil
 		}
-		if r.timeout > 0 && time.Since(start) >= r.timeout {
-			return fail(exitTimedOut, "still there after %s: %s; the removal goes on, see kubectl scaledown why %s", r.timeout, some(namesOf(left)), left[0].Name())
-		}
-		if err := pause(ctx, waitInterval); err != nil {
-			return err
-		}
-	}
+	})
 }
 
 // remaining returns the nodes that still exist, and fails if one is no longer going.

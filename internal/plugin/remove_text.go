@@ -11,6 +11,8 @@ import (
 
 	"github.com/samber/lo"
 	"golang.org/x/term"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // outcome is the result of remove.
@@ -68,7 +70,7 @@ func (a *app) confirm(ctx context.Context, o *outcome) error {
 	if err := formatText.print(a.ErrOut, preview{o}); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(a.ErrOut, "Remove %s and scale NodePool %s from %d to %d? [y/N] ", count(len(o.Remove), "node"), o.NodePool, o.Replicas.Before, o.Replicas.After)
+	_, _ = fmt.Fprintf(a.ErrOut, "Remove %s and scale NodePool %s from %d to %d? [y/N] ", words.Count(len(o.Remove), "node"), o.NodePool, o.Replicas.Before, o.Replicas.After)
 	// A read from a terminal cannot be cancelled.
 	reply := make(chan string, 1)
 	go func() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // request is what remove would do on one snapshot.
@@ -114,7 +115,7 @@ func checkPool(pool *inventory.Pool, staying int) error {
 			strings.Join(lo.Map(pool.Keys.Problems, func(p keys.Problem, _ int) string { return p.String() }), "; "))
 	case int64(staying) != *pool.Spec.Replicas:
 		return refuse("NodePool %s has %s to keep but replicas is %d, so another node might go or be launched; let it settle, or first run kubectl scale nodepool %[1]s --replicas=%[4]d",
-			pool.Name, count(staying, "node"), *pool.Spec.Replicas, staying)
+			pool.Name, words.Count(staying, "node"), *pool.Spec.Replicas, staying)
 	}
 	return nil
 }
@@ -129,7 +130,7 @@ func checkNode(n *inventory.Node, limit int) error {
 	case n.Protected():
 		first := n.Protections[0]
 		return refuse("node %s is protected by %s on pod %s/%s%s; wait for the pod, or remove its annotation",
-			n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, more(len(n.Protections)-1))
+			n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, words.More(len(n.Protections)-1))
 	case slices.ContainsFunc(n.Fellows(), func(fellow *inventory.Node) bool { return !fellow.Requested }):
 		return refuse("node %s is part of group %s, which goes only as a whole; also name %s",
 			n.Name(), n.Group.Name, strings.Join(namesOf(lo.Reject(n.Fellows(), isRequested)), " "))

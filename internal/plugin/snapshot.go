@@ -61,9 +61,7 @@ func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, no
 		p, flags := provider{stock: looksStock(own.NodeClaims)}, s.settings(own.NodePools)
 		gates := coreoptions.DefaultFeatureGates()
 		gates.PodDeletionCostManagement = flags.PodDeletionCostManagement
-		settings := inventory.Settings{
-			Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
-		}
+		settings := inventory.SettingsFrom(flags)
 		if p.stock && how == asFound {
 			settings = inventory.Settings{Keys: keys.Reader{Stock: true}}
 		}

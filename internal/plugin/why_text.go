@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // These keep the text readable; JSON has everything.
@@ -31,7 +32,7 @@ func (a *answer) text(p *page) {
 		p.line("Note: on %s, %s.", n.Object, n.Message)
 	}
 	if rest := len(a.Notes) - shown; rest > 0 {
-		p.line("%s (-o yaml).", count(rest, "more note"))
+		p.line("%s (-o yaml).", words.Count(rest, "more note"))
 	}
 	p.warnings(a.Warnings)
 }
@@ -53,7 +54,7 @@ func (a *answer) overview(p *page) {
 	}
 	summarize := func(nodes int, state string) {
 		if nodes > 0 {
-			p.line("%s %s %s (--all).", count(nodes, other), lo.Ternary(nodes == 1, "is", "are"), state)
+			p.line("%s %s %s (--all).", words.Count(nodes, other), lo.Ternary(nodes == 1, "is", "are"), state)
 		}
 	}
 	summarize(a.Omitted.Needed, "needed")
@@ -100,7 +101,7 @@ func (a *answer) oneNode(p *page, v verdict) {
 			p.table(rows)
 		}
 		if rest := len(b.Objects) - maxListed; rest > 0 {
-			p.line("  %s (-o yaml).", count(rest, "more object"))
+			p.line("  %s (-o yaml).", words.Count(rest, "more object"))
 		}
 		if !b.Until.IsZero() {
 			p.line("  Until: %s", deadline(b.Until, a.now))

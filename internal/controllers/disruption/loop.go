@@ -26,20 +26,26 @@ const fullPassPeriod = 3 * time.Minute
 // Loop runs core's disruption loop without the methods that can have no candidate. Core would copy every node and pod
 // for each of them, every ten seconds.
 type Loop struct {
-	parts   Parts
-	cost    *cost.ClusterCost
-	methods []core.Method
+	parts Parts
+	// build makes core's controller for the methods that the work concerns.
+	build func(work) *core.Controller
 
-	last       work
-	lastFullAt time.Time
+	// full has every method, and reduced those for the last work.
+	full, reduced *core.Controller
+	last          work
+	lastFullAt    time.Time
 }
 
 // work is what the cluster has for the methods to look at.
 type work struct{ drifted, dynamic bool }
 
 // NewLoop takes the methods that Wrap has returned.
-func NewLoop(parts Parts, clusterCost *cost.ClusterCost, methods []core.Method) *Loop {
-	return &Loop{parts: parts, cost: clusterCost, methods: methods}
+func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, methods []core.Method) *Loop {
+	build := func(w work) *core.Controller {
+		return core.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.Source.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
+			core.WithMethods(lo.Filter(methods, func(m core.Method, _ int) bool { return w.concerns(m) })...))
+	}
+	return &Loop{parts: p, build: build, full: build(work{drifted: true, dynamic: true}), reduced: build(work{})}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -47,22 +53,22 @@ func (l *Loop) Name() string { return "disruption" }
 
 // Reconcile makes one pass of core's loop.
 func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
-	now, p := l.parts.Source.Clock.Now(), l.parts
 	found, err := l.findWork(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	methods := l.methods
-	// A method that has just run out of work still has to set its gauges to zero.
-	if found != l.last || now.Sub(l.lastFullAt) >= fullPassPeriod {
-		if p.Cluster.Synced(ctx) {
-			l.last, l.lastFullAt = found, now
-		}
-	} else {
-		methods = lo.Filter(methods, func(m core.Method, _ int) bool { return found.concerns(m) })
+	now := l.parts.Source.Clock.Now()
+	if found == l.last && now.Sub(l.lastFullAt) < fullPassPeriod {
+		return l.reduced.Reconcile(ctx)
 	}
-	return core.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.Source.CloudProvider, p.Recorder, p.Cluster, p.Queue, l.cost,
-		core.WithMethods(methods...)).Reconcile(ctx)
+	// A method that has just run out of work still has to set its gauges to zero.
+	if l.parts.Cluster.Synced(ctx) {
+		if found != l.last {
+			l.last, l.reduced = found, l.build(found)
+		}
+		l.lastFullAt = now
+	}
+	return l.full.Reconcile(ctx)
 }
 
 func (l *Loop) findWork(ctx context.Context) (work, error) {

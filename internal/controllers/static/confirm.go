@@ -91,7 +91,7 @@ func (c *Controller) unchanged(ctx context.Context, nodePool *v1.NodePool) (*v1.
 	} else if err != nil {
 		return nil, fmt.Errorf("getting nodepool, %w", err)
 	}
-	if live.UID != nodePool.UID || live.Generation != nodePool.Generation || !maps.Equal(live.Annotations, nodePool.Annotations) {
+	if !inventory.AsksTheSame(live, nodePool) {
 		return nil, errPoolChanged
 	}
 	return live, nil

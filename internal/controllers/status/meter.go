@@ -97,8 +97,8 @@ func (m *meter) readPrices(ctx context.Context, inv *inventory.Inventory) {
 func (m *meter) followWaits(inv *inventory.Inventory) {
 	waits := map[types.UID]wait{}
 	for _, n := range inv.Nodes {
-		if state := waitState(n); state != "" && n.Pool != nil {
-			waits[n.Claim.UID] = wait{series: series{pool: n.Pool.Name, value: state}, since: lo.Ternary(n.Deleting, n.LeavingSince, n.TaintedAt)}
+		if awaited(n) && n.Pool != nil {
+			waits[n.Claim.UID] = wait{series: series{pool: n.Pool.Name, value: string(n.Stance())}, since: lo.Ternary(n.Deleting, n.LeavingSince, n.TaintedAt)}
 		}
 	}
 	for uid, w := range m.waits {
@@ -114,10 +114,5 @@ func age(inv *inventory.Inventory, since time.Time) float64 {
 	return lo.Ternary(since.IsZero(), 0, max(0, inv.Now.Sub(since).Seconds()))
 }
 
-// waitState is empty unless the node is wanted gone and waits for its jobs.
-func waitState(n *inventory.Node) string {
-	if !n.Waiting() || n.Stance() == inventory.StanceOpen {
-		return ""
-	}
-	return string(n.Stance())
-}
+// awaited reports whether the node is wanted gone and waits for its jobs.
+func awaited(n *inventory.Node) bool { return n.Waiting() && n.Stance() != inventory.StanceOpen }

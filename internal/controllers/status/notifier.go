@@ -61,7 +61,7 @@ func culprit(n *inventory.Node, reason apis.Reason) string {
 		return "Pod"
 	case apis.ReasonAwaitingCompletion:
 		// A job on a node that nobody wants gone is only running.
-		if waitState(n) != "" {
+		if awaited(n) {
 			return "Pod"
 		}
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/view"
@@ -53,8 +54,13 @@ type Host struct {
 // Controllers returns all that should run, or an error if core is not what the extension was written for.
 func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
 	gates := coreoptions.FromContext(ctx).FeatureGates
-	settings := host.Options.Settings()
-	settings.TerminateFirst = gates.TerminateFirstDrift
+	published := marks.Settings{
+		MaxScaleDownParallelism:           host.Options.MaxScaleDownParallelism,
+		HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
+		PodDeletionCostManagement:         gates.PodDeletionCostManagement,
+		TerminateFirstDrift:               gates.TerminateFirstDrift,
+	}
+	settings := inventory.SettingsFrom(published)
 	gate := disruption.NewGate(host.Client, host.Live)
 	translated := view.New(gate, settings.Keys, host.Clock)
 	source := fetch.Source{
@@ -82,7 +88,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	}
 	methods, err := disruption.Wrap(parts, coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue))
 	l.fail(err)
-	replace[*coredisruption.Controller](l, disruption.NewLoop(parts, trackCost(ctx, l, host), methods))
+	replace[*coredisruption.Controller](l, disruption.NewLoop(ctx, parts, trackCost(ctx, l, host), methods))
 	if gates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
 	}
@@ -94,12 +100,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		completion.NewController(source, simulator, host.Client, host.Recorder),
 		groups.NewController(host.Client, host.Live, host.CloudProvider),
 		notices.NewController(source.Keys, host.Recorder),
-		presence.NewController(host.Client, host.CloudProvider, marks.Settings{
-			MaxScaleDownParallelism:           host.Options.MaxScaleDownParallelism,
-			HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
-			PodDeletionCostManagement:         gates.PodDeletionCostManagement,
-			TerminateFirstDrift:               gates.TerminateFirstDrift,
-		}),
+		presence.NewController(host.Client, host.CloudProvider, published),
 		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(source, status.CoreInsight(host.Cluster, host.Clock, verdicts.Of), host.Client, host.Recorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),

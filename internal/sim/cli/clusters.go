@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
-const (
-	defaultCluster = "default"
-	downTimeout    = time.Minute
-)
+const defaultCluster = "default"
 
 func upCommand() *cobra.Command {
 	options := cluster.Options{Detach: true}
@@ -33,10 +29,10 @@ func upCommand() *cobra.Command {
 				return err
 			}
 			printf(cmd, "# Cluster %[1]s is up. To stop it: scaledown-sim down %[1]s\n# kubectl is %s\nexport KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n",
-				c.Name(), c.KubectlPath(), shellQuote(c.Kubeconfig()), shellQuote(c.Path()))
+				c.Name(), c.KubectlPath(), words.ForShell(c.Kubeconfig()), words.ForShell(c.Path()))
 			// An operator who interrupted, or never saw those lines, does not know that there is a cluster to stop.
 			if err := context.Cause(cmd.Context()); err != nil {
-				return errors.Join(err, down(cmd.Context(), c))
+				return errors.Join(err, c.Down(cmd.Context()))
 			}
 			return nil
 		},
@@ -58,7 +54,7 @@ func downCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			if err := down(cmd.Context(), c); err != nil {
+			if err := c.Down(cmd.Context()); err != nil {
 				return err
 			}
 			printf(cmd, "Cluster %s is down.\n", name)
@@ -88,23 +84,9 @@ func clustersCommand() *cobra.Command {
 	}
 }
 
-// down stops the cluster even where the command has been interrupted.
-func down(ctx context.Context, c *cluster.Cluster) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
-	defer cancel()
-	if err := c.Down(ctx); err != nil {
-		return fmt.Errorf("stopping cluster %s, %w", c.Name(), err)
-	}
-	return nil
-}
-
 func clusterName(args []string) string {
 	if len(args) == 0 {
 		return defaultCluster
 	}
 	return args[0]
-}
-
-func shellQuote(word string) string {
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -61,7 +61,7 @@ func play(cmd *cobra.Command, s *scenario.Scenario, options cluster.Options) (er
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, down(cmd.Context(), c)) }()
+	defer func() { err = errors.Join(err, c.Down(cmd.Context())) }()
 	if s.Description != "" {
 		printf(cmd, "\n%s\n\n", s.Description)
 	}

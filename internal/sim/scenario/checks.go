@@ -10,6 +10,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // check is one expectation, as a pure function of the state.
@@ -37,7 +39,7 @@ type nodesCheck struct {
 	count int
 }
 
-func (c nodesCheck) String() string { return counted(c.count, "node") + inPool(c.pool) }
+func (c nodesCheck) String() string { return words.Count(c.count, "node") + inPool(c.pool) }
 
 func (c nodesCheck) evaluate(s state) (string, bool) {
 	phases := lo.CountValuesBy(lo.Filter(s.claims, func(n claim, _ int) bool { return n.in(c.pool) }), func(n claim) phase { return n.phase })
@@ -69,7 +71,7 @@ type launchedCheck struct {
 }
 
 func (c launchedCheck) String() string {
-	text := counted(c.count, "node") + " launched" + inPool(c.pool)
+	text := words.Count(c.count, "node") + " launched" + inPool(c.pool)
 	if c.since != "" {
 		text += fmt.Sprintf(" since %q was picked", c.since)
 	}
@@ -143,7 +145,7 @@ type jobsCheck struct {
 }
 
 func (c jobsCheck) String() string {
-	text := counted(c.count, "Job")
+	text := words.Count(c.count, "Job")
 	if !c.selector.Empty() {
 		text += " matching " + c.selector.String()
 	}
@@ -160,7 +162,7 @@ func (c jobsCheck) evaluate(s state) (string, bool) {
 		name := job.Namespace + "/" + job.Name
 		switch {
 		case job.Status.Failed > 0:
-			others = append(others, name+" with "+counted(int(job.Status.Failed), "failed pod"))
+			others = append(others, name+" with "+words.Count(int(job.Status.Failed), "failed pod"))
 		case slices.ContainsFunc(job.Status.Conditions, isComplete):
 			succeeded++
 		default:

@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/google/shlex"
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 const (
@@ -44,14 +47,14 @@ const valueShorthands = "celnoprvL"
 type command []string
 
 func parseCommand(line string) (command, error) {
-	words, err := shlex.Split(line)
+	split, err := shlex.Split(line)
 	if err != nil {
 		return nil, fmt.Errorf("splitting the command, %w", err)
 	}
-	if len(words) < 2 || words[0] != "kubectl" {
+	if len(split) < 2 || split[0] != "kubectl" {
 		return nil, fmt.Errorf("want a kubectl command, got %.60q", line)
 	}
-	c := command(words[1:])
+	c := command(split[1:])
 	return c, c.validate()
 }
 
@@ -110,12 +113,9 @@ func flagsIn(word string) []string {
 
 // String returns the command as it would be typed.
 func (c command) String() string {
-	words := []string{"kubectl"}
+	typed := []string{"kubectl"}
 	for _, word := range c {
-		if !plainWord.MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words = append(words, word)
+		typed = append(typed, lo.Ternary(plainWord.MatchString(word), word, words.ForShell(word)))
 	}
-	return strings.Join(words, " ")
+	return strings.Join(typed, " ")
 }

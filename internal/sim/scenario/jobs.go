@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -69,7 +70,7 @@ func (a jobsAction) arrivals(seed uint64) []job {
 
 func (a jobsAction) describe(picks) string {
 	if len(a.phases) == 0 {
-		return "submit a trace of " + counted(len(a.trace), "job") + inPool(a.pool)
+		return "submit a trace of " + words.Count(len(a.trace), "job") + inPool(a.pool)
 	}
 	length := lo.SumBy(a.phases, func(p arrivalPhase) time.Duration { return p.length })
 	return "submit jobs for " + length.String() + inPool(a.pool)

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // occupancy says whether a node runs a workload.
@@ -35,7 +37,7 @@ func (a pickAction) describe(picks) string {
 	if a.state != "" {
 		noun = string(a.state) + " node"
 	}
-	text := "pick " + counted(a.count, noun) + inPool(a.pool)
+	text := "pick " + words.Count(a.count, noun) + inPool(a.pool)
 	if a.hosting != nil {
 		text += " hosting " + a.hosting.String()
 	}
@@ -51,7 +53,7 @@ func (a pickAction) choose(s state) ([]claim, error) {
 		return c.phase == running && c.in(a.pool) && !slices.Contains(excluded, c) && a.accepts(pods[c.node])
 	})
 	if len(matches)-a.index < a.count {
-		return nil, fmt.Errorf("expected %s from index %d, saw %d in all", counted(a.count, "matching node"), a.index, len(matches))
+		return nil, fmt.Errorf("expected %s from index %d, saw %d in all", words.Count(a.count, "matching node"), a.index, len(matches))
 	}
 	return matches[a.index:][:a.count], nil
 }

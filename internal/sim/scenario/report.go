@@ -12,10 +12,14 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	coreevents "sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // removalReasons are the reasons of the events that explain a removal: ours first, then core's.
-var removalReasons = []string{"ScaleDownSelected", "DisruptionTerminating"}
+var removalReasons = []string{apis.EventScaleDownSelected, coreevents.DisruptionTerminating}
 
 // report tells an operator how a run is going. A failed write is for the writer's owner to act on.
 type report struct {
@@ -64,7 +68,7 @@ func (r *report) changes(claims []claim) {
 func (r *report) summary(claims []claim, p picks, events []corev1.Event) {
 	removed, kept := lo.FilterReject(claims, func(c claim, _ int) bool { return c.departure > 0 })
 	slices.SortFunc(removed, func(a, b claim) int { return cmp.Compare(a.departure, b.departure) })
-	_, _ = fmt.Fprintf(r.out, "\n%s launched, %d removed, %d kept\n", counted(len(claims), "node"), len(removed), len(kept))
+	_, _ = fmt.Fprintf(r.out, "\n%s launched, %d removed, %d kept\n", words.Count(len(claims), "node"), len(removed), len(kept))
 	if len(claims) == 0 {
 		return
 	}

@@ -38,8 +38,6 @@ func (s *Scenario) run(ctx context.Context, cluster Cluster, steps []step, side 
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster, %w", err)
 	}
-	config = rest.CopyConfig(config)
-	config.QPS = -1 // Client-side throttling would stretch the polls.
 	kube, err := client.New(config, client.Options{})
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster, %w", err)

@@ -15,6 +15,8 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 const (
@@ -103,7 +105,7 @@ func parseTraceHeader(row []string) (*traceHeader, error) {
 func (h traceHeader) job(row []string) (job, error) {
 	// A decimal comma among commas shifts the cells, which must not pass for other values.
 	if len(row) <= max(h.arrival, h.duration, h.cpu) || strings.Join(row[min(h.width, len(row)):], "") != "" {
-		return job{}, fmt.Errorf("%s, but the header has %d", counted(len(row), "cell"), h.width)
+		return job{}, fmt.Errorf("%s, but the header has %d", words.Count(len(row), "cell"), h.width)
 	}
 	var (
 		j  job
