@@ -2,9 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net/http"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -15,6 +14,7 @@ import (
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -27,13 +27,9 @@ func reasonsByClaim() map[string]string {
 
 func scrape() string {
 	GinkgoHelper()
-	response := lo.Must(http.Get(local.MetricsURL()))
-	defer response.Body.Close()
-	return string(lo.Must(io.ReadAll(response.Body)))
-}
-
-func inPool(name string) PodOption {
-	return func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: name} }
+	var page strings.Builder
+	Expect(web.Get(ctx, local.MetricsURL(), nil, &page)).To(Succeed())
+	return page.String()
 }
 
 var _ = Describe("The DisruptionBlocked condition", func() {

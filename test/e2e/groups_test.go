@@ -9,8 +9,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -95,9 +93,7 @@ var _ = Describe("Groups and the cap", func() {
 	DescribeTable("close a drifted group whole while its members keep getting jobs, and replace it, in", func(build func() []machine) {
 		startKarpenter()
 		nodes := build()
-		stream := newJob(OnCompletion, lasting(12*time.Second), func(pod *corev1.Pod) {
-			pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "pool"}
-		})
+		stream := newJob(OnCompletion, lasting(12*time.Second), inPool("pool"))
 		stream.Spec.Parallelism, stream.Spec.Completions = new(int32(2)), new(int32(1000))
 		create(stream.Job)
 		Eventually(stream.status).Should(HaveField("Succeeded", BeNumerically(">=", 2)))

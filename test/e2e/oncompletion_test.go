@@ -106,7 +106,7 @@ var _ = Describe("An on-completion Job", func() {
 	It("succeeds when it binds while consolidation is validating, and its node goes a consolidateAfter later", func() {
 		large := dynamicPool("pool", 1, Require(corev1.LabelInstanceTypeStable, Large), ConsolidateAfter("30s"), grace)[0]
 		// This one stays a candidate that cannot go, so core keeps concluding that there is nothing to do.
-		place(dynamicPool("full", 1)[0], CPU("3800m"), func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "full"} })
+		place(dynamicPool("full", 1)[0], CPU("3800m"), inPool("full"))
 		place(large, App("neighbour"), CPU("1"))
 		Eventually(claims).Should(ContainElement(Satisfy(func(c v1.NodeClaim) bool {
 			return c.Name == large.claim && !c.Status.LastPodEventTime.IsZero() && time.Since(c.Status.LastPodEventTime.Time) > 30*time.Second &&

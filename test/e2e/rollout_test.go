@@ -13,7 +13,7 @@ var _ = Describe("A rollout", func() {
 	It("moves each pod once when it steers from drifted nodes", func() {
 		startKarpenter("--steer-from-drifted-nodes")
 		nodes := dynamicPool("pool", 5, ConsolidateAfter("Never"))
-		deploy("web", 15, CPU("500m"))
+		create(deployment("web", 15, CPU("500m")))
 		Eventually(podsOf("web")).Should(And(HaveLen(15), HaveEach(beRunning)))
 		edit("pool", NewTemplate, Budget("1"))
 		Eventually(history.Removed, "5m").Should(ConsistOf(claimsOf(nodes...)))
@@ -26,9 +26,9 @@ var _ = Describe("A rollout", func() {
 		startKarpenter("--batch-replacements")
 		nodes := dynamicPool("pool", 4, Require(corev1.LabelInstanceTypeStable, Large))
 		// A host port keeps the pods from sharing a node.
-		deploy("web", 4, func(pod *corev1.Pod) {
+		create(deployment("web", 4, func(pod *corev1.Pod) {
 			pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
-		})
+		}))
 		Eventually(podsOf("web")).Should(And(HaveLen(4), HaveEach(beRunning)))
 		edit("pool", eitherSize, Budget("4"))
 		Eventually(history.Launched).ShouldNot(HaveLen(4))

@@ -29,7 +29,7 @@ var _ = Describe("Skip-reschedule pods", func() {
 
 	It("of a Deployment let their node go, and wait for spare room instead of buying another", func() {
 		only := dynamicPool("pool", 1)[0]
-		deploy("filler", 1, SkipReschedule)
+		create(deployment("filler", 1, SkipReschedule))
 		Eventually(podsOf("filler")).Should(ConsistOf(beRunning))
 		edit("pool", Budget("100%"))
 		expectGone(only)
@@ -38,7 +38,7 @@ var _ = Describe("Skip-reschedule pods", func() {
 		Consistently(history.Launched, 12*time.Second).Should(HaveLen(1))
 		Expect(podsOf("filler")()).To(ConsistOf(HaveField("Status.Phase", corev1.PodPending)))
 
-		deploy("paying", 1)
+		create(deployment("paying", 1))
 		Eventually(podsOf("filler")).Should(ConsistOf(beRunning))
 		Expect(history.Launched()).To(HaveLen(2))
 	})

@@ -60,16 +60,9 @@ func (l *soakLoad) begin(ctx context.Context) {
 	l.create(ctx, Pool(slicePool, Replicas(sliceSize), Budget("3"), atomicPool))
 	l.create(ctx, Pool(webPool, Budget("2"), Key(apis.MinNodesAnnotationKey, "2")))
 	l.create(ctx, Pool(racksPool, Budget("3"), ByRack, Key(apis.MinResourcesAnnotationKey, "cpu=8")))
-	for pool, replicas := range map[string]int32{webPool: 9, fleetPool: 3} {
-		l.create(ctx, &appsv1.Deployment{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: pool},
-			Spec: appsv1.DeploymentSpec{
-				Replicas: &replicas,
-				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": pool}},
-				// Slow drains make removals overlap, and press on the limits.
-				Template: template(App(pool), inPool(pool), CPU("1"), Annotated("pod-delete.stage.kwok.x-k8s.io/delay", "4s")),
-			},
-		})
+	for pool, replicas := range map[string]int{webPool: 9, fleetPool: 3} {
+		// Slow drains make removals overlap, and press on the limits.
+		l.create(ctx, deployment(pool, replicas, inPool(pool), CPU("1"), Annotated("pod-delete.stage.kwok.x-k8s.io/delay", "4s")))
 	}
 	// Chance does not bring consolidation and a floor in every run. These fill two nodes, until the large pods end.
 	for i := range 2 {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 )
@@ -19,6 +20,10 @@ const runTimeKey = "sim.karpenter.sh/run-time"
 func lasting(runTime time.Duration) PodOption { return Annotated(runTimeKey, runTime.String()) }
 
 func on(m machine) PodOption { return func(pod *corev1.Pod) { pod.Spec.NodeName = m.node } }
+
+func inPool(name string) PodOption {
+	return func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: name} }
+}
 
 func template(options ...PodOption) corev1.PodTemplateSpec {
 	pod := Pod(options...)
@@ -69,16 +74,15 @@ func (j job) succeed() {
 	Eventually(j.status).Should(And(HaveField("Succeeded", BeEquivalentTo(1)), HaveField("Failed", BeZero())))
 }
 
-func deploy(name string, replicas int, options ...PodOption) {
-	GinkgoHelper()
-	create(&appsv1.Deployment{
+func deployment(name string, replicas int, options ...PodOption) *appsv1.Deployment {
+	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(replicas)),
 			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
 			Template: template(append(options, App(name))...),
 		},
-	})
+	}
 }
 
 // podsOf returns a function that lists an app's pods.

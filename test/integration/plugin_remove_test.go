@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
@@ -37,12 +36,6 @@ var _ = Describe("The plugin's remove", func() {
 		Expect(replicas()).To(Equal(4))
 		Expect(fresh(pool).Annotations).NotTo(Or(HaveKey(apis.RemoveNextAnnotationKey), HaveKey(apis.ProbeAnnotationKey)))
 	}
-	vanish := func(m *Machine) {
-		for _, object := range []client.Object{m.Claim, m.Node} {
-			patch(object, `{"metadata":{"finalizers":null}}`)
-			Expect(client.IgnoreNotFound(kube.Delete(ctx, object))).To(Succeed())
-		}
-	}
 
 	Context("with the extension running", func() {
 		BeforeEach(answerProbes)
@@ -58,7 +51,7 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
 			Expect(sh.out("remove a b --yes")).To(Equal(noChange))
 
-			vanish(a)
+			remove(a.Claim, a.Node)
 			Expect(sh.run("remove a b c --yes")).To(failWith(4, "named a: already gone, or misspelled; nothing was changed"))
 			Expect(sh.out("remove a --yes --wait --ignore-not-found")).To(Equal("Node a does not exist.\nNothing was changed.\n"))
 			Expect(replicas()).To(Equal(2))
@@ -103,7 +96,7 @@ var _ = Describe("The plugin's remove", func() {
 
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
 			sh.beforeWrite(apis.ProbeAnnotationKey, func() {
-				vanish(a)
+				remove(a.Claim, a.Node)
 				join(NewMachine("gpu", "a"))
 			})
 			Expect(sh.run("remove a --yes")).To(failWith(3, "changed since they were confirmed"))
@@ -120,7 +113,7 @@ var _ = Describe("The plugin's remove", func() {
 					}
 				})
 			}
-			whileWaiting(func() { vanish(a) })
+			whileWaiting(func() { remove(a.Claim, a.Node) })
 			Expect(sh.run("remove a --wait")).To(And(HaveField("Code", 0), HaveField("Err", "The nodes are gone.\n")))
 			whileWaiting(func() {
 				patch(pool, `{"metadata":{"annotations":{%q:null}},"spec":{"replicas":3}}`, apis.RemoveNextAnnotationKey)

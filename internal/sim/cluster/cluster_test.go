@@ -161,6 +161,14 @@ var _ = Describe("A cluster's life", func() {
 	})
 })
 
+var _ = It("A script is refused as the controller, since it could not be found again to be stopped", func() {
+	script := filepath.Join(GinkgoT().TempDir(), "wrapper")
+	Expect(os.WriteFile(script, []byte("#!/bin/sh\nexec sleep 600\n"), 0o700)).To(Succeed())
+	cmd := exec.Command(script)
+	Expect(folder(GinkgoT().TempDir()).own(controller).start(cmd)).Error().To(MatchError(ContainSubstring("not a script")))
+	Eventually(commandLine).WithArguments(cmd.Process.Pid).Should(BeEmpty())
+})
+
 var _ = Describe("Ports", func() {
 	It("are refused while reserved or listened on", func() {
 		first, err := reservePorts(1)
