@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -26,16 +26,17 @@ func (p *Pool) formGroups() {
 	if !p.Keys.Atomic && p.Keys.GroupLabel == "" {
 		return
 	}
-	staying := sets.New[types.UID]()
+	staying := map[types.UID]*Node{}
 	for _, n := range p.Nodes {
 		if !n.Deleting && !n.Committed {
-			staying.Insert(n.Claim.UID)
+			staying[n.Claim.UID] = n
 		}
 	}
-	byName := lo.GroupBy(p.Nodes, func(n *Node) string {
+	byName := lo.GroupBy(lo.Filter(p.Nodes, func(n *Node, _ int) bool { return staying[n.Claim.UID] != nil }), func(n *Node) string {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
-		predecessor := types.UID(n.Claim.Annotations[apis.SuccessorOfAnnotationKey])
-		if !staying.Has(n.Claim.UID) || predecessor != "" && staying.Has(predecessor) {
+		predecessors := lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList())
+		if len(predecessors) > 0 {
+			n.Abandoned = !slices.ContainsFunc(lo.Values(predecessors), (*Node).Leaving)
 			return ""
 		}
 		return p.groupName(n)

@@ -42,6 +42,8 @@ type Node struct {
 	Committed bool
 	// Requested means that an operator has lowered the pool's replicas for this very node.
 	Requested bool
+	// Abandoned means that the node was launched to replace members of a group, which are staying after all.
+	Abandoned bool
 	// LeavingSince is zero unless the node is leaving.
 	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.

@@ -67,11 +67,15 @@ func (p *Pool) Consolidates() bool {
 // ExceedsCap reports whether that many nodes could never be removed at once.
 func (p *Pool) ExceedsCap(nodes int) bool { return p.settings.Cap > 0 && nodes > p.settings.Cap }
 
-// CanReplace reports whether drift could ever replace that many of the pool's nodes at once, as far as limits.nodes of a
-// static pool goes.
-func (p *Pool) CanReplace(nodes int) bool {
+// HasRoomToReplace reports whether limits.nodes of a static pool lets that many replacements launch beside its replicas.
+func (p *Pool) HasRoomToReplace(nodes int) bool {
 	limit, limited := p.Spec.Limits[resources.Node]
-	return !p.Static() || !limited || p.settings.TerminateFirst || limit.Value()-*p.Spec.Replicas >= int64(nodes)
+	return !p.Static() || !limited || limit.Value()-*p.Spec.Replicas >= int64(nodes)
+}
+
+// CanReplace reports whether drift could ever replace that many nodes at once, as far as that limit goes.
+func (p *Pool) CanReplace(nodes int) bool {
+	return p.settings.TerminateFirst || p.HasRoomToReplace(nodes)
 }
 
 // Surplus is the number of nodes by which a static pool exceeds its replicas.

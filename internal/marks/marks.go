@@ -27,9 +27,9 @@ const FieldOwner = "karpenter-scaledown"
 var OnNodePools = []string{apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey}
 
 // UIDs reads an annotation that lists NodeClaims.
-func UIDs(nodePool *v1.NodePool, key string) sets.Set[types.UID] {
+func UIDs(object metav1.Object, key string) sets.Set[types.UID] {
 	uids := sets.New[types.UID]()
-	for uid := range strings.SplitSeq(nodePool.Annotations[key], ",") {
+	for uid := range strings.SplitSeq(object.GetAnnotations()[key], ",") {
 		if uid != "" {
 			uids.Insert(types.UID(uid))
 		}
@@ -38,8 +38,8 @@ func UIDs(nodePool *v1.NodePool, key string) sets.Set[types.UID] {
 }
 
 // SetUIDs writes such an annotation, or removes it for an empty list.
-func SetUIDs(nodePool *v1.NodePool, key string, uids sets.Set[types.UID]) {
-	set(nodePool, key, strings.Join(lo.Map(sets.List(uids), func(uid types.UID, _ int) string { return string(uid) }), ","))
+func SetUIDs(object metav1.Object, key string, uids sets.Set[types.UID]) {
+	set(object, key, strings.Join(lo.Map(sets.List(uids), func(uid types.UID, _ int) string { return string(uid) }), ","))
 }
 
 // Settings are the controller's flags that the plugin needs in order to predict it.
@@ -66,11 +66,11 @@ func SetSettings(nodePool *v1.NodePool, settings Settings) {
 	set(nodePool, apis.SettingsAnnotationKey, lo.Ternary(settings == Settings{}, "", string(lo.Must(json.Marshal(settings)))))
 }
 
-func set(nodePool *v1.NodePool, key, value string) {
+func set(object metav1.Object, key, value string) {
 	if value == "" {
-		delete(nodePool.Annotations, key)
+		delete(object.GetAnnotations(), key)
 	} else {
-		metav1.SetMetaDataAnnotation(&nodePool.ObjectMeta, key, value)
+		object.SetAnnotations(lo.Assign(object.GetAnnotations(), map[string]string{key: value}))
 	}
 }
 

@@ -29,10 +29,15 @@ func ForStatic(pool *inventory.Pool) Static {
 	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
 	isRequested := func(n *inventory.Node) bool { return n.Requested }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
-	remove := append(take(requested, pool.Surplus()), take(others, pool.Surplus()-lo.CountBy(pool.Active, isRequested))...)
+	surplus := pool.Surplus() - lo.CountBy(pool.Active, isRequested)
+	// An abandoned exchange is undone. By the order alone, a healthy group would go in the place of its leftovers.
+	abandoned := take(pack.Where(others, undoes), surplus)
+	remove := slices.Concat(take(requested, pool.Surplus()), abandoned, take(pack.Without(others, abandoned), surplus-len(abandoned)))
 	going := lo.Keyify(pack.Nodes(remove...))
 	return Static{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }
+
+func undoes(n *inventory.Node) bool { return n.Abandoned && !n.Protected() }
 
 // Due returns the units to remove that wait for nothing.
 func (s Static) Due() []pack.Unit { return pack.Without(s.Remove, s.Waiting()) }
@@ -44,6 +49,9 @@ func (s Static) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.
 func (s Static) Why(u pack.Unit, member order.Pick) string {
 	if member.Requested {
 		return "named in kubectl scaledown remove"
+	}
+	if undoes(member.Node) {
+		return "launched for a replacement that was abandoned"
 	}
 	return pack.Explain(order.ByDisruptionCost, u, member, s.Keep)
 }

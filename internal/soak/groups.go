@@ -1,6 +1,9 @@
 package soak
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -31,8 +34,8 @@ func (r *replay) checkGroup(first *machine) {
 // groupOf is empty for a machine that may go by itself.
 func (r *replay) groupOf(m *machine) string {
 	// A replacement joins no group while the one that it replaces is there and has not begun to go.
-	predecessor := m.Annotations[apis.SuccessorOfAnnotationKey]
-	if lo.SomeBy(lo.Values(r.machines), func(old *machine) bool { return string(old.UID) == predecessor && old.owedTo == "" }) {
+	predecessors := strings.Split(m.Annotations[apis.SuccessorOfAnnotationKey], ",")
+	if lo.SomeBy(lo.Values(r.machines), func(old *machine) bool { return slices.Contains(predecessors, string(old.UID)) && old.owedTo == "" }) {
 		return ""
 	}
 	keys := r.pools[m.pool()].Annotations

@@ -19,7 +19,12 @@ type served struct {
 }
 
 func (s served) Register(ctx context.Context, m manager.Manager) error {
-	return s.inner.Register(ctx, servingManager{Manager: m, client: s.client})
+	return s.inner.Register(ctx, WithClient(m, s.client))
+}
+
+// WithClient returns a manager that hands out another client.
+func WithClient(m manager.Manager, c client.Client) manager.Manager {
+	return servingManager{Manager: m, client: c}
 }
 
 type servingManager struct {

@@ -53,7 +53,8 @@ const (
 	SettingsAnnotationKey = coreapis.Group + "/scaledown-settings"
 	// ProbeAnnotationKey is how the plugin asks whether the extension is running, which takes it off a NodePool at once.
 	ProbeAnnotationKey = coreapis.Group + "/scaledown-probe"
-	// SuccessorOfAnnotationKey, on a NodeClaim, holds the UID of a member of the group that it was launched to replace.
+	// SuccessorOfAnnotationKey, on a NodeClaim, lists the UIDs of members of the group that it was launched to replace,
+	// separated by commas.
 	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
 )
 

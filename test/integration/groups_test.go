@@ -31,7 +31,7 @@ func member(name string, options ...MachineOption) *Machine {
 func (r rig) execute(commands []*coredisruption.Command) {
 	GinkgoHelper()
 	for _, command := range commands {
-		Expect(part[*coredisruption.Queue](r).Reconcile(ctx, command.Candidates[0].NodeClaim)).Error().NotTo(HaveOccurred())
+		Expect(part[queue](r).Reconcile(ctx, command.Candidates[0].NodeClaim)).Error().NotTo(HaveOccurred())
 	}
 }
 
@@ -109,12 +109,7 @@ var _ = Describe("A group", func() {
 			rollForward(pool)
 			Expect(deleted()).To(BeEmpty())
 
-			for _, claim := range claims() {
-				if claim.Annotations[apis.SuccessorOfAnnotationKey] != "" {
-					claim.StatusConditions().SetTrue(v1.ConditionTypeInitialized)
-					Expect(kube.Status().Update(ctx, &claim)).To(Succeed())
-				}
-			}
+			initializeLaunched()
 			r.execute(commands)
 			Expect(deleted()).To(ConsistOf("a", "b", "c"))
 		},
@@ -135,15 +130,6 @@ var _ = Describe("A group", func() {
 		join(member("a", Drifted), member("b"))
 		Expect(extended().disrupt()).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", BeEmpty()))))
 		Expect(freeSlots("pool", 3)).To(BeEquivalentTo(1))
-	})
-
-	It("lets an atomic static pool shed the replacements of a drift that failed", func() {
-		pool, old := Pool("pool", Key(apis.AtomicScaleDownAnnotationKey, "true"), Replicas(2)), NewMachine("pool", "a", Drifted)
-		create(pool)
-		join(old, NewMachine("pool", "b", Drifted))
-		join(NewMachine("pool", "orphan", OnClaim(apis.SuccessorOfAnnotationKey, string(old.Claim.UID))))
-		Expect(scaleDown(pool, kube, kube)).To(Succeed())
-		Expect(deleted()).To(ConsistOf("orphan"))
 	})
 
 	Context("that has begun to go", func() {

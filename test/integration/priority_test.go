@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/bits"
 	"time"
@@ -12,7 +10,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -115,14 +112,7 @@ var _ = Describe("Priority in a dynamic pool", func() {
 			create(Pool("failing", options...), Pool("pool", ConsolidateAfter("Never")))
 			inFailing := func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: "failing"} }
 			join(NewMachine("failing", "urgent", Drifted, Running(Pod(inFailing)), Priority(100)), NewMachine("pool", "other", Drifted, Priority(-1)))
-			r := extendedOn(interceptor.NewClient(kube, interceptor.Funcs{
-				Create: func(ctx context.Context, c client.WithWatch, object client.Object, opts ...client.CreateOption) error {
-					if object.GetLabels()[v1.NodePoolLabelKey] == "failing" {
-						return errors.New("no quota")
-					}
-					return c.Create(ctx, object, opts...)
-				},
-			}))
+			r := extendedOn(refusingLaunchesIn("failing"))
 			Expect(r.loop().Reconcile(ctx)).Error().To(MatchError(ContainSubstring("no quota")))
 			Expect(r.synced().chosen()).To(ConsistOf("other"))
 		},

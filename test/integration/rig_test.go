@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
@@ -74,6 +75,13 @@ func cappedAt(nodes int) func(*options.Options) {
 	return func(o *options.Options) { o.MaxScaleDownParallelism = nodes }
 }
 
+// queue is core's disruption queue, whose type differs between stock and the extension.
+type queue interface {
+	controller.Controller
+	reconcile.ObjectReconciler[*v1.NodeClaim]
+	GetCommands() []*coredisruption.Command
+}
+
 // part returns the rig's controller of one type.
 func part[T controller.Controller](r rig) T {
 	GinkgoHelper()
@@ -115,10 +123,9 @@ func named(name string) func(controller.Controller) bool {
 // disrupt runs core's loop once, and returns the commands that it has started.
 func (r rig) disrupt() []*coredisruption.Command {
 	GinkgoHelper()
-	queue := part[*coredisruption.Queue](r)
-	before := queue.GetCommands()
+	before := part[queue](r).GetCommands()
 	Expect(r.loop().Reconcile(ctx)).Error().NotTo(HaveOccurred())
-	return lo.Without(queue.GetCommands(), before...)
+	return lo.Without(part[queue](r).GetCommands(), before...)
 }
 
 // chosen runs core's loop once, and names the NodeClaims that it has begun to remove.

@@ -12,7 +12,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // extent says how much of a command must hold for any of it to run.
@@ -47,25 +46,15 @@ func (s *shared) admit(ctx context.Context, selected *pass, method order.Method,
 		return nil, err
 	}
 	command.Candidates = p.candidatesOf(admitted...)
-	if group, ok := lo.Find(admitted, func(u pack.Unit) bool { return len(u) > 1 }); ok {
-		markSuccessors(command, group[0].Node)
-	}
+	p.markSuccessors(command)
 	s.start(selected, method, admitted)
 	return []core.Command{command}, nil
-}
-
-// markSuccessors keeps a command's replacements out of the group that they replace.
-func markSuccessors(command core.Command, member *inventory.Node) {
-	for _, replacement := range command.Replacements {
-		// Replacements can share one map.
-		replacement.Annotations = lo.Assign(replacement.Annotations, map[string]string{apis.SuccessorOfAnnotationKey: string(member.Claim.UID)})
-	}
 }
 
 // start notes the units of the commands that a method is about to return, and says why they were chosen.
 func (s *shared) start(selected *pass, method order.Method, units []pack.Unit) {
 	s.started = pack.Nodes(units...)
-	s.Gate.expect(s.Queue, units)
+	s.Gate.expect(units)
 	chosen := lo.SliceToMap(s.started, func(n *inventory.Node) (string, bool) { return n.Claim.Name, true })
 	passedOver := order.Sort(slices.DeleteFunc(slices.Clone(selected.nodes), func(n *inventory.Node) bool { return chosen[n.Claim.Name] }), method)
 	for _, u := range units {

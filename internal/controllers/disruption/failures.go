@@ -62,8 +62,9 @@ func (f *failures) resting(inv *inventory.Inventory) sets.Set[string] {
 	f.attempted, f.rests = underWay, rests
 	resting := sets.New[string]()
 	for name, r := range rests {
-		// Under a cap, every attempt takes room from all methods. Without that or keys, the retry is stock's.
-		if (inv.Cap > 0 || inPlay && drifting > 1) && inv.Now.Before(r.until) {
+		// Under a cap, every attempt takes room from all methods, and a group's launches machines only to terminate them.
+		// Without those or keys, the retry is stock's.
+		if (inv.Cap > 0 || inv.Pools[name].Keys.Grouped() || inPlay && drifting > 1) && inv.Now.Before(r.until) {
 			resting.Insert(name)
 		}
 	}

@@ -18,14 +18,14 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
-// Gate is the client through which core's queue deletes. It commits a group just before the queue deletes the first
-// member. Any earlier would be too early: until then the command can still fail for want of replacements.
+// Gate is the client through which core creates and deletes NodeClaims. It commits a group just before the queue deletes
+// the first member. Any earlier would be too early: until then the command can still fail for want of replacements.
 type Gate struct {
 	client.Client
-	live client.Reader
-
-	mu    sync.Mutex
+	live  client.Reader
 	queue *core.Queue
+
+	mu sync.Mutex
 	// pending maps each member of a group that a command has taken, and that is not yet committed, to all members.
 	pending map[types.UID][]*inventory.Node
 }
@@ -35,13 +35,15 @@ func NewGate(kube client.Client, live client.Reader) *Gate {
 	return &Gate{Client: kube, live: live, pending: map[types.UID][]*inventory.Node{}}
 }
 
+// Follow must be called before any controller runs. The queue is built on the Gate, and so comes later.
+func (g *Gate) Follow(queue *core.Queue) { g.queue = queue }
+
 // expect notes the units of the commands that are about to start.
-func (g *Gate) expect(queue *core.Queue, units []pack.Unit) {
+func (g *Gate) expect(units []pack.Unit) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.queue = queue
 	maps.DeleteFunc(g.pending, func(_ types.UID, members []*inventory.Node) bool {
-		return !queue.HasAny(lo.Map(members, func(n *inventory.Node, _ int) string { return n.Claim.Status.ProviderID })...)
+		return !g.queue.HasAny(lo.Map(members, func(n *inventory.Node, _ int) string { return n.Claim.Status.ProviderID })...)
 	})
 	for _, u := range units {
 		if members := pack.Nodes(u); len(members) > 1 {

@@ -1,6 +1,6 @@
 // Package disruption brings the order, groups, the cap and floors to core's disruption methods. Each wrapper selects
 // nodes, lets core work out what to do with them, has core validate that once, and then checks its own rules again.
-// Core's loop, simulation and queue stay in charge, and repair is left alone.
+// Core's loop, simulation and queue stay in charge, and repair decides alone.
 package disruption
 
 import (
@@ -51,7 +51,7 @@ func Wrap(parts Parts, methods []core.Method) ([]core.Method, error) {
 	for i, method := range methods {
 		switch method.(type) {
 		case *core.Repair:
-			wrapped[i] = method
+			wrapped[i] = repair{Method: method, shared: s}
 		case *core.Emptiness:
 			wrapped[i] = newEmptiness(s)
 		case *core.StaticDrift:

@@ -78,28 +78,37 @@ func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) (
 		return d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
 	}
 	commands, err := ask()
-	if err != nil || len(batch[0]) == 1 || len(commands) == 0 {
-		return commands, err
+	if err != nil || len(commands) == 0 {
+		return nil, err
 	}
-	if len(commands) < len(candidates) {
+	if len(batch[0]) == 1 {
+		for _, command := range commands {
+			p.markSuccessors(command)
+		}
+		return commands, nil
+	}
+	// Where the limit has room for the whole group, a shortage passes: it is of nodes that are terminating, perhaps those
+	// of an attempt that has just failed for want of capacity.
+	mayTerminateFirst := !pool.HasRoomToReplace(len(candidates))
+	if len(commands) < len(candidates) && mayTerminateFirst {
 		// With the few slots still held core finds the pool at its limit, and terminates first if it may.
 		held := lo.SumBy(commands, func(command core.Command) int { return len(command.Replacements) })
 		commands, err = ask()
 		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(held))
 	}
-	merged := merge(commands, batch[0][0].Node)
-	if len(merged.Candidates) < len(candidates) {
+	merged := merge(commands)
+	if len(merged.Candidates) < len(candidates) || merged.TerminateFirstReason == core.TerminateFirstStaticAtLimit && !mayTerminateFirst {
 		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(len(merged.Replacements)))
 		return nil, err
 	}
+	p.markSuccessors(merged)
 	return []core.Command{merged}, nil
 }
 
 // merge makes one command of a group's, so that no member goes before all replacements are ready.
-func merge(commands []core.Command, member *inventory.Node) core.Command {
+func merge(commands []core.Command) core.Command {
 	var merged core.Command
 	for _, command := range commands {
-		markSuccessors(command, member)
 		merged.TerminateFirstReason = command.TerminateFirstReason
 		merged.Candidates = append(merged.Candidates, command.Candidates...)
 		merged.Replacements = append(merged.Replacements, command.Replacements...)

@@ -76,6 +76,8 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
 	queue, _ := find[*coredisruption.Queue](l)
+	gate.Follow(queue)
+	replace[*coredisruption.Queue](l, disruption.Queue{Queue: queue})
 
 	serve[*terminator.Queue](l, translated, view.Draining)
 	serve[*podevents.Controller](l, translated, view.Scheduling)
