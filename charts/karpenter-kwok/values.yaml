@@ -1,4 +1,4 @@
-# No image is published. "make image" builds this one; the tag defaults to the chart's appVersion.
+# No image is published. "make image" builds one with the tag dev. An empty tag means the chart's appVersion.
 image:
   repository: karpenter-kwok
   tag: ""
@@ -23,8 +23,8 @@ settings:
   steerFromDriftedNodes: false
   batchReplacements: false
 
-# Core's feature gates.
+# Core's feature gates. Set them here and not in extraArgs, so that they get their rights.
 featureGates:
   StaticCapacity: true
-# More of core's flags, as --name=value.
+# More of core's flags, as --name=value. The Role covers only the default --leader-election-name.
 extraArgs: []

@@ -71,7 +71,7 @@ steps:
   - kubectl annotate pods --selector=job-name=burst sim.karpenter.sh/run-time=0s
   - expect:
       within: 90s
-      for: 3s
+      for: 10s # Long enough for the wait to show in the metrics.
       tainted: {nodes: quiet, key: karpenter.sh/awaiting-completion, effect: PreferNoSchedule}
       untainted: {nodes: loaded, key: karpenter.sh/awaiting-completion}
       kept: [quiet, loaded]

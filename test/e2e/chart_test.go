@@ -43,7 +43,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		helm func(context.Context, ...string) string
 	)
 
-	BeforeEach(func(ctx context.Context) {
+	install := func(ctx context.Context, values ...string) {
 		controller, folder := filepath.Join(bin, "karpenter-kwok"), GinkgoT().TempDir()
 		own = lo.Must(cluster.Up(ctx, cluster.Options{ControllerPath: controller, NoController: true}))
 		DeferCleanup(own.Down)
@@ -58,7 +58,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		outputOf(ctx, "env", "VERSION=v1.2.3", "../../hack/charts.sh", folder)
 		// The chart must bring these itself.
 		ask("delete crd nodepools.karpenter.sh nodeclaims.karpenter.sh")
-		helm(ctx, "install", "karpenter", filepath.Join(folder, "karpenter-kwok-1.2.3.tgz"), "--create-namespace", "--set=replicas=0")
+		helm(ctx, append([]string{"install", "karpenter", filepath.Join(folder, "karpenter-kwok-1.2.3.tgz"), "--create-namespace", "--set=replicas=0"}, values...)...)
 		helm(ctx, "install", "addons", filepath.Join(folder, "scaledown-addons-1.2.3.tgz"), "--set=rbac.serviceAccount.name=other")
 		Expect(ask("auth can-i patch nodes --subresource=status --as=system:serviceaccount:kube-system:other")).To(Equal("yes"))
 
@@ -75,7 +75,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		own.ControllerKubeconfig = kubeconfig
 		Expect(own.StartController(ctx, args...)).To(Succeed())
 		Eventually(ask).WithArguments("get lease karpenter-leader-election --ignore-not-found -o=jsonpath={.spec.holderIdentity}").ShouldNot(BeEmpty())
-	})
+	}
 
 	play := func(ctx context.Context, name string) {
 		GinkgoHelper()
@@ -85,11 +85,20 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		Expect(err).NotTo(HaveOccurred())
 	}
 
-	It("static-priority passes", func(ctx context.Context) { play(ctx, "static-priority") })
+	It("static-priority passes", func(ctx context.Context) {
+		install(ctx)
+		play(ctx, "static-priority")
+	})
 
-	It("why passes", func(ctx context.Context) { play(ctx, "why") })
+	It("why passes, with every gate and flag that needs more rights", func(ctx context.Context) {
+		install(ctx, "--set=featureGates.NodeOverlay=true,featureGates.CapacityBuffer=true,featureGates.PodDeletionCostManagement=true,featureGates.NodeRepair=true",
+			`--set-json=extraArgs=["--ignore-dra-requests=false", "--scheduler-config={podTopologySpread: {defaultConstraints: [`+
+				`{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}]}}"]`)
+		play(ctx, "why")
+	})
 
 	It("on-completion passes, and shows every metric that the alerts and the dashboard use", func(ctx context.Context) {
+		install(ctx)
 		used := metricName.FindAllString(helm(ctx, "template", "../../charts/scaledown-addons", "--set=alerts.enabled=true"), -1)
 		Expect(used).NotTo(BeEmpty())
 		// Most series exist only for a part of the scenario.

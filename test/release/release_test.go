@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -54,6 +55,16 @@ var _ = Describe("The karpenter-kwok chart", func() {
 		flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 		new(options.Flags).AddFlags(flags)
 		flags.VisitAll(func(f *flag.Flag) { Expect(rendered).To(ContainSubstring("- --%s=%s\n", f.Name, f.DefValue)) })
+	})
+
+	It("takes each of core's feature gates, and no other", func(ctx context.Context) {
+		for gate := range reflect.TypeFor[coreoptions.FeatureGates]().Fields() {
+			if gate.IsExported() {
+				Expect(tool(ctx, tools.EnsureHelm, "template", "charts/karpenter-kwok", "--set=featureGates."+gate.Name+"=true")).To(ContainSubstring(gate.Name + "=true"))
+			}
+		}
+		// Core would ignore it.
+		Expect(tool(ctx, tools.EnsureHelm, "template", "charts/karpenter-kwok", "--set=featureGates.nodeOverlay=true")).Error().To(MatchError(ContainSubstring("nodeOverlay")))
 	})
 
 	DescribeTable("refuses a bad value by name", func(ctx context.Context, name, value string) {

@@ -24,14 +24,17 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # What the scheduling simulation reads.
-  - apiGroups: [""]
-    resources: [namespaces, persistentvolumes, persistentvolumeclaims, replicationcontrollers, services]
-    verbs: [get, list, watch]
-  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses, volumeattachments], verbs: [get, list, watch]}
+  {{- $args := join " " .Values.extraArgs }}
+  {{- if contains "--scheduler-config" $args }}
+  - {apiGroups: [""], resources: [replicationcontrollers, services], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if contains "--ignore-dra-requests" $args }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [get, list, watch]}
-  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  {{- end }}
   {{- if .Values.featureGates.NodeOverlay }}
   - {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [get, list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodeoverlays/status], verbs: [patch]}
@@ -40,6 +43,7 @@ rules:
   - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   {{- end }}
   {{- if .Values.featureGates.PodDeletionCostManagement }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
