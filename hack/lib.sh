@@ -7,6 +7,8 @@ core=sigs.k8s.io/karpenter
 # A checkout without a release tag gets a pre-release version, which Helm and krew accept.
 version=${VERSION:-$(git -C "$root" describe --tags --match='v*' 2>/dev/null || echo v0.0.0-dev)}
 
+stamp=''
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -20,7 +22,7 @@ fail() {
 # core_field prints a field of core's module, such as Version or Dir.
 core_field() { go -C "$root" mod download "$core" && go -C "$root" list -m -f "{{.$1}}" "$core"; }
 
-# release_build is go build for static programs that know their version.
+# release_build is go build for static programs that know their version. The variable stamp adds a linker's -X setting.
 release_build() {
-  CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $module/internal/version.stamped=$version" "$@"
+  CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $module/internal/version.stamped=$version${stamp:+ -X $stamp}" "$@"
 }

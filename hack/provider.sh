@@ -7,7 +7,9 @@ if [[ -d $provider ]]; then
   source=$provider
 elif [[ $provider == ?*@?* ]]; then
   go -C "$work" mod download "$provider" || fail "cannot download $provider"
-  source=$(go -C "$work" list -m -f '{{.Dir}}' "$provider")
+  read -r release source < <(go -C "$work" list -m -f '{{.Version}} {{.Dir}}' "$provider")
+  # As providers do themselves, for core's build-info metric and their user agent.
+  stamp=$core/pkg/operator.Version=${release#v}
 else
   fail "PROVIDER is \"$provider\", but must be a folder, or a module such as github.com/aws/karpenter-provider-aws@v1.15.3"
 fi
