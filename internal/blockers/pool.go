@@ -57,8 +57,7 @@ func noRoomToReplace(s subject) []Blocker {
 	}
 	limit, limited := s.Pool.Spec.Limits[resources.Node]
 	room, size := limit.Value()-int64(len(s.Pool.Nodes)), int64(len(s.unit.members))
-	// A group does not terminate first for room that is only taken for now.
-	if !limited || room >= size || s.inv.TerminateFirst && (size == 1 || !s.Pool.HasRoomToReplace(int(size))) {
+	if !limited || room >= size || s.inv.TerminateFirst && size == 1 || s.Pool.TerminatesFirst(int(size)) {
 		return nil
 	}
 	return s.byPool(apis.ReasonNodeLimitReached, fmt.Sprintf("limits.nodes is %d", limit.Value()),

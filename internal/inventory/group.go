@@ -32,16 +32,15 @@ func (p *Pool) formGroups() {
 			staying[n.Claim.UID] = n
 		}
 	}
-	byName := lo.GroupBy(lo.Filter(p.Nodes, func(n *Node, _ int) bool { return staying[n.Claim.UID] != nil }), func(n *Node) string {
+	byName := map[string][]*Node{}
+	for _, n := range p.Nodes {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
-		predecessors := lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList())
-		if len(predecessors) > 0 {
-			n.Abandoned = !slices.ContainsFunc(lo.Values(predecessors), (*Node).Leaving)
-			return ""
+		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList()))
+		n.Abandoned = !lo.EveryBy(predecessors, (*Node).Leaving)
+		if name := p.groupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {
+			byName[name] = append(byName[name], n)
 		}
-		return p.groupName(n)
-	})
-	delete(byName, "")
+	}
 	for name, nodes := range byName {
 		for _, members := range generations(nodes) {
 			group := &Group{Name: name, Members: members}

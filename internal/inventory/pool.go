@@ -67,15 +67,21 @@ func (p *Pool) Consolidates() bool {
 // ExceedsCap reports whether that many nodes could never be removed at once.
 func (p *Pool) ExceedsCap(nodes int) bool { return p.settings.Cap > 0 && nodes > p.settings.Cap }
 
-// HasRoomToReplace reports whether limits.nodes of a static pool lets that many replacements launch beside its replicas.
-func (p *Pool) HasRoomToReplace(nodes int) bool {
+// hasRoomToReplace reports whether limits.nodes of a static pool lets that many replacements launch beside its replicas.
+func (p *Pool) hasRoomToReplace(nodes int) bool {
 	limit, limited := p.Spec.Limits[resources.Node]
 	return !p.Static() || !limited || limit.Value()-*p.Spec.Replicas >= int64(nodes)
 }
 
 // CanReplace reports whether drift could ever replace that many nodes at once, as far as that limit goes.
 func (p *Pool) CanReplace(nodes int) bool {
-	return p.settings.TerminateFirst || p.HasRoomToReplace(nodes)
+	return p.settings.TerminateFirst || p.hasRoomToReplace(nodes)
+}
+
+// TerminatesFirst reports whether that limit makes a drifted group of that size go before its replacements. Where the
+// limit has room for them, a shortage passes: it is of nodes that are terminating.
+func (p *Pool) TerminatesFirst(nodes int) bool {
+	return p.settings.TerminateFirst && !p.hasRoomToReplace(nodes)
 }
 
 // Surplus is the number of nodes by which a static pool exceeds its replicas.

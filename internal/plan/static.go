@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/samber/lo"
@@ -30,14 +31,27 @@ func ForStatic(pool *inventory.Pool) Static {
 	isRequested := func(n *inventory.Node) bool { return n.Requested }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
 	surplus := pool.Surplus() - lo.CountBy(pool.Active, isRequested)
-	// An abandoned exchange is undone. By the order alone, a healthy group would go in the place of its leftovers.
-	abandoned := take(pack.Where(others, undoes), surplus)
-	remove := slices.Concat(take(requested, pool.Surplus()), abandoned, take(pack.Without(others, abandoned), surplus-len(abandoned)))
+	chosen := take(others, surplus)
+	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
+	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {
+		undoing := slices.Concat(abandoned, take(pack.Without(others, abandoned), surplus-len(abandoned)))
+		if maps.Equal(sizeByClass(undoing), sizeByClass(chosen)) {
+			chosen = undoing
+		}
+	}
+	remove := slices.Concat(take(requested, pool.Surplus()), chosen)
 	going := lo.Keyify(pack.Nodes(remove...))
 	return Static{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }
 
-func undoes(n *inventory.Node) bool { return n.Abandoned && !n.Protected() }
+// sizeByClass is the same for two picks that the first three rules of the order leave equal.
+func sizeByClass(units []pack.Unit) map[order.Class]int {
+	sizes := map[order.Class]int{}
+	for _, u := range units {
+		sizes[u.Last().Rank.Class] += len(u)
+	}
+	return sizes
+}
 
 // Due returns the units to remove that wait for nothing.
 func (s Static) Due() []pack.Unit { return pack.Without(s.Remove, s.Waiting()) }
@@ -50,8 +64,8 @@ func (s Static) Why(u pack.Unit, member order.Pick) string {
 	if member.Requested {
 		return "named in kubectl scaledown remove"
 	}
-	if undoes(member.Node) {
-		return "launched for a replacement that was abandoned"
+	if member.Abandoned {
+		return order.ByDisruptionCost.Explain(member, nil) + "; launched for a replacement that was abandoned"
 	}
 	return pack.Explain(order.ByDisruptionCost, u, member, s.Keep)
 }

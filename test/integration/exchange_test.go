@@ -8,16 +8,21 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
 	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/provisioning"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -101,6 +106,21 @@ var _ = Describe("The exchange of a group", func() {
 		}, Drifted),
 	)
 
+	It("keeps what is launched for a lost replacement out of every group that has lost one", func() {
+		pool := Pool("pool", ByRack, Replicas(4))
+		create(pool)
+		join(append(Alike(2, "pool", "x", Rack("x"), Drifted), Alike(2, "pool", "y", Rack("y"), Drifted)...)...)
+		r := extended()
+		Expect(r.disrupt()).To(HaveLen(2))
+		for _, claim := range launched() {
+			r.lose(claim)
+		}
+		Expect(part[*corestatic.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+		Expect(launched()).To(HaveEach(WithTransform(func(claim *v1.NodeClaim) int {
+			return marks.UIDs(claim, apis.SuccessorOfAnnotationKey).Len()
+		}, Equal(4))))
+	})
+
 	It("does not take the nodes of a scale-up for its replacements", func() {
 		pool := Pool("pool", ByRack, Replicas(2))
 		create(pool)
@@ -122,7 +142,7 @@ var _ = Describe("The exchange of a group", func() {
 		join(Alike(2, "pool", "new", Rack("x"), OnClaim(apis.SuccessorOfAnnotationKey, string(old.Claim.UID)))...)
 		Expect(scaleDown(pool, kube, kube)).To(Succeed())
 		Expect(deleted()).To(ConsistOf("new0", "new1"))
-		Expect(published(apis.EventScaleDownSelected)).To(HaveEach(HaveSuffix(": launched for a replacement that was abandoned")))
+		Expect(published(apis.EventScaleDownSelected)).To(HaveEach(HaveSuffix(": empty; launched for a replacement that was abandoned")))
 	})
 
 	DescribeTable("waits, and does not terminate first, for room that terminating nodes will give back", func(terminating int) {
@@ -142,6 +162,21 @@ var _ = Describe("The exchange of a group", func() {
 		}
 		Expect(r.disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(2))))
 	}, Entry("some of it", 1), Entry("all of it", 2))
+
+	It("does not terminate first for a reservation that its abandoned replacements still fill", func() {
+		coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift = true
+		reserved := fillReservation()
+		create(Pool("pool", ByRack, Replicas(2), Require(v1.CapacityTypeLabelKey, v1.CapacityTypeReserved)))
+		a := member("a", Drifted, reserved)
+		join(a, member("b", reserved))
+		going := NewMachine("pool", "going", OnClaim(apis.SuccessorOfAnnotationKey, string(a.Claim.UID)), Unregistered)
+		join(going)
+		Expect(kube.Delete(ctx, going.Claim)).To(Succeed())
+		r := extended()
+		Expect(r.disrupt()).To(BeEmpty())
+		r.lose(going.Claim)
+		Expect(r.disrupt()).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", BeEmpty()))))
+	})
 
 	It("is not tried again at once when its launches fail", func() {
 		create(Pool("pool", ByRack, ConsolidateAfter("Never")))
@@ -163,4 +198,22 @@ func refusingLaunchesIn(pool string) client.Client {
 			return c.Create(ctx, object, opts...)
 		},
 	})
+}
+
+// fillReservation makes the provider offer nothing but a full reservation, and returns what puts a machine into it.
+func fillReservation() MachineOption {
+	provider, label := cloudProvider, cloudprovider.ReservationIDLabel
+	DeferCleanup(func() { cloudProvider, cloudprovider.ReservationIDLabel = provider, label })
+	// KWOK has no label for reservations. Any well-known one will do.
+	cloudprovider.ReservationIDLabel = corev1.LabelTopologyRegion
+	labels := map[string]string{v1.CapacityTypeLabelKey: v1.CapacityTypeReserved, cloudprovider.ReservationIDLabel: "full"}
+	cloudProvider = kwok.NewCloudProvider(ctx, kube, []*cloudprovider.InstanceType{{
+		Name: Small, Overhead: &cloudprovider.InstanceTypeOverhead{},
+		Offerings: cloudprovider.Offerings{{Available: true, Requirements: scheduling.NewLabelRequirements(labels)}},
+	}})
+	return func(m *Machine) {
+		for key, value := range labels {
+			Labeled(key, value)(m)
+		}
+	}
 }

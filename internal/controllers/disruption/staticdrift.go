@@ -87,22 +87,28 @@ func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) (
 		}
 		return commands, nil
 	}
-	// Where the limit has room for the whole group, a shortage passes: it is of nodes that are terminating, perhaps those
-	// of an attempt that has just failed for want of capacity.
-	mayTerminateFirst := !pool.HasRoomToReplace(len(candidates))
-	if len(commands) < len(candidates) && mayTerminateFirst {
+	if len(commands) < len(candidates) && pool.TerminatesFirst(len(candidates)) {
 		// With the few slots still held core finds the pool at its limit, and terminates first if it may.
 		held := lo.SumBy(commands, func(command core.Command) int { return len(command.Replacements) })
 		commands, err = ask()
 		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(held))
 	}
 	merged := merge(commands)
-	if len(merged.Candidates) < len(candidates) || merged.TerminateFirstReason == core.TerminateFirstStaticAtLimit && !mayTerminateFirst {
+	if len(merged.Candidates) < len(candidates) || awaitsRoom(pool, merged) {
 		d.Cluster.NodePoolState.ReleaseNodeCount(pool.Name, int64(len(merged.Replacements)))
 		return nil, err
 	}
 	p.markSuccessors(merged)
 	return []core.Command{merged}, nil
+}
+
+// awaitsRoom reports whether core would terminate a group first for room that is about to come back, perhaps from an
+// attempt that has just failed for want of capacity.
+func awaitsRoom(pool *inventory.Pool, command core.Command) bool {
+	if command.TerminateFirstReason == core.TerminateFirstStaticAtLimit {
+		return !pool.TerminatesFirst(len(command.Candidates))
+	}
+	return len(command.Replacements) == 0 && slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool { return n.Abandoned })
 }
 
 // merge makes one command of a group's, so that no member goes before all replacements are ready.

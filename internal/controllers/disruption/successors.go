@@ -5,7 +5,6 @@ import (
 
 	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,24 +59,26 @@ func (r repair) ComputeCommands(ctx context.Context, budgets map[string]int, can
 // happens at once, before the queue has seen the loss and abandoned the exchange.
 func (g *Gate) Create(ctx context.Context, object client.Object, opts ...client.CreateOption) error {
 	if claim, ok := object.(*v1.NodeClaim); ok && injection.GetControllerName(ctx) == "static.provisioning" {
-		if mark := g.lostMark(ctx, claim.Labels[v1.NodePoolLabelKey]); mark != "" {
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.SuccessorOfAnnotationKey, mark)
+		if lost := g.predecessorsOfLost(ctx, claim.Labels[v1.NodePoolLabelKey]); lost.Len() > 0 {
+			marks.SetUIDs(claim, apis.SuccessorOfAnnotationKey, lost)
 		}
 	}
 	return g.Client.Create(ctx, object, opts...)
 }
 
-func (g *Gate) lostMark(ctx context.Context, pool string) string {
+// predecessorsOfLost covers every exchange in the pool that has lost a replacement: a launch does not say which it is for.
+func (g *Gate) predecessorsOfLost(ctx context.Context, pool string) sets.Set[types.UID] {
+	lost := sets.New[types.UID]()
 	for _, command := range commandsIn(g.queue) {
 		for _, replacement := range command.Replacements {
-			mark, claim := replacement.Annotations[apis.SuccessorOfAnnotationKey], &v1.NodeClaim{}
-			if mark == "" || replacement.NodePoolName != pool {
+			predecessors, claim := marks.UIDs(replacement, apis.SuccessorOfAnnotationKey), &v1.NodeClaim{}
+			if predecessors.Len() == 0 || replacement.NodePoolName != pool {
 				continue
 			}
 			if err := g.Get(ctx, client.ObjectKey{Name: replacement.Name}, claim); apierrors.IsNotFound(err) || !claim.DeletionTimestamp.IsZero() {
-				return mark
+				lost = lost.Union(predecessors)
 			}
 		}
 	}
-	return ""
+	return lost
 }
