@@ -27,7 +27,7 @@ for platform in "$@"; do
   commands=$([[ $os == linux ]] && echo ./cmd/... || echo ./cmd/kubectl-scaledown)
   echo "Building $name" >&2
   GOOS=$os GOARCH=$arch release_build -o "$work/$name/" "$commands"
-  cp LICENSE "$work/$name"
+  install -m 644 LICENSE "$work/$name"
   tar -C "$work" -czf "$out/$name.tar.gz" "$name"
   cat >>"$out/scaledown.yaml" <<EOF
     - selector:

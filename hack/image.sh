@@ -8,6 +8,6 @@ if [[ -z $binary ]]; then
 else
   settings=$(go version -m "$binary") || fail "BINARY is \"$binary\", but must be a controller from make provider"
   [[ $settings == *CGO_ENABLED=0* && $settings == *GOOS=linux* ]] || fail "$binary is not a static Linux program; build it with GOOS=linux make provider"
-  cp "$binary" "$work/controller"
+  install -m 755 "$binary" "$work/controller"
 fi
 "${CONTAINER_TOOL:-docker}" build --file="$root/Dockerfile" --tag="$1" "$work"

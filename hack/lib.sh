@@ -1,5 +1,7 @@
 # Shared by the scripts in this folder.
 set -euo pipefail
+# What these scripts make is for other users, such as the image's.
+umask 022
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 module=github.com/karpenter-scaledown/scaledown

@@ -107,3 +107,14 @@ var _ = DescribeTable("A provider's build is refused", func(ctx context.Context,
 	Entry("without core", "", "is not a Karpenter provider"),
 	Entry("without a main to change", "require sigs.k8s.io/karpenter v1.15.1", "set PROVIDER_MAIN"),
 )
+
+var _ = It("The image's user can run a controller that only its builder could", func(ctx context.Context) {
+	folder := GinkgoT().TempDir()
+	source, binary, builder := filepath.Join(folder, "main.go"), filepath.Join(folder, "private"), filepath.Join(folder, "builder")
+	Expect(os.WriteFile(source, []byte("package main\nfunc main() {}\n"), 0o600)).To(Succeed())
+	Expect(run(ctx, "env", "CGO_ENABLED=0", "GOOS=linux", "go", "build", "-o", binary, source)).Error().NotTo(HaveOccurred())
+	Expect(os.Chmod(binary, 0o700)).To(Succeed())
+	// It stands in for docker, whose last argument is the folder that the image copies from.
+	Expect(os.WriteFile(builder, []byte("#!/usr/bin/env bash\nls -l \"${!#}/controller\"\n"), 0o700)).To(Succeed())
+	Expect(run(ctx, "env", "CONTAINER_TOOL="+builder, "hack/image.sh", "image", binary)).To(HavePrefix("-rwxr-xr-x"))
+})
