@@ -18,6 +18,8 @@ type Pod struct {
 	DoNotDisruptKey string
 	// Job means that a Job owns the pod.
 	Job bool
+	// Finite means that the pod's restartPolicy lets it end.
+	Finite bool
 	// SkipReschedule holds only while the pod is not on-completion.
 	SkipReschedule bool
 	Problems       []Problem
@@ -28,21 +30,37 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 	p := Pod{Job: slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
 	})}
-	if len(pod.Annotations) == 0 || r.Stock {
+	p.Finite = pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	if len(pod.Annotations) > 0 && !r.Stock {
+		r.readAnnotations(pod, &p)
+	}
+	switch {
+	case podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod):
+		// These never end, are on every node, and need no new home anyway.
+		return Pod{Problems: p.Problems}
+	case OfDaemonSet(pod):
+		// Core takes this one for an ordinary pod, so it still has a use for skip-reschedule.
+		return Pod{SkipReschedule: p.SkipReschedule, Problems: p.Problems}
+	default:
 		return p
 	}
+}
+
+// OfDaemonSet reports whether a DaemonSet of any API group owns the pod. Core knows only those of apps/v1.
+func OfDaemonSet(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "DaemonSet" })
+}
+
+func (r Reader) readAnnotations(pod *corev1.Pod, p *Pod) {
 	p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
 	p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
-	for _, key := range []string{apis.SkipRescheduleAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey, apis.AutoscalerDaemonSetPodAnnotationKey} {
-		if key != apis.AutoscalerDaemonSetPodAnnotationKey || r.HonorAutoscaler {
-			p.SkipReschedule = switchedOn(pod.Annotations, key, &p.Problems) || p.SkipReschedule
-		}
+	for _, key := range []string{apis.SkipRescheduleAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey} {
+		p.SkipReschedule = switchedOn(pod.Annotations, key, &p.Problems) || p.SkipReschedule
 	}
-	// These never end, are on every node, and need no new home anyway.
-	if podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod) {
-		return Pod{Problems: p.Problems}
+	if r.HonorAutoscaler && switchedOn(pod.Annotations, apis.AutoscalerDaemonSetPodAnnotationKey, &p.Problems) {
+		// As in cluster-autoscaler, an agent's safe-to-evict: "false" does not count. It would keep every node.
+		p.SkipReschedule, p.DoNotDisruptKey = true, ""
 	}
-	return p
 }
 
 func (p *Pod) readSafeToEvict(annotations map[string]string, key string, honorFalse bool) {
@@ -70,8 +88,11 @@ func (p *Pod) readSafeToEvict(annotations map[string]string, key string, honorFa
 
 // OnCompletion reports whether the pod runs to completion on a node of the pool.
 func (p Pod) OnCompletion(pool Pool) bool {
-	return p.OnCompletionKey != "" || p.Job && pool.JobsRunToCompletion
+	return p.OnCompletionKey != "" || p.Job && pool.JobsRunToCompletion || p.Finite && pool.AnyOwner
 }
+
+// DependsOnPool reports whether some pool's jobs-run-to-completion could make the pod on-completion.
+func (p Pod) DependsOnPool() bool { return p.Job || p.Finite }
 
 // SpareRoomOnly reports whether no node may be launched for the pod. Its owner would recreate it after each eviction,
 // and the node would be bought and removed for ever.

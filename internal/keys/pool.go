@@ -17,6 +17,8 @@ import (
 // Pool is what a NodePool's annotations ask for. An unusable value counts as the one that keeps the most nodes.
 type Pool struct {
 	JobsRunToCompletion bool
+	// AnyOwner widens JobsRunToCompletion to every pod whose restartPolicy is not Always.
+	AnyOwner bool
 	// MaxCompletionWait is nil where it is not set, and holds no duration for "Never".
 	MaxCompletionWait *v1.NillableDuration
 
@@ -58,11 +60,11 @@ var poolKeys = []struct {
 	read func(*Pool, string) bool
 }{
 	{
-		name: apis.JobsRunToCompletionAnnotationKey, want: wantWord, effect: `it counts as "true"`,
+		name: apis.JobsRunToCompletionAnnotationKey, want: `"true", "any-owner" or "false"`, effect: `it counts as "any-owner"`,
 		read: func(p *Pool, value string) bool {
 			on, ok := Word(value)
-			p.JobsRunToCompletion = on || !ok
-			return ok
+			p.JobsRunToCompletion, p.AnyOwner = on || !ok, !ok
+			return ok || normalize(value) == apis.AnyOwner
 		},
 	},
 	{

@@ -26,6 +26,7 @@ var _ = Describe("A pool's keys", func() {
 		func(key, value string, want keys.Pool) { Expect(read(key, value)).To(BeComparableTo(want)) },
 		describe,
 		Entry(nil, "jobs-run-to-completion", " True", keys.Pool{JobsRunToCompletion: true}),
+		Entry(nil, "jobs-run-to-completion", "Any-Owner ", keys.Pool{JobsRunToCompletion: true, AnyOwner: true}),
 		Entry(nil, "jobs-run-to-completion", "false", keys.Pool{}),
 		Entry(nil, "max-completion-wait", "+1H30m ", keys.Pool{MaxCompletionWait: &v1.NillableDuration{Duration: new(90 * time.Minute)}}),
 		Entry(nil, "max-completion-wait", "NEVER", never),
@@ -44,7 +45,7 @@ var _ = Describe("A pool's keys", func() {
 			Expect(problems).To(ConsistOf(HaveField("Value", value)))
 		},
 		describe,
-		Entry(nil, "jobs-run-to-completion", "yes", keys.Pool{JobsRunToCompletion: true}),
+		Entry(nil, "jobs-run-to-completion", "any-onwer", keys.Pool{JobsRunToCompletion: true, AnyOwner: true}),
 		Entry(nil, "max-completion-wait", "2d", never),
 		Entry(nil, "max-completion-wait", "-1h", never),
 		Entry(nil, "atomic-scale-down", "yes", keys.Pool{GroupsUnknown: true}),

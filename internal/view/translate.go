@@ -44,7 +44,7 @@ func (c *Client) translatePod(ctx context.Context, pod *corev1.Pod, known hosts)
 
 // completing reports whether the pod is on-completion and its node's deadline has not passed.
 func (c *Client) completing(ctx context.Context, pod *corev1.Pod, asks keys.Pod, known hosts) (bool, error) {
-	if !podutils.IsScheduled(pod) || asks.OnCompletionKey == "" && (!asks.Job || podutils.IsTerminal(pod) && !asks.SkipReschedule) {
+	if !podutils.IsScheduled(pod) || asks.OnCompletionKey == "" && (!asks.DependsOnPool() || podutils.IsTerminal(pod) && !asks.SkipReschedule) {
 		return false, nil
 	}
 	h, err := c.hostOf(ctx, pod, known)

@@ -28,6 +28,8 @@ const (
 const (
 	// JobsRunToCompletionAnnotationKey set to "true" makes every Job's pod on the pool's nodes on-completion.
 	JobsRunToCompletionAnnotationKey = coreapis.Group + "/jobs-run-to-completion"
+	// AnyOwner is the value of jobs-run-to-completion that also covers every pod whose restartPolicy is not Always.
+	AnyOwner = "any-owner"
 	// MaxCompletionWaitAnnotationKey holds how long a closed node waits for its pods: a duration or "Never". The
 	// default is the NodeClaim's terminationGracePeriod, or else "Never".
 	MaxCompletionWaitAnnotationKey = coreapis.Group + "/max-completion-wait"

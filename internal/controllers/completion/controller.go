@@ -59,8 +59,10 @@ type Controller struct {
 	overwritten map[string]string
 	// lastWorking is when each NodeClaim last had on-completion pods.
 	lastWorking map[types.UID]time.Time
-	// inUse and jobsCount let a cluster without on-completion pods skip nearly all passes.
-	inUse, jobsCount atomic.Bool
+	// inUse lets a cluster without on-completion pods skip nearly all passes. Meanwhile, widestKeys tells which new pods
+	// some pool might make on-completion.
+	inUse      atomic.Bool
+	widestKeys atomic.Pointer[keys.Pool]
 }
 
 // NewController returns a Controller.
@@ -116,11 +118,12 @@ func (c *Controller) rememberWork(inv *inventory.Inventory) {
 }
 
 func (c *Controller) rest(inv *inventory.Inventory) {
-	jobsCount := false
+	var widest keys.Pool
 	for _, pool := range inv.Pools {
-		jobsCount = jobsCount || pool.Keys.JobsRunToCompletion
+		widest.JobsRunToCompletion = widest.JobsRunToCompletion || pool.Keys.JobsRunToCompletion
+		widest.AnyOwner = widest.AnyOwner || pool.Keys.AnyOwner
 	}
-	c.jobsCount.Store(jobsCount)
+	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
 	c.steering = plan.Steering{}
 }
@@ -171,7 +174,7 @@ func (c *Controller) matters(object client.Object) bool {
 		admission, _ := inventory.AdmissionOf(object)
 		return admission != inventory.Open
 	case *corev1.Pod:
-		return c.source.Keys.Pod(object).OnCompletion(keys.Pool{JobsRunToCompletion: c.jobsCount.Load()})
+		return c.source.Keys.Pod(object).OnCompletion(lo.FromPtr(c.widestKeys.Load()))
 	default:
 		return false
 	}

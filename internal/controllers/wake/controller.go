@@ -112,7 +112,7 @@ func (c *Controller) protected(ctx context.Context, pod *corev1.Pod, asks keys.P
 		return true
 	}
 	node, pool := &corev1.Node{}, &v1.NodePool{}
-	return asks.Job &&
+	return asks.DependsOnPool() &&
 		c.cache.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node, client.UnsafeDisableDeepCopy) == nil &&
 		c.cache.Get(ctx, client.ObjectKey{Name: node.Labels[v1.NodePoolLabelKey]}, pool, client.UnsafeDisableDeepCopy) == nil &&
 		asks.OnCompletion(c.keys.Pool(pool.Annotations))
