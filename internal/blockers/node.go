@@ -124,7 +124,7 @@ func (s subject) heldAlone() bool {
 	if s.way == byScaleDown {
 		return false
 	}
-	byPods := len(s.Protections)+len(s.Undrainable) > 0 && (s.way != byDrift || s.Claim.Spec.TerminationGracePeriod == nil)
+	byPods := len(s.Protections)+len(s.heldByPDBs()) > 0 && (s.way != byDrift || s.Claim.Spec.TerminationGracePeriod == nil)
 	return byPods || len(slices.Concat(disabled(s), notInitialized(s), nominated(s))) > 0 ||
 		s.way == byPolicy && len(slices.Concat(policy(s), consolidateAfter(s))) > 0
 }

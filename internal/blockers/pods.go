@@ -38,10 +38,10 @@ func protectedPods(s subject) []Blocker {
 }
 
 func podDisruptionBudgets(s subject) []Blocker {
-	if len(s.Undrainable) == 0 {
+	if len(s.heldByPDBs()) == 0 {
 		return nil
 	}
-	several, one := lo.FilterReject(s.Undrainable, func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
+	several, one := lo.FilterReject(s.heldByPDBs(), func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
 	var found []Blocker
 	if pdbs, pods := split(several); len(pods) > 0 {
 		found = append(found, s.withDeadline(Blocker{
@@ -56,6 +56,11 @@ func podDisruptionBudgets(s subject) []Blocker {
 		}))
 	}
 	return found
+}
+
+// heldByPDBs goes by core's check where core decides, and otherwise by what a drain would meet.
+func (s subject) heldByPDBs() []inventory.Undrainable {
+	return lo.Ternary(s.way&byCore != 0, s.Guarded, s.Undrainable)
 }
 
 func split(undrainable []inventory.Undrainable) (pdbs, pods []Object) {

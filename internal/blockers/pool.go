@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
@@ -87,17 +88,18 @@ func atFloor(s subject) []Blocker {
 		return nil
 	}
 	var found []Blocker
-	if spare.Nodes < len(s.unit.members) {
-		found = s.byPool(apis.ReasonNodeGroupMinSizeReached, fmt.Sprintf("min-nodes is %d", s.Pool.Keys.MinNodes),
-			say("NodePool %s needs %s for its min-nodes, %d", s.Pool.Name, s.what(), s.Pool.Keys.MinNodes))
-	}
 	var floors []string
-	for name, amount := range spare.Resources {
-		if floor := s.Pool.Keys.MinResources[name]; !(pack.Spare{Nodes: len(s.unit.members), Resources: pack.Amounts{name: amount}}).Covers(s.unit.members) {
-			floors = append(floors, fmt.Sprintf("%s=%s", name, &floor))
+	for _, allowance := range spare.Allowances {
+		switch floor := s.Pool.Keys.MinResources[allowance.Floor]; {
+		case allowance.Covers(s.unit.members):
+		case allowance.Floor == resources.Node:
+			found = s.byPool(apis.ReasonNodeGroupMinSizeReached, fmt.Sprintf("min-nodes is %d", s.Pool.Keys.MinNodes),
+				say("NodePool %s needs %s for its min-nodes, %d", s.Pool.Name, s.what(), s.Pool.Keys.MinNodes))
+		default:
+			floors = append(floors, fmt.Sprintf("%s=%s", allowance.Floor, &floor))
 		}
 	}
-	if slices.Sort(floors); len(floors) > 0 {
+	if floors = slices.Compact(floors); len(floors) > 0 {
 		found = append(found, s.byPool(apis.ReasonMinimalResourceLimitExceeded, strings.Join(floors, ","),
 			say("NodePool %s needs %s for its min-resources, %s", s.Pool.Name, s.what(), strings.Join(floors, ",")))...)
 	}
@@ -133,8 +135,9 @@ func (s subject) keptByPool() bool { return s.keptByPolicy() || len(atFloor(s)) 
 
 type budgetFacts struct {
 	inventory.Budget
-	room  pack.Room
-	users []Object
+	room    pack.Room
+	users   []Object
+	prepaid sets.Set[*inventory.Node]
 	// unready says that no user of the budget is on its way out.
 	unready bool
 }
@@ -144,7 +147,7 @@ func (s subject) budget() budgetFacts {
 	if _, known := budgets[s.unit.reason]; !known {
 		b := s.Pool.Budget(s.unit.reason)
 		budgets[s.unit.reason] = budgetFacts{
-			Budget: b, room: pack.RoomOf(b.Allowed, b.UsedBy, s.inv.Now), users: nodeObjects(b.UsedBy),
+			Budget: b, room: pack.RoomOf(b.Allowed, b.UsedBy, s.inv.Now), users: nodeObjects(b.UsedBy), prepaid: b.Prepaid(),
 			unready: !slices.ContainsFunc(b.UsedBy, func(n *inventory.Node) bool { return n.Ready || n.Leaving() }),
 		}
 	}
@@ -153,8 +156,7 @@ func (s subject) budget() budgetFacts {
 
 // shortOf reports whether a limit is worth naming. One that another removal fills for a moment is not, for a node that
 // would stay anyway: every condition in the pool would be rewritten twice for each removal.
-func (s subject) shortOf(room pack.Room) bool {
-	size := len(s.unit.members)
+func (s subject) shortOf(room pack.Room, size int) bool {
 	if room.Free >= size || s.way&byCore != 0 && !s.Initialized || s.way == byPolicy && s.keptByPool() {
 		return false
 	}
@@ -163,7 +165,8 @@ func (s subject) shortOf(room pack.Room) bool {
 
 func budget(s subject) []Blocker {
 	b := s.budget()
-	if !s.shortOf(b.room) || b.ExceededBy(len(s.unit.members)) {
+	charge := len(s.unit.members) - lo.CountBy(s.unit.members, b.prepaid.Has)
+	if !s.shortOf(b.room, charge) || b.ExceededBy(len(s.unit.members)) {
 		return nil
 	}
 	if b.Allowed == 0 {
@@ -179,7 +182,7 @@ func budget(s subject) []Blocker {
 }
 
 func parallelism(s subject) []Blocker {
-	if !s.shortOf(s.cap) || s.Pool.ExceedsCap(len(s.unit.members)) {
+	if !s.shortOf(s.cap, len(s.unit.members)) || s.Pool.ExceedsCap(len(s.unit.members)) {
 		return nil
 	}
 	return []Blocker{{

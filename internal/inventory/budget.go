@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
@@ -33,4 +35,13 @@ func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
 	}
 	budget.Allowed = p.MustGetAllowedDisruptions(frozenClock{now: p.now}, size, reason)
 	return budget
+}
+
+// Prepaid returns the members of groups that use the budget already, by being NotReady, and so cost nothing more when
+// their group goes. A single NotReady node needs a free place, as in stock.
+func (b Budget) Prepaid() sets.Set[*Node] {
+	if len(b.UsedBy) > b.Allowed {
+		return nil
+	}
+	return sets.New(lo.Filter(b.UsedBy, func(n *Node, _ int) bool { return !n.Ready && !n.Leaving() && len(n.Fellows()) > 1 })...)
 }

@@ -19,6 +19,8 @@ type Group struct {
 	Name string
 	// Members has all that are not yet past recall, whether or not they could be removed.
 	Members []*Node
+	// Drifted means that some member has, so that drift replaces all.
+	Drifted bool
 }
 
 // formGroups runs once the pool has all its nodes.
@@ -43,7 +45,7 @@ func (p *Pool) formGroups() {
 	}
 	for name, nodes := range byName {
 		for _, members := range generations(nodes) {
-			group := &Group{Name: name, Members: members}
+			group := &Group{Name: name, Members: members, Drifted: slices.ContainsFunc(members, (*Node).Drifted)}
 			for _, n := range members {
 				n.Group = group
 			}

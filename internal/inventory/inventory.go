@@ -102,7 +102,8 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	return inv
 }
 
-// Removals returns the nodes that count against the cap: all that are leaving, but for those that wait for their jobs.
+// Removals returns the nodes that count against the cap: all that are leaving, but for those that wait for their jobs
+// or only for the cloud.
 func (inv *Inventory) Removals() []*Node {
-	return lo.Filter(inv.Nodes, func(n *Node, _ int) bool { return n.Leaving() && !n.Waiting() })
+	return lo.Filter(inv.Nodes, func(n *Node, _ int) bool { return n.Leaving() && !n.Waiting() && !n.Drained() })
 }

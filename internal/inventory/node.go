@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -66,11 +67,16 @@ type Node struct {
 	Movable []*corev1.Pod
 	// Completing are the running on-completion pods, before the deadline and after it.
 	Completing []*corev1.Pod
+	// Stopping are the pods of either kind that have been deleted and are still within their grace period.
+	Stopping []*corev1.Pod
 	// Protections are the pods with an active do-not-disrupt.
 	Protections []Protection
-	// Undrainable are the pods that PodDisruptionBudgets keep from being evicted now.
+	// Undrainable are the pods whose eviction PodDisruptionBudgets refuse now.
 	Undrainable []Undrainable
-	// DisruptionCost is core's cost of evicting the movable and completing pods, discounted as the node nears its expiry.
+	// Guarded are the pods for whose PodDisruptionBudgets core starts no disruption. It is stricter than the eviction
+	// API, which lets pending pods go, and unready ones while enough others are healthy.
+	Guarded []Undrainable
+	// DisruptionCost is core's cost of evicting the pods that fill the node, discounted as the node nears its expiry.
 	DisruptionCost float64
 }
 
@@ -149,13 +155,34 @@ func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
 // Empty reports whether no pod fills the node.
 func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }
 
-// Capacity is the node's amount of a resource. Some providers fill in only what is allocatable.
+// InService reports whether the node works and takes pods, as far as its health and its users go.
+func (n *Node) InService() bool { return n.Ready && !n.Cordoned }
+
+// Capacity is the amount of a resource that the node was launched with. The Node's own figure can fall to 0 while a
+// device plugin is away, so it counts only for a resource that the provider does not know.
 func (n *Node) Capacity(name corev1.ResourceName) resource.Quantity {
-	capacity, allocatable := n.Claim.Status.Capacity, n.Claim.Status.Allocatable
-	if n.Node != nil {
-		capacity, allocatable = n.Node.Status.Capacity, n.Node.Status.Allocatable
+	// Some providers fill in only what is allocatable.
+	larger := func(capacity, allocatable resource.Quantity) resource.Quantity {
+		return lo.Ternary(capacity.Cmp(allocatable) > 0, capacity, allocatable)
 	}
-	return lo.MaxBy([]resource.Quantity{capacity[name], allocatable[name]}, func(a, b resource.Quantity) bool { return a.Cmp(b) > 0 })
+	amount := larger(n.Claim.Status.Capacity[name], n.Claim.Status.Allocatable[name])
+	if amount.IsZero() && n.Node != nil {
+		return larger(n.Node.Status.Capacity[name], n.Node.Status.Allocatable[name])
+	}
+	return amount
+}
+
+// LostCapacity reports whether the node once had an unknown amount of an extended resource. When a device plugin goes
+// away, the kubelet goes on listing its resource, at 0.
+func (n *Node) LostCapacity(name corev1.ResourceName) bool {
+	amount := n.Capacity(name)
+	return amount.IsZero() && n.Node != nil && lo.HasKey(n.Node.Status.Capacity, name) && strings.Contains(string(name), "/")
+}
+
+// Drained reports whether all that is left of a removal is for the cloud to terminate the instance.
+func (n *Node) Drained() bool {
+	detached := IsTrue(n.Claim, v1.ConditionTypeDrained) && IsTrue(n.Claim, v1.ConditionTypeVolumesDetached)
+	return n.Deleting && (detached || n.Node == nil || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating))
 }
 
 // Condition finds a condition of a NodeClaim, or returns nil. Core's StatusConditions would write to the object.

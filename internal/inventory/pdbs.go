@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 )
 
 // Undrainable is a pod that cannot be evicted now: its one PodDisruptionBudget allows no disruption, or several
@@ -46,8 +47,8 @@ func newPDBIndex(pdbs []*policyv1.PodDisruptionBudget) pdbIndex {
 	return index
 }
 
-// blocking returns the budgets that would refuse the pod's eviction.
-func (index pdbIndex) blocking(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+// selecting returns the budgets that apply to the pod.
+func (index pdbIndex) selecting(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	if len(index) == 0 {
 		return nil
 	}
@@ -63,18 +64,30 @@ func (index pdbIndex) blocking(pod *corev1.Pod) []*policyv1.PodDisruptionBudget 
 	for key, value := range pod.Labels {
 		collect(pdbSlot{namespace: pod.Namespace, key: key, value: value})
 	}
-	if len(matches) == 1 && allows(matches[0], pod) {
-		return nil
-	}
 	return matches
 }
 
-func allows(pdb *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
-	if pdb.Status.DisruptionsAllowed > 0 {
+// coreWouldEvict follows core's pdb.Limits.CanEvictPods.
+func coreWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) bool {
+	return len(pdbs) == 1 && (pdbs[0].Status.DisruptionsAllowed > 0 || allowsUnhealthy(pdbs[0]) && unready(pod))
+}
+
+// apiWouldEvict follows the API server's eviction subresource.
+func apiWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) bool {
+	if podutils.IsPending(pod) {
 		return true
 	}
-	return lo.FromPtr(pdb.Spec.UnhealthyPodEvictionPolicy) == policyv1.AlwaysAllow &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
-		})
+	status := pdbs[0].Status
+	enoughHealthy := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+	return len(pdbs) == 1 && (status.DisruptionsAllowed > 0 || unready(pod) && (enoughHealthy || allowsUnhealthy(pdbs[0])))
+}
+
+func allowsUnhealthy(pdb *policyv1.PodDisruptionBudget) bool {
+	return lo.FromPtr(pdb.Spec.UnhealthyPodEvictionPolicy) == policyv1.AlwaysAllow
+}
+
+func unready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
+	})
 }

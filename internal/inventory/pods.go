@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,8 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 			n.Completing = append(n.Completing, pod)
 		} else if podutils.IsReschedulable(pod) && !asks.SkipReschedule {
 			n.Movable = append(n.Movable, pod)
+		} else if r.stopping(pod) && (!asks.SkipReschedule || asks.OnCompletion(pool)) {
+			n.Stopping = append(n.Stopping, pod)
 		}
 		switch {
 		case asks.DoNotDisruptKey != "" && podutils.IsActive(pod):
@@ -56,14 +59,30 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 		case !podutils.IsDisruptable(pod, r.clock, nil):
 			n.Protections = append(n.Protections, Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod), Completing: completing})
 		case !completing || n.Overdue:
-			if pdbs := r.pdbs.blocking(pod); len(pdbs) > 0 && podutils.IsEvictable(pod, r.clock, nil) {
-				n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
-			}
+			r.readPDBs(n, pod)
 		}
 	}
 	lifetime := math.Ceil(disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim)*lifetimeSteps) / lifetimeSteps
 	if !math.IsNaN(lifetime) { // expireAfter: 0s
-		n.DisruptionCost = (disruptionutils.ReschedulingCost(ctx, n.Movable) + disruptionutils.ReschedulingCost(ctx, n.Completing)) * lifetime
+		n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * lifetime
+	}
+}
+
+// stopping goes by the deletionTimestamp, which is the end of the grace period.
+func (r podReader) stopping(pod *corev1.Pod) bool {
+	return podutils.IsTerminating(pod) && pod.DeletionTimestamp.After(r.clock.Now()) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod)
+}
+
+func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
+	pdbs := r.pdbs.selecting(pod)
+	if len(pdbs) == 0 || !podutils.IsEvictable(pod, r.clock, nil) {
+		return
+	}
+	if !coreWouldEvict(pod, pdbs) {
+		n.Guarded = append(n.Guarded, Undrainable{Pod: pod, PDBs: pdbs})
+	}
+	if !apiWouldEvict(pod, pdbs) {
+		n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
 	}
 }
 

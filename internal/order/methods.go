@@ -18,7 +18,8 @@ type Method struct {
 // ByDisruptionCost is the method of a static pool's scale-down.
 var ByDisruptionCost = Method{
 	Rank: func(n *inventory.Node) Rank {
-		return Rank{Class: classOf(n), Closed: n.Admission == inventory.Closed, Measure: n.DisruptionCost}
+		drifted := n.Drifted() || n.Group != nil && n.Group.Drifted
+		return Rank{Class: classOf(n), Drifted: drifted, Closed: n.Admission == inventory.Closed, Measure: n.DisruptionCost}
 	},
 	Merit: "lower disruption cost",
 }

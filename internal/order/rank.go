@@ -39,7 +39,7 @@ func TierOf(n *inventory.Node) Tier {
 	switch {
 	case !n.Launched:
 		return NotLaunched
-	case n.Cordoned || !n.Ready:
+	case !n.InService():
 		return OutOfService
 	case len(n.Undrainable) > 0 && (n.Admission != inventory.Closed || len(n.Completing) == 0):
 		return CannotDrain
@@ -49,6 +49,9 @@ func TierOf(n *inventory.Node) Tier {
 		return NeedsEvictions
 	case len(n.Completing) > 0:
 		return NeedsWaiting
+	case len(n.Stopping) > 0 && n.Pool != nil && n.Pool.Static():
+		// A drain would cut their grace period short. Core calls such a node of a dynamic pool empty, and so do we.
+		return NeedsEvictions
 	default:
 		return Empty
 	}
@@ -78,6 +81,8 @@ func (c Class) Compare(other Class) int {
 // Rank is all that orders a node apart from its zone, its age and its name.
 type Rank struct {
 	Class
+	// Drifted puts a node that would have to be replaced anyway ahead of its equals.
+	Drifted bool
 	// Closed puts a node that has begun to wait ahead of its equals, so that the choice does not wander.
 	Closed bool
 	// Measure is the fourth rule, the method's own. Lower goes first.
@@ -86,7 +91,7 @@ type Rank struct {
 
 // Compare puts the rank that should go first, first.
 func (r Rank) Compare(other Rank) int {
-	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), cmp.Compare(r.Measure, other.Measure))
+	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Drifted, r.Drifted), falseFirst(other.Closed, r.Closed), cmp.Compare(r.Measure, other.Measure))
 }
 
 func falseFirst(a, b bool) int {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -13,7 +12,7 @@ import (
 const (
 	// impossible stays negative whatever number of nodes is added to it.
 	impossible = math.MinInt32
-	// maxSteps bounds the search under a floor of resources, which is NP-hard where nodes differ in size.
+	// maxSteps bounds the search where nodes take different shares of an allowance, which is NP-hard.
 	maxSteps = 20_000
 )
 
@@ -25,17 +24,28 @@ type menu struct {
 	units func(grouped int) []Unit
 }
 
-func menuOf(units []Unit, room int, spare Spare) menu {
-	room = max(0, min(room, spare.Nodes, Size(units...)))
-	nodes := Nodes(units...)
-	for name, available := range spare.Resources {
-		each := amount(nodes[:1], name)
-		if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return thousandths(n.Capacity(name)) != each }) {
-			return searchedMenu(units, room, spare)
+// menuOf takes units of one pool.
+func menuOf(units []Unit, limits Limits) menu {
+	pool, nodes := units[0].Pool(), Nodes(units...)
+	spare := limits.spare(pool)
+	budget := Allowance{
+		Left:  float64(max(0, limits.budget(pool).Free)),
+		Share: func(n *inventory.Node) float64 { return lo.Ternary(limits.Prepaid.Has(n), 0.0, 1) },
+	}
+	room := max(0, min(limits.Cap.Free, spare.Nodes, len(nodes)))
+	// An allowance of which all nodes take the same share is just a count.
+	var uneven []Allowance
+	for _, a := range append(slices.Clip(spare.Allowances), budget) {
+		switch each := a.Share(nodes[0]); {
+		case a.Covers(nodes):
+		case slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return a.Share(n) != each }):
+			uneven = append(uneven, a)
+		case each > 0:
+			room = int(max(0, min(float64(room), a.Left/each)))
 		}
-		if each > 0 {
-			room = int(min(float64(room), available/each))
-		}
+	}
+	if len(uneven) > 0 {
+		return searchedMenu(units, room, uneven)
 	}
 	return countedMenu(units, room)
 }
@@ -69,17 +79,16 @@ func countedMenu(units []Unit, room int) menu {
 
 // searchedMenu tries subsets, the ones that rank first first. Where there are too many to try them all, the result is
 // still within every limit, and no worse than taking the units in order.
-func searchedMenu(units []Unit, room int, spare Spare) menu {
-	names := lo.Keys(spare.Resources)
+func searchedMenu(units []Unit, room int, allowances []Allowance) menu {
 	s := search{
 		units:  units,
-		left:   lo.Map(names, func(name corev1.ResourceName, _ int) float64 { return spare.Resources[name] }),
+		left:   lo.Map(allowances, func(a Allowance, _ int) float64 { return a.Left }),
 		totals: slices.Repeat([]int{impossible}, room+1),
 		found:  make([][]Unit, room+1),
 	}
 	for _, u := range units {
 		nodes := Nodes(u)
-		s.amounts = append(s.amounts, lo.Map(names, func(name corev1.ResourceName, _ int) float64 { return amount(nodes, name) }))
+		s.amounts = append(s.amounts, lo.Map(allowances, func(a Allowance, _ int) float64 { return lo.SumBy(nodes, a.Share) }))
 	}
 	s.extend(nil, 0, 0, 0)
 	return menu{totals: s.totals, units: func(grouped int) []Unit { return s.found[grouped] }}
@@ -87,7 +96,7 @@ func searchedMenu(units []Unit, room int, spare Spare) menu {
 
 type search struct {
 	units []Unit
-	// amounts has each unit's resources, in the order of those that are left.
+	// amounts has each unit's shares, in the order of those that are left.
 	amounts [][]float64
 	left    []float64
 	totals  []int
@@ -109,7 +118,7 @@ func (s *search) extend(chosen []Unit, from, total, grouped int) {
 	}
 }
 
-// spend takes a unit's resources, or gives them back, and reports whether none has run out.
+// spend takes a unit's shares, or gives them back, and reports whether none has run out.
 func (s *search) spend(unit int, times float64) bool {
 	for i, amount := range s.amounts[unit] {
 		s.left[i] -= times * amount

@@ -36,10 +36,7 @@ func Pick(units []Unit, limits Limits) []Unit {
 // fill packs units of one class, and returns the groups first.
 func fill(equals []Unit, limits Limits) []Unit {
 	byPool := lo.PartitionBy(equals, Unit.Pool)
-	menus := lo.Map(byPool, func(units []Unit, _ int) menu {
-		pool := units[0].Pool()
-		return menuOf(units, min(limits.Cap.Free, limits.budget(pool).Free), limits.spare(pool))
-	})
+	menus := lo.Map(byPool, func(units []Unit, _ int) menu { return menuOf(units, limits) })
 	offered := map[*inventory.Node]bool{}
 	room := limits.Cap.Free
 	for i, grouped := range share(menus, room) {

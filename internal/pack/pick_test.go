@@ -23,6 +23,7 @@ func limitsOf(inv *inventory.Inventory) pack.Limits {
 	for _, pool := range inv.Pools {
 		budget := pool.Budget(v1.DisruptionReasonEmpty)
 		limits.Budgets[pool], limits.Spares[pool] = pack.RoomOf(budget.Allowed, budget.UsedBy, inv.Now), pack.AboveFloors(pool)
+		limits.Prepaid = limits.Prepaid.Union(budget.Prepaid())
 	}
 	return limits
 }
@@ -75,6 +76,13 @@ var _ = DescribeTable("The packer takes",
 		singles("a", 3), singles("new", 1, Unregistered)),
 	Entry("two small nodes rather than one large one above min-resources", []string{"b0", "b1"}, 0, []PoolOption{Key(apis.MinResourcesAnnotationKey, "cpu=8")},
 		singles("a", 1, CPUs(8)), singles("b", 2)),
+	Entry("the nodes that are out of service, and not those that make up min-nodes", []string{"sick0", "off0"}, 0, []PoolOption{Key(apis.MinNodesAnnotationKey, "2")},
+		singles("a", 2, Priority(1)), singles("sick", 1, NotReady), singles("off", 1, Cordoned)),
+	Entry("no node that is out of service while a pool below min-nodes could use it again", []string{"off0"}, 0, []PoolOption{Key(apis.MinNodesAnnotationKey, "2")},
+		singles("a", 1), singles("off", 2, Cordoned)),
+	Entry("a group whose NotReady member the budget counts already", []string{"x0", "x1", "y0"}, 0, []PoolOption{Budget("3")},
+		rack("x", 2), singles("y", 1, Rack("x"), NotReady), singles("a", 1)),
+	Entry("no group of NotReady nodes under a budget of 0", nil, 0, []PoolOption{Budget("0")}, rack("x", 2, NotReady)),
 	Entry("nothing under an unusable floor", nil, 0, []PoolOption{Key(apis.MinNodesAnnotationKey, "two")}, singles("a", 3)),
 	Entry("nothing under an unusable key for groups", nil, 0, []PoolOption{Key(apis.AtomicScaleDownAnnotationKey, "yes")}, singles("a", 3)),
 	Entry("all of an atomic pool or nothing", nil, 2, []PoolOption{Key(apis.AtomicScaleDownAnnotationKey, "true")}, singles("a", 3)),

@@ -81,7 +81,11 @@ func closeDrifted(pool *inventory.Pool, now time.Time, closed Unwanted) {
 	}
 	room := pack.RoomOf(budget.Allowed, lo.Filter(budget.UsedBy, func(n *inventory.Node, _ int) bool { return closed[n] == Wanted }), now)
 	room.Free -= pack.Size(kept...)
-	closed.add(Drifted, pack.Pick(pack.Without(units, already), pack.Limits{Cap: room})...)
+	limits := pack.Limits{Cap: pack.Unlimited, Budgets: map[*inventory.Pool]pack.Room{pool: room}}
+	if room.Free >= 0 {
+		limits.Prepaid = budget.Prepaid()
+	}
+	closed.add(Drifted, pack.Pick(pack.Without(units, already), limits)...)
 }
 
 func isClosed(n *inventory.Node) bool { return n.Admission == inventory.Closed }

@@ -109,7 +109,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, fits Fits
 		units := steerableUnits(pool, unwanted)
 		idle = append(idle, pack.Nodes(lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })...)...)
 		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
-			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Undrainable) == 0 })
+			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Guarded) == 0 })
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.Pools)) {

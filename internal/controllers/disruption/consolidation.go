@@ -62,7 +62,7 @@ func (m multiNode) ComputeCommands(ctx context.Context, budgets map[string]int, 
 		return nil, err
 	}
 	validator := m.multiValidator
-	if slices.ContainsFunc(command.Candidates, (*core.Candidate).IsEmpty) {
+	if slices.ContainsFunc(command.Candidates, (*core.Candidate).IsEmpty) || slices.ContainsFunc(command.Candidates, p.prepaid) {
 		validator = recomputation{m.consolidator}
 	}
 	return m.finish(ctx, p, validator, command)

@@ -2,7 +2,9 @@ package disruption
 
 import (
 	"context"
+	"slices"
 
+	"github.com/samber/lo"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
@@ -30,13 +32,33 @@ func (e *emptiness) ComputeCommands(ctx context.Context, budgets map[string]int,
 	if len(picked) == 0 {
 		return nil, nil
 	}
-	command, err := first(e.Method.ComputeCommands(ctx, budgets, p.candidatesOf(picked...)...))
+	// The pick is within the budgets, and core would charge a group's NotReady members a second time.
+	command, err := first(e.Method.ComputeCommands(ctx, countByPool(p.candidatesOf(picked...)), p.candidatesOf(picked...)...))
 	if err != nil || command.Decision() == core.NoOpDecision {
 		return nil, err
 	}
-	// The validator silently drops the nodes that no longer qualify. Admission then drops their groups.
-	if command, err = e.validate(ctx, e.validator, command, validationDelay); err != nil {
+	// Validation silently drops the nodes that no longer qualify. Admission then drops their groups.
+	if command.Candidates, err = e.stillEmpty(ctx, p, command.Candidates); err != nil {
 		return nil, err
 	}
 	return e.admit(ctx, p, p.bySavings(), command, unitByUnit)
+}
+
+// stillEmpty waits, and has core's validator check the candidates that need a place in the budget. The others need only
+// be candidates still, under a budget that still counts them.
+func (e *emptiness) stillEmpty(ctx context.Context, p *pass, candidates []*core.Candidate) ([]*core.Candidate, error) {
+	prepaid, charged := lo.FilterReject(candidates, func(c *core.Candidate, _ int) bool { return p.prepaid(c) })
+	valid, err := e.validate(ctx, e.validator, core.Command{Candidates: charged}, validationDelay)
+	if err != nil || len(prepaid) == 0 {
+		return valid.Candidates, err
+	}
+	stillPrepaid, err := e.prepaidNow(ctx, e.Reason())
+	if err != nil {
+		return nil, err
+	}
+	prepaid, err = e.candidates(ctx, e.Class(), func(ctx context.Context, c *core.Candidate) bool {
+		wasPicked := slices.ContainsFunc(prepaid, func(picked *core.Candidate) bool { return picked.NodeClaim.UID == c.NodeClaim.UID })
+		return wasPicked && stillPrepaid.Has(c.NodeClaim.UID) && e.ShouldDisrupt(ctx, c)
+	})
+	return append(valid.Candidates, prepaid...), err
 }

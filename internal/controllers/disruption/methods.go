@@ -7,7 +7,10 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
@@ -73,4 +76,19 @@ func Wrap(parts Parts, methods []core.Method) ([]core.Method, error) {
 // candidates asks core for candidates beyond the ones that it handed to a method. One built by hand would have no pods.
 func (s *shared) candidates(ctx context.Context, class string, filter core.CandidateFilter) ([]*core.Candidate, error) {
 	return core.GetCandidates(ctx, s.Cluster, s.View, s.Recorder, s.Source.Clock, s.Source.CloudProvider, filter, class, s.Queue)
+}
+
+// prepaidNow reads afresh which NodeClaims take nothing more from their budget.
+func (s *shared) prepaidNow(ctx context.Context, reason v1.DisruptionReason) (sets.Set[types.UID], error) {
+	inv, err := s.Source.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	prepaid := sets.New[types.UID]()
+	for _, pool := range inv.Pools {
+		for n := range pool.Budget(reason).Prepaid() {
+			prepaid.Insert(n.Claim.UID)
+		}
+	}
+	return prepaid, nil
 }

@@ -2,10 +2,12 @@ package disruption
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
@@ -35,13 +37,14 @@ func (s *shared) begin(ctx context.Context, reason v1.DisruptionReason, budgets 
 	}
 	s.Verdicts.forgetGone(inv)
 	p := &pass{inv: inv, reason: reason, limits: pack.Limits{
-		Cap: pack.CapOf(inv), Budgets: map[*inventory.Pool]pack.Room{}, Spares: map[*inventory.Pool]pack.Spare{},
+		Cap: pack.CapOf(inv), Budgets: map[*inventory.Pool]pack.Room{}, Spares: map[*inventory.Pool]pack.Spare{}, Prepaid: sets.New[*inventory.Node](),
 	}}
 	for _, pool := range inv.Pools {
 		if budgets != nil {
 			budget := pool.Budget(reason)
 			free := budgets[pool.Name]
 			p.limits.Budgets[pool] = pack.Room{Free: free, Soon: max(free, pack.RoomOf(budget.Allowed, budget.UsedBy, inv.Now).Soon)}
+			maps.Copy(p.limits.Prepaid, budget.Prepaid())
 		}
 		if reason != v1.DisruptionReasonDrifted {
 			p.limits.Spares[pool] = pack.AboveFloors(pool)
@@ -63,6 +66,11 @@ func (p *pass) candidate(n *inventory.Node) *core.Candidate { return p.candidate
 
 func (p *pass) candidatesOf(units ...pack.Unit) []*core.Candidate {
 	return lo.Map(pack.Nodes(units...), func(n *inventory.Node, _ int) *core.Candidate { return p.candidate(n) })
+}
+
+// prepaid reports whether the budget already counts the candidate, as a NotReady member of a group.
+func (p *pass) prepaid(c *core.Candidate) bool {
+	return lo.SomeBy(lo.Keys(p.limits.Prepaid), func(n *inventory.Node) bool { return n.Claim.UID == c.NodeClaim.UID })
 }
 
 // completeGroups adds the fellows of the candidates, where those pass a wider filter than the method's own. A group

@@ -81,8 +81,8 @@ func countByPool(candidates []*core.Candidate) map[string]int {
 	return lo.CountValuesBy(candidates, func(c *core.Candidate) string { return c.NodePool.Name })
 }
 
-// recomputation validates the consolidation of a group with empty members, which core's validator would refuse for being
-// empty. It waits, works the command out again, and requires the same kind of answer.
+// recomputation validates the consolidation of a group that core's validator would refuse: for having empty members, or
+// NotReady ones, which it charges to the budget twice. It waits, works the command out again, and requires the same kind of answer.
 type recomputation struct{ *consolidator }
 
 func (r recomputation) Validate(ctx context.Context, command core.Command, delay time.Duration) (core.Command, error) {
@@ -122,7 +122,11 @@ func (r recomputation) stillCandidates(ctx context.Context, before []*core.Candi
 	if err != nil {
 		return nil, err
 	}
-	for pool, count := range countByPool(candidates) {
+	prepaid, err := r.prepaidNow(ctx, r.multi.Reason())
+	if err != nil {
+		return nil, err
+	}
+	for pool, count := range countByPool(lo.Reject(candidates, func(c *core.Candidate, _ int) bool { return prepaid.Has(c.NodeClaim.UID) })) {
 		if count > budgets[pool] {
 			return nil, core.NewBudgetValidationError(fmt.Errorf("the budget of nodepool %s no longer allows %d nodes", pool, count))
 		}
