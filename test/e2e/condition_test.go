@@ -77,20 +77,32 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 				"balanced": {Policy(v1.ConsolidationPolicyBalanced), ConsolidateAfter("10s")},
 				"closed":   nil,
 			}
-			loads := [][]PodOption{nil, nil, {CPU("1")}, {CPU("3")}, {SkipReschedule}, {Protected}, {OnCompletion}, {App("held")}}
+			loads := []struct {
+				pod    PodOption
+				reason string
+			}{
+				{}, {}, {pod: CPU("1")}, {pod: CPU("3")}, {pod: SkipReschedule},
+				{Protected, "DoNotDisruptPod"}, {OnCompletion, "AwaitingCompletion"}, {App("held"), "PodDisruptionBudget"},
+			}
 			var held []string
+			// protections has the reason of each NodeClaim that an annotation or the PDB protects.
+			protections := map[string]string{}
 			for _, name := range []string{"packed", "empty", "balanced", "closed"} {
 				nodes := dynamicPool(name, lo.Ternary(name == "closed", 1, 5), pools[name]...)
 				blocked := map[machine]bool{}
 				for _, m := range nodes {
-					load := random.IntN(len(loads))
-					if loads[load] != nil {
-						place(m, loads[load]...)
+					load := loads[random.IntN(len(loads))]
+					if load.pod != nil {
+						place(m, load.pod)
 					}
-					if blocked[m] = load >= 5 || name == "closed"; random.IntN(8) == 0 {
-						blocked[m] = true
+					if load.reason != "" {
+						protections[m.claim] = load.reason
+					}
+					if random.IntN(8) == 0 {
+						protections[m.claim] = "ScaleDownDisabledAnnotation"
 						kubectl("annotate node %s karpenter.sh/do-not-disrupt=true", m.node)
 					}
+					blocked[m] = protections[m.claim] != "" || name == "closed"
 				}
 				if name == "packed" {
 					intoRack(nodes[:2]...)
@@ -114,6 +126,9 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 			}, 6*time.Minute, time.Second).MustPassRepeatedly(30).Should(Succeed())
 			Expect(lo.Intersect(history.Removed(), held)).To(BeEmpty())
 			Expect(lo.Keys(settledAt)).To(ContainElements(held))
+			Expect(lo.PickByValues(settledAt, []string{
+				"ScaleDownDisabledAnnotation", "DoNotDisruptPod", "AwaitingCompletion", "PodDisruptionBudget",
+			})).To(Equal(protections))
 		},
 		Entry("one", 1),
 		Entry("another", 2),
