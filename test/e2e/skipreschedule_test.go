@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -25,6 +26,15 @@ var _ = Describe("Skip-reschedule pods", func() {
 		edit("pool", Budget("100%"))
 		Expect(settled("pool", 1)).To(ConsistOf(nodes[0]))
 		Expect(history.Launched()).To(HaveLen(4))
+
+		// Those pods were evicted before the provisioner looked. It does see the pods of a drain that the PDB holds up,
+		// and launches a node for the ordinary one alone.
+		place(nodes[0], CPU("1"), App("held"))
+		kubectl("delete nodeclaim --wait=false %s", nodes[0].claim)
+		Eventually(claims).Should(ConsistOf(
+			HaveField("Name", nodes[0].claim),
+			HaveField("Spec.Resources.Requests", HaveKeyWithValue(corev1.ResourceCPU, BeComparableTo(resource.MustParse("1")))),
+		))
 	})
 
 	It("of a Deployment let their node go, and wait for spare room instead of buying another", func() {
