@@ -22,8 +22,10 @@ var _ = Describe("kubectl scaledown", func() {
 		startKarpenter()
 		m := staticPool(6, ByRack)
 		intoRack(m[0], m[1], m[2])
-		place(m[3])
-		place(m[4])
+		// Node by node, the rack's busiest member would be the last to go.
+		for _, host := range []machine{m[2], m[2], m[3], m[4], m[5]} {
+			place(host)
+		}
 		kubectl("annotate nodeclaim %s %s=10", m[4].claim, apis.DeprovisioningPriorityAnnotationKey)
 		explained()
 		type entry struct{ NodeClaim string }
