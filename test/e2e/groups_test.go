@@ -93,6 +93,8 @@ var _ = Describe("Groups and the cap", func() {
 	DescribeTable("close a drifted group whole while its members keep getting jobs, and replace it, in", func(build func() []machine) {
 		startKarpenter()
 		nodes := build()
+		// No job fits on this member, so it can only be closed for its group's sake.
+		place(nodes[0], SkipReschedule, CPU("3900m"))
 		stream := newJob(OnCompletion, lasting(12*time.Second), inPool("pool"))
 		stream.Spec.Parallelism, stream.Spec.Completions = new(int32(2)), new(int32(1000))
 		create(stream.Job)
