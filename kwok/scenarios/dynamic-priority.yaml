@@ -58,3 +58,9 @@ steps:
       within: 3m
       order: [first, second]
       kept: last
+  # One time in six, three equal nodes go in that order anyway.
+  - expect:
+      within: 10s
+      output:
+        of: kubectl get events --field-selector=reason=ScaleDownSelected,involvedObject.name=${first}
+        contains: priority 100
