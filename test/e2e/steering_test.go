@@ -31,7 +31,11 @@ var _ = Describe("Steering", func() {
 		Eventually(nodesThatAre).WithArguments(inventory.Steered).Should(BeEmpty())
 
 		changes := len(events(apis.EventAwaitingCompletion)())
-		Consistently(events(apis.EventAwaitingCompletion), 25*time.Second).Should(HaveLen(changes))
+		Consistently(func(g Gomega) {
+			g.Expect(events(apis.EventAwaitingCompletion)()).To(HaveLen(changes))
+			// Steering a node for the second time adds no event: it only raises the count of the first.
+			g.Expect(nodesThatAre(inventory.Steered)).To(BeEmpty())
+		}, 25*time.Second).Should(Succeed())
 		Expect(history.Launched()).To(HaveLen(5))
 		for _, j := range jobs {
 			Expect(j.status()).To(And(HaveField("Failed", BeZero()), HaveField("Succeeded", BeNumerically(">", 0))))
