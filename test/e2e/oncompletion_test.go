@@ -23,9 +23,10 @@ type chosenPath struct {
 	// trigger makes Karpenter want all but the first node gone.
 	trigger []PoolOption
 	// width is the number of nodes with a job, and of nodes without one.
-	width     int
-	static    bool
-	neighbour PodOption
+	width  int
+	static bool
+	// pods applies to the jobs and their neighbours alike.
+	pods PodOption
 }
 
 var _ = Describe("An on-completion Job", func() {
@@ -48,12 +49,12 @@ var _ = Describe("An on-completion Job", func() {
 			}
 			kubectl("annotate node %s karpenter.sh/do-not-disrupt=true", nodes[0].node)
 			hosts, controls := nodes[1:1+width], nodes[1+width:]
-			neighbour := lo.Ternary(path.neighbour == nil, CPU("100m"), path.neighbour)
+			common := lo.Ternary(path.pods == nil, CPU("100m"), path.pods)
 			var jobs []job
 			for i := range width {
-				jobs = append(jobs, startJob(on(hosts[i]), OnCompletion), startJob(on(hosts[i]), OnCompletion, ToleratingEverything))
-				place(hosts[i], App("neighbour"), neighbour)
-				place(controls[i], neighbour)
+				jobs = append(jobs, startJob(on(hosts[i]), OnCompletion, common), startJob(on(hosts[i]), OnCompletion, common, ToleratingEverything))
+				place(hosts[i], App("neighbour"), common)
+				place(controls[i], common)
 			}
 
 			edit("pool", path.trigger...)
@@ -70,7 +71,8 @@ var _ = Describe("An on-completion Job", func() {
 			}
 			expectGone(hosts...)
 		},
-		Entry("emptiness", chosenPath{pool: []PoolOption{Policy(v1.ConsolidationPolicyWhenEmpty)}, trigger: open, neighbour: SkipReschedule}),
+		// Any ordinary pod keeps a node from being empty. With skip-reschedule, only on-completion does.
+		Entry("emptiness", chosenPath{pool: []PoolOption{Policy(v1.ConsolidationPolicyWhenEmpty)}, trigger: open, pods: SkipReschedule}),
 		Entry("single-node consolidation", chosenPath{trigger: open}),
 		Entry("multi-node consolidation", chosenPath{trigger: open, width: 2}),
 		Entry("drift", chosenPath{pool: []PoolOption{never}, trigger: drift}),
@@ -104,13 +106,12 @@ var _ = Describe("An on-completion Job", func() {
 	})
 
 	It("succeeds when it binds while consolidation is validating, and its node goes a consolidateAfter later", func() {
-		large := dynamicPool("pool", 1, Require(corev1.LabelInstanceTypeStable, Large), ConsolidateAfter("30s"), grace)[0]
+		large := dynamicPool("pool", 1, Require(corev1.LabelInstanceTypeStable, Large), grace)[0]
 		// This one stays a candidate that cannot go, so core keeps concluding that there is nothing to do.
 		place(dynamicPool("full", 1)[0], CPU("3800m"), inPool("full"))
 		place(large, App("neighbour"), CPU("1"))
 		Eventually(claims).Should(ContainElement(Satisfy(func(c v1.NodeClaim) bool {
-			return c.Name == large.claim && !c.Status.LastPodEventTime.IsZero() && time.Since(c.Status.LastPodEventTime.Time) > 30*time.Second &&
-				inventory.IsTrue(&c, v1.ConditionTypeConsolidatable)
+			return c.Name == large.claim && !c.Status.LastPodEventTime.IsZero() && inventory.IsTrue(&c, v1.ConditionTypeConsolidatable)
 		})))
 		edit("full", open...)
 		edit("pool", Require(corev1.LabelInstanceTypeStable, Small, Large), Budget("100%"))
@@ -119,6 +120,9 @@ var _ = Describe("An on-completion Job", func() {
 		Eventually(events(coreevents.ConsolidationRejected)).ShouldNot(BeEmpty())
 		Expect(history.Removed()).To(BeEmpty())
 		Expect(podsOf("neighbour")()).To(ConsistOf(beRunning))
+		// Only now: any new pod restarts consolidateAfter, which alone would have had the command rejected.
+		// It outlasts the second look that the end of any job brings after 25 seconds, and core's 10 seconds between passes.
+		edit("pool", ConsolidateAfter("40s"))
 		j.succeed()
 		expectGone(large)
 	})
@@ -145,17 +149,24 @@ var _ = Describe("An on-completion Job", func() {
 		jobs := lo.Map(nodes, func(m machine, _ int) job { return startJob(on(m), OnCompletion) })
 		kubectl("scale nodepool pool --replicas=0")
 		edit("drifting", drift...)
-		deadlines := map[string]time.Time{}
-		for _, m := range nodes {
-			Eventually(admissionOf(m)).Should(Equal(inventory.Closed))
+		deadlineOf := func(m machine) time.Time {
 			node := &corev1.Node{}
 			Expect(kube.Get(ctx, client.ObjectKey{Name: m.node}, node)).To(Succeed())
 			_, since := inventory.AdmissionOf(node)
-			deadlines[m.claim] = since.Add(wait)
+			return since.Add(wait)
+		}
+		deadlines := map[string]time.Time{}
+		for _, m := range nodes {
+			Eventually(admissionOf(m)).Should(Equal(inventory.Closed))
+			deadlines[m.claim] = deadlineOf(m)
 			Eventually(events(apis.EventAwaitingCompletion)).Should(ContainElement(
 				ContainSubstring("%s is closed and waits for this pod to end until %s", m.node, deadlines[m.claim].UTC().Format(time.RFC3339))))
 		}
 		restartKarpenter(func() {})
+		// The new controller makes its first pass in this time, and must not start the wait again.
+		Consistently(func() map[string]time.Time {
+			return lo.SliceToMap(nodes, func(m machine) (string, time.Time) { return m.claim, deadlineOf(m) })
+		}, 8*time.Second).Should(BeComparableTo(deadlines))
 		Eventually(func() []string {
 			removed := history.Removed()
 			for _, claim := range removed {
@@ -197,19 +208,23 @@ var _ = Describe("An on-completion Job", func() {
 var _ = Describe("cluster-autoscaler's annotations", func() {
 	It("count only under the flag", func() {
 		startKarpenter("--honor-cluster-autoscaler-annotations")
-		nodes := dynamicPool("pool", 4)
-		anchor, guarded, agent, control := nodes[0], nodes[1], nodes[2], nodes[3]
-		kubectl("annotate node %s cluster-autoscaler.kubernetes.io/scale-down-disabled=true", anchor.node)
+		nodes := dynamicPool("pool", 5)
+		anchor, guarded, agent, keptAgent, control := nodes[0], nodes[1], nodes[2], nodes[3], nodes[4]
+		kubectl("annotate node %s %s cluster-autoscaler.kubernetes.io/scale-down-disabled=true", anchor.node, keptAgent.node)
 		j := startJob(on(guarded), Annotated(apis.AutoscalerSafeToEvictAnnotationKey, "false"))
 		place(control)
 		// An owner that nothing will collect, and too large to fit anywhere else.
-		place(agent, CPU("3900m"), OwnedBy("agents.example/v1", "NodeAgent"), Annotated(apis.AutoscalerDaemonSetPodAnnotationKey, "true"))
+		for _, m := range []machine{agent, keptAgent} {
+			place(m, CPU("3900m"), OwnedBy("agents.example/v1", "NodeAgent"), Annotated(apis.AutoscalerDaemonSetPodAnnotationKey, "true"))
+		}
 		edit("pool", Budget("100%"))
 		expectGone(agent, control)
-		Expect(settled("pool", 2)).To(ConsistOf(anchor, guarded))
+		Expect(settled("pool", 3)).To(ConsistOf(anchor, guarded, keptAgent))
 		Expect(j.pods()).To(ConsistOf(beRunning))
 
 		restartKarpenter(func() {})
 		expectGone(anchor)
+		// Both pods are ordinary now, so their nodes stay only because the simulation finds nothing better.
+		Eventually(reasonsByClaim).Should(Equal(map[string]string{guarded.claim: "NoCheaperReplacement", keptAgent.claim: "NoCheaperReplacement"}))
 	})
 })
