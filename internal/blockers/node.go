@@ -60,6 +60,13 @@ func withinToleration(n *inventory.Node, known NodeInsight) []Blocker {
 }
 
 func nominated(s subject) []Blocker {
+	if s.way == byPolicy && s.RoomWantedBy != nil && !s.keptByPolicy() {
+		pods := podObjects([]*corev1.Pod{s.RoomWantedBy})
+		return []Blocker{{
+			Reason: apis.ReasonNominated, Brief: "could hold pending " + list(pods, 1), Objects: pods,
+			clauses: []clause{say("The node has only skip-reschedule pods, but their room could hold the pending pod ").naming(pods)},
+		}}
+	}
 	if !s.insight.Nodes[s.Claim.UID].Nominated {
 		return nil
 	}

@@ -45,7 +45,11 @@ func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	for _, pod := range n.Pods {
 		if len(pod.Annotations) > 0 {
 			object := Object{Kind: "Pod", Object: pod}
-			unusable(object, inv.Keys.Pod(pod).Problems)
+			asks := inv.Keys.Pod(pod)
+			unusable(object, asks.Problems)
+			if asks.SkipIgnored {
+				notes = append(notes, Note{Object: object, Message: keys.SkipIgnoredMessage})
+			}
 			ignored(object, apis.AutoscalerSafeToEvictAnnotationKey, false)
 			ignored(object, apis.AutoscalerDaemonSetPodAnnotationKey, true)
 		}

@@ -73,7 +73,7 @@ func awaitingCompletion(s subject) []Blocker {
 		return nil
 	}
 	state := string(s.Stance())
-	pods := podObjects(s.Completing)
+	pods := podObjects(s.Awaited)
 	return []Blocker{s.withDeadline(Blocker{
 		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + list(pods, 1), Objects: pods, Until: s.Deadline,
 		clauses: []clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},

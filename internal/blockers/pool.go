@@ -33,7 +33,7 @@ func invalidConfiguration(s subject) []Blocker {
 		var applies bool
 		switch problem.Key {
 		case apis.JobsRunToCompletionAnnotationKey:
-			applies = s.Waiting() && slices.ContainsFunc(s.Completing, func(pod *corev1.Pod) bool { return s.inv.Keys.Pod(pod).OnCompletionKey == "" })
+			applies = s.Waiting() && slices.ContainsFunc(s.Awaited, func(pod *corev1.Pod) bool { return s.inv.Keys.Pod(pod).OnCompletionKey == "" })
 		case apis.MaxCompletionWaitAnnotationKey:
 			applies = s.Waiting() && s.Admission == inventory.Closed
 		case apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey:

@@ -20,8 +20,6 @@ import (
 const (
 	// parallelReads bounds the load that one caller puts on the API server.
 	parallelReads = 16
-	// manyNodes is the number of nodes above which one list of all pods is quicker than one for each node.
-	manyNodes = 100
 )
 
 // Cluster reads everything.
@@ -62,11 +60,8 @@ func machines(ctx context.Context, reader client.Reader, selector ...client.List
 	}, nil
 }
 
-// Pods reads the pods that are bound to each of the nodes.
+// Pods reads the pods that are bound to each of the nodes, and no others.
 func Pods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[string][]*corev1.Pod, error) {
-	if len(nodes) > manyNodes {
-		return allPods(ctx, reader, nodes)
-	}
 	lists := make([]corev1.PodList, len(nodes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
@@ -91,6 +86,7 @@ func allPods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (m
 		return nil, err
 	}
 	pods := make(map[string][]*corev1.Pod, len(nodes))
+	pods[""] = nil
 	for _, node := range nodes {
 		pods[node.Name] = nil
 	}

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // Source gives controllers their inventories.
@@ -26,8 +25,6 @@ type Source struct {
 	CloudProvider cloudprovider.CloudProvider
 	// Marked returns the provider IDs that core has decided to remove.
 	Marked func() sets.Set[string]
-	// FormerPools, if set, returns the keys that pools last had.
-	FormerPools func() map[string]keys.Pool
 }
 
 // MarkedIn reads core's decisions from its cluster state.
@@ -77,8 +74,5 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Poo
 // Build makes an inventory of the objects as of now.
 func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
 	objects.Marked = s.Marked()
-	if s.FormerPools != nil {
-		objects.FormerPools = s.FormerPools()
-	}
 	return inventory.Build(ctx, objects, s.Settings, s.Clock.Now())
 }

@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"strings"
+
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -11,6 +13,8 @@ type Budget struct {
 	Allowed int
 	// UsedBy are the nodes that are leaving, rebooting or NotReady.
 	UsedBy []*Node
+	// size is the number of nodes that a percentage is of.
+	size int
 }
 
 // Free is the number of nodes whose disruption may start now.
@@ -22,18 +26,17 @@ func (b Budget) ExceededBy(nodes int) bool { return b.Allowed > 0 && nodes > b.A
 // Budget returns the pool's budget for a reason other than repair.
 func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
 	var budget Budget
-	size := 0
 	for _, n := range p.Nodes {
 		rebooting := IsTrue(n.Claim, v1.ConditionTypeRebooting)
 		if !n.Initialized && !rebooting || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating) {
 			continue
 		}
-		size++
+		budget.size++
 		if n.Leaving() || rebooting || !n.Ready {
 			budget.UsedBy = append(budget.UsedBy, n)
 		}
 	}
-	budget.Allowed = p.MustGetAllowedDisruptions(frozenClock{now: p.now}, size, reason)
+	budget.Allowed = p.MustGetAllowedDisruptions(frozenClock{now: p.now}, budget.size, reason)
 	return budget
 }
 
@@ -44,4 +47,18 @@ func (b Budget) Prepaid() sets.Set[*Node] {
 		return nil
 	}
 	return sets.New(lo.Filter(b.UsedBy, func(n *Node, _ int) bool { return !n.Ready && !n.Leaving() && len(n.Fellows()) > 1 })...)
+}
+
+// DriftBudgetBesideFreezes returns what the drift budget allows if its scheduled budgets of 0 are left out.
+func (p *Pool) DriftBudgetBesideFreezes() int {
+	var others v1.NodePool
+	others.Spec.Disruption.Budgets = lo.Reject(p.Spec.Disruption.Budgets, func(b v1.Budget, _ int) bool {
+		return b.Schedule != nil && strings.Trim(b.Nodes, "0%") == ""
+	})
+	return others.MustGetAllowedDisruptions(frozenClock{now: p.now}, p.Budget(v1.DisruptionReasonDrifted).size, v1.DisruptionReasonDrifted)
+}
+
+// Frozen reports whether only a scheduled budget of 0 keeps drift from the pool now.
+func (p *Pool) Frozen() bool {
+	return p.Budget(v1.DisruptionReasonDrifted).Allowed == 0 && p.DriftBudgetBesideFreezes() > 0
 }

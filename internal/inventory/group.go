@@ -44,7 +44,9 @@ func (p *Pool) formGroups() {
 		}
 	}
 	for name, nodes := range byName {
-		for _, members := range generations(nodes) {
+		// A node that arrives while a named group waits must not join it: nobody named that one, so none could go.
+		named, others := lo.FilterReject(nodes, func(n *Node, _ int) bool { return n.Requested })
+		for _, members := range append(generations(others), named) {
 			group := &Group{Name: name, Members: members, Drifted: slices.ContainsFunc(members, (*Node).Drifted)}
 			for _, n := range members {
 				n.Group = group
@@ -62,9 +64,11 @@ func generations(nodes []*Node) [][]*Node {
 	}
 	first := lo.EarliestBy(closed, func(n *Node) time.Time { return n.TaintedAt })
 	// The time of closing is rounded up to a second, and that of creation down.
-	return lo.PartitionBy(nodes, func(n *Node) bool {
+	older, newer := lo.FilterReject(nodes, func(n *Node, _ int) bool {
 		return n == first || n.Claim.CreationTimestamp.Add(time.Second).Before(first.TaintedAt)
 	})
+	// The newer ones may have drifted and closed in their turn.
+	return append(generations(newer), older)
 }
 
 func (p *Pool) groupName(n *Node) string {

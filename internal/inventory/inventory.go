@@ -23,14 +23,12 @@ type Objects struct {
 	NodePools  []*v1.NodePool
 	NodeClaims []*v1.NodeClaim
 	Nodes      []*corev1.Node
-	// Pods is keyed by the name of the Node that they are bound to.
+	// Pods is keyed by the name of the Node that they are bound to, and by "" for those that are not bound.
 	Pods map[string][]*corev1.Pod
 	PDBs []*policyv1.PodDisruptionBudget
 	// Marked holds the provider IDs that core, in its memory, has decided to remove. Its conditions say the same,
 	// but other writers can drop those.
 	Marked sets.Set[string]
-	// FormerPools has the keys that pools last had, by name. A deleted pool's nodes drain after it is gone.
-	FormerPools map[string]keys.Pool
 }
 
 // Settings are the controller's flags that bear on the sheets.
@@ -58,6 +56,10 @@ type Inventory struct {
 	Nodes []*Node
 	// Unmanaged are the Nodes that have no NodeClaim.
 	Unmanaged []*corev1.Node
+	// Pending are the pods that the scheduler has found no node for.
+	Pending []PendingPod
+	// SkipIgnored are the pods on these nodes, and the pending ones, whose skip-reschedule does not count.
+	SkipIgnored []*corev1.Pod
 }
 
 // Build makes the sheets. The context carries core's options, which its eviction cost depends on.
@@ -78,11 +80,14 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 			byProviderID[node.Spec.ProviderID] = node
 		}
 	}
-	pods := podReader{keys: reader, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
+	pods := podReader{inv: inv, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
+	pods.readPending(objects.Pods[""])
 	for _, claim := range objects.NodeClaims {
 		n := &Node{Claim: claim, Node: byProviderID[claim.Status.ProviderID], Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
-		if n.PoolKeys = objects.FormerPools[claim.Labels[v1.NodePoolLabelKey]]; n.Pool != nil {
+		if n.Pool != nil && BelongsTo(claim, n.Pool.NodePool) {
 			n.PoolKeys = n.Pool.Keys
+		} else {
+			n.PoolKeys = FormerPoolKeys(reader, claim)
 		}
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if n.Node != nil {
@@ -98,6 +103,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	inv.Unmanaged = lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return claimed[node] })
 	for _, pool := range inv.Pools {
 		pool.formGroups()
+		pool.settleRequest()
 	}
 	return inv
 }

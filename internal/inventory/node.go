@@ -2,13 +2,12 @@ package inventory
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
@@ -34,7 +33,8 @@ type Node struct {
 	Launched    bool
 	Initialized bool
 	Ready       bool
-	Cordoned    bool
+	// Cordoned leaves out the cordon with which the extension closes a node.
+	Cordoned bool
 	// Deleting means that the NodeClaim or the Node has been deleted.
 	Deleting bool
 	// Disrupting means that core has decided to remove the node, and may still be waiting for a replacement.
@@ -43,6 +43,8 @@ type Node struct {
 	Committed bool
 	// Requested means that an operator has lowered the pool's replicas for this very node.
 	Requested bool
+	// TakenBack means that the node was requested, but that replicas have since risen to keep it.
+	TakenBack bool
 	// Abandoned means that the node was launched to replace members of a group, which are staying after all.
 	Abandoned bool
 	// LeavingSince is zero unless the node is leaving.
@@ -52,9 +54,7 @@ type Node struct {
 	// DriftedAt is zero unless the node has drifted.
 	DriftedAt time.Time
 
-	Admission Admission
-	// TaintedAt is when the node was steered or closed.
-	TaintedAt time.Time
+	TaintState
 	// QuietSince is when the node was tainted, or last saw a pod come or go.
 	QuietSince time.Time
 	// Deadline is when a closed node's on-completion pods lose their protection. Zero means never.
@@ -65,8 +65,13 @@ type Node struct {
 	Pods []*corev1.Pod
 	// Movable are the pods that a drain would evict and that would then need a new home.
 	Movable []*corev1.Pod
-	// Completing are the running on-completion pods, before the deadline and after it.
+	// Completing are the running on-completion pods. On a closed node that includes those that have lost their
+	// protection, so that the node keeps its rank. On another, those count as movable.
 	Completing []*corev1.Pod
+	// Awaited are the completing pods that are still protected.
+	Awaited []*corev1.Pod
+	// RoomWantedBy is set where only skip-reschedule pods keep an ordinary pending pod off the node.
+	RoomWantedBy *corev1.Pod
 	// Stopping are the pods of either kind that have been deleted and are still within their grace period.
 	Stopping []*corev1.Pod
 	// Protections are the pods with an active do-not-disrupt.
@@ -88,7 +93,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !IsTrue(n.Claim, v1.ConditionTypeRebooting)
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
-	n.Requested = n.Pool != nil && n.Pool.requested.Has(n.Claim.UID)
+	n.Requested = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:
 		n.LeavingSince = n.Claim.DeletionTimestamp.Time
@@ -115,14 +120,13 @@ func (n *Node) readNode(reader keys.Reader, now time.Time) {
 	n.Zone = cmp.Or(n.Node.Labels[corev1.LabelTopologyZone], n.Zone)
 	n.Initialized = n.Node.Labels[v1.NodeInitializedLabelKey] == "true"
 	n.Ready = nodeutils.GetCondition(n.Node, corev1.NodeReady).Status == corev1.ConditionTrue
-	n.Cordoned = n.Node.Spec.Unschedulable
+	n.TaintState = TaintStateOf(n.Node)
+	n.Cordoned = n.Node.Spec.Unschedulable && !n.OwnCordon
 	if !n.Deleting && !n.Node.DeletionTimestamp.IsZero() {
 		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time
 	}
-	if n.Admission, n.TaintedAt = AdmissionOf(n.Node); n.Admission == Closed {
-		n.Deadline = Deadline(n.TaintedAt, n.PoolKeys, n.Claim)
-		n.Overdue = Passed(n.Deadline, now)
-	}
+	n.Deadline = n.DeadlineUnder(MaxWait(n.PoolKeys, n.Claim))
+	n.Overdue = Passed(n.Deadline, now)
 	n.QuietSince = lo.Latest(n.TaintedAt, n.Claim.Status.LastPodEventTime.Time)
 }
 
@@ -147,7 +151,7 @@ func (n *Node) DoNotDisrupt() bool {
 func (n *Node) Protected() bool { return n.DoNotDisrupt() || len(n.Protections) > 0 }
 
 // Waiting reports whether on-completion pods keep the node.
-func (n *Node) Waiting() bool { return len(n.Completing) > 0 && !n.Overdue }
+func (n *Node) Waiting() bool { return len(n.Awaited) > 0 }
 
 // Drifted reports whether the node no longer matches its pool.
 func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
@@ -157,27 +161,6 @@ func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) ==
 
 // InService reports whether the node works and takes pods, as far as its health and its users go.
 func (n *Node) InService() bool { return n.Ready && !n.Cordoned }
-
-// Capacity is the amount of a resource that the node was launched with. The Node's own figure can fall to 0 while a
-// device plugin is away, so it counts only for a resource that the provider does not know.
-func (n *Node) Capacity(name corev1.ResourceName) resource.Quantity {
-	// Some providers fill in only what is allocatable.
-	larger := func(capacity, allocatable resource.Quantity) resource.Quantity {
-		return lo.Ternary(capacity.Cmp(allocatable) > 0, capacity, allocatable)
-	}
-	amount := larger(n.Claim.Status.Capacity[name], n.Claim.Status.Allocatable[name])
-	if amount.IsZero() && n.Node != nil {
-		return larger(n.Node.Status.Capacity[name], n.Node.Status.Allocatable[name])
-	}
-	return amount
-}
-
-// LostCapacity reports whether the node once had an unknown amount of an extended resource. When a device plugin goes
-// away, the kubelet goes on listing its resource, at 0.
-func (n *Node) LostCapacity(name corev1.ResourceName) bool {
-	amount := n.Capacity(name)
-	return amount.IsZero() && n.Node != nil && lo.HasKey(n.Node.Status.Capacity, name) && strings.Contains(string(name), "/")
-}
 
 // Drained reports whether all that is left of a removal is for the cloud to terminate the instance.
 func (n *Node) Drained() bool {
@@ -198,4 +181,9 @@ func Condition(claim *v1.NodeClaim, conditionType string) *status.Condition {
 // IsTrue reports whether a NodeClaim has the condition with status True.
 func IsTrue(claim *v1.NodeClaim, conditionType string) bool {
 	return Condition(claim, conditionType).IsTrue()
+}
+
+// UIDs lists the nodes' NodeClaims. Hold these rather than nodes, each of which keeps its whole inventory in memory.
+func UIDs(nodes []*Node) []types.UID {
+	return lo.Map(nodes, func(n *Node, _ int) types.UID { return n.Claim.UID })
 }

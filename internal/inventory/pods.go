@@ -32,25 +32,34 @@ type Protection struct {
 
 // podReader sorts the pods of a node into the lists of its sheet.
 type podReader struct {
-	keys  keys.Reader
+	inv   *Inventory
 	pdbs  pdbIndex
 	clock clock.Clock
 }
 
 func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 	n.Pods = pods
-	pool := n.PoolKeys
+	var filler []*corev1.Pod
 	for _, pod := range pods {
 		if podutils.IsTerminal(pod) {
 			continue
 		}
-		asks := r.keys.Pod(pod)
-		completing := asks.OnCompletion(pool) && podutils.IsActive(pod)
-		if completing {
+		asks := r.asks(pod)
+		onCompletion := asks.OnCompletion(n.PoolKeys)
+		running := onCompletion && podutils.IsActive(pod)
+		awaited := running && !n.Overdue && !Passed(StuckOn(pod, n.Node).Deadline, r.clock.Now())
+		if awaited {
+			n.Awaited = append(n.Awaited, pod)
+		}
+		completing := awaited || running && n.Admission == Closed
+		switch {
+		case completing:
 			n.Completing = append(n.Completing, pod)
-		} else if podutils.IsReschedulable(pod) && !asks.SkipReschedule {
+		case asks.SkipReschedule && (running || !onCompletion):
+			filler = append(filler, pod)
+		case podutils.IsReschedulable(pod):
 			n.Movable = append(n.Movable, pod)
-		} else if r.stopping(pod) && (!asks.SkipReschedule || asks.OnCompletion(pool)) {
+		case r.stopping(pod):
 			n.Stopping = append(n.Stopping, pod)
 		}
 		switch {
@@ -58,14 +67,28 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 			n.Protections = append(n.Protections, Protection{Pod: pod, Key: asks.DoNotDisruptKey, Completing: completing})
 		case !podutils.IsDisruptable(pod, r.clock, nil):
 			n.Protections = append(n.Protections, Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod), Completing: completing})
-		case !completing || n.Overdue:
+		case !awaited:
 			r.readPDBs(n, pod)
 		}
 	}
-	lifetime := math.Ceil(disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim)*lifetimeSteps) / lifetimeSteps
-	if !math.IsNaN(lifetime) { // expireAfter: 0s
-		n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * lifetime
+	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
+	n.DisruptionCost = r.disruptionCost(ctx, n)
+}
+
+func (r podReader) asks(pod *corev1.Pod) keys.Pod {
+	asks := r.inv.Keys.Pod(pod)
+	if asks.SkipIgnored {
+		r.inv.SkipIgnored = append(r.inv.SkipIgnored, pod)
 	}
+	return asks
+}
+
+func (r podReader) disruptionCost(ctx context.Context, n *Node) float64 {
+	lifetime := math.Ceil(disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim)*lifetimeSteps) / lifetimeSteps
+	if math.IsNaN(lifetime) { // expireAfter: 0s
+		return 0
+	}
+	return disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * lifetime
 }
 
 // stopping goes by the deletionTimestamp, which is the end of the grace period.

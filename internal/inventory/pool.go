@@ -2,8 +2,10 @@ package inventory
 
 import (
 	"maps"
+	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -26,11 +28,13 @@ type Pool struct {
 	Zones map[string]int
 	// Prioritized means that an active node has a priority other than 0.
 	Prioritized bool
+	// Requested counts the active nodes that are.
+	Requested int
 
-	now       time.Time
-	settings  Settings
-	removing  sets.Set[types.UID]
-	requested sets.Set[types.UID]
+	now      time.Time
+	settings Settings
+	removing sets.Set[types.UID]
+	listed   sets.Set[types.UID]
 }
 
 func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
@@ -39,7 +43,7 @@ func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
 		now: now, settings: settings,
 	}
 	if !settings.Keys.Stock {
-		pool.removing, pool.requested = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
+		pool.removing, pool.listed = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
 	}
 	return pool
 }
@@ -84,15 +88,30 @@ func (p *Pool) TerminatesFirst(nodes int) bool {
 	return p.settings.TerminateFirst && !p.hasRoomToReplace(nodes)
 }
 
-// Surplus is the number of nodes by which a static pool exceeds its replicas.
+// Surplus is the number of nodes that a static pool must give up: those that an operator has named, and as many of the
+// others as exceed its replicas.
 func (p *Pool) Surplus() int {
 	if !p.Static() {
 		return 0
 	}
-	return int(max(0, int64(len(p.Active))-*p.Spec.Replicas))
+	return p.Requested + int(max(0, int64(len(p.Active)-p.Requested)-*p.Spec.Replicas))
 }
 
 // AsksTheSame reports whether a plan made for one copy of a NodePool holds for the other. The status may differ.
 func AsksTheSame(a, b *v1.NodePool) bool {
 	return a.UID == b.UID && a.Generation == b.Generation && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// BelongsTo is false for a NodeClaim that is left of a deleted pool of the same name.
+func BelongsTo(claim *v1.NodeClaim, pool *v1.NodePool) bool {
+	return !slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "NodePool" && owner.UID != pool.UID })
+}
+
+// FormerPoolKeys returns the keys that a NodeClaim has kept of its deleted pool. An unusable copy protects all it might have.
+func FormerPoolKeys(reader keys.Reader, claim *v1.NodeClaim) keys.Pool {
+	copied, err := marks.PoolKeysOf(claim)
+	if err != nil {
+		copied = marks.PoolKeys{apis.JobsRunToCompletionAnnotationKey: apis.AnyOwner, apis.MaxCompletionWaitAnnotationKey: v1.Never}
+	}
+	return reader.Pool(copied)
 }

@@ -3,14 +3,14 @@ package inventory
 import (
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Admission says how a node takes new pods. Its values are the effects of the awaiting-completion taint.
+// Admission says how a node takes new pods. Its values are the usual effects of the awaiting-completion taint.
 type Admission corev1.TaintEffect
 
 // The states of the taint.
@@ -20,17 +20,44 @@ const (
 	Closed            = Admission(corev1.TaintEffectNoSchedule)
 )
 
-// AdmissionOf reads the taint. The time is zero for an open node, and for a taint that someone added by hand.
-func AdmissionOf(node *corev1.Node) (admission Admission, since time.Time) {
+// TaintState is what the taint and the record beside it say about a Node.
+type TaintState struct {
+	Admission Admission
+	// TaintedAt is when the node was steered or closed. It is zero for a taint that someone added by hand.
+	TaintedAt time.Time
+	// Closure is nil unless the node is closed. It is also nil where an earlier release closed it, which kept no record.
+	Closure *marks.Closure
+	// OwnCordon means that the extension has cordoned the node.
+	OwnCordon bool
+	// Reopened means that the node counts as closed, but takes pods for the moment.
+	Reopened bool
+}
+
+// TaintStateOf reads the taint and the record.
+func TaintStateOf(node *corev1.Node) TaintState {
+	var s TaintState
 	for _, taint := range node.Spec.Taints {
-		if taint.Key == apis.AwaitingCompletionTaintKey && admission != Closed {
-			admission, since = Admission(taint.Effect), time.Time{}
-			if taint.TimeAdded != nil {
-				since = taint.TimeAdded.Time
-			}
+		if taint.Key == apis.AwaitingCompletionTaintKey && s.Admission != Closed {
+			s.Admission, s.TaintedAt = Admission(taint.Effect), lo.FromPtr(taint.TimeAdded).Time
 		}
 	}
-	return admission, since
+	record, err := marks.ClosureOf(node)
+	if err != nil {
+		// The deadline is unknown, so there is none until a new one has been announced.
+		record = &marks.Closure{Since: s.TaintedAt}
+	}
+	s.OwnCordon = record != nil && record.Cordoned
+	if record != nil && !s.TaintedAt.IsZero() && record.Since.Equal(s.TaintedAt) {
+		s.Reopened = s.Admission != Closed && !node.Spec.Unschedulable
+		s.Admission, s.Closure = Closed, record
+	}
+	return s
+}
+
+// AdmissionOf is short for the first two fields of the TaintState.
+func AdmissionOf(node *corev1.Node) (admission Admission, since time.Time) {
+	s := TaintStateOf(node)
+	return s.Admission, s.TaintedAt
 }
 
 // Stance says how far a node is on its way out, as its jobs see it.
@@ -57,20 +84,3 @@ func (n *Node) Stance() Stance {
 		return StanceOpen
 	}
 }
-
-// Deadline returns when the pods of a node that closed at the given time lose their protection. Zero means never.
-func Deadline(closedAt time.Time, pool keys.Pool, claim *v1.NodeClaim) time.Time {
-	var wait *time.Duration
-	if pool.MaxCompletionWait != nil {
-		wait = pool.MaxCompletionWait.Duration
-	} else if claim.Spec.TerminationGracePeriod != nil {
-		wait = &claim.Spec.TerminationGracePeriod.Duration
-	}
-	if wait == nil || closedAt.IsZero() {
-		return time.Time{}
-	}
-	return closedAt.Add(*wait)
-}
-
-// Passed reports whether there is a deadline and it has come.
-func Passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }

@@ -48,6 +48,8 @@ type Reader struct {
 	HonorAutoscaler bool
 	// Stock reads no key at all, for explaining a cluster that runs without the extension.
 	Stock bool
+	// LowestPriority returns what LowestAmong finds for all the cluster's pods. It is seldom called, and nil stands for 0.
+	LowestPriority func() int32
 }
 
 // Word reads "true" or "false".

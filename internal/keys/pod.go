@@ -22,7 +22,9 @@ type Pod struct {
 	Finite bool
 	// SkipReschedule holds only while the pod is not on-completion.
 	SkipReschedule bool
-	Problems       []Problem
+	// SkipIgnored means that the pod asks for skip-reschedule, but that its successor could preempt another pod.
+	SkipIgnored bool
+	Problems    []Problem
 }
 
 // Pod reads a pod.
@@ -60,6 +62,8 @@ func (r Reader) readAnnotations(pod *corev1.Pod, p *Pod) {
 	if r.HonorAutoscaler && switchedOn(pod.Annotations, apis.AutoscalerDaemonSetPodAnnotationKey, &p.Problems) {
 		// As in cluster-autoscaler, an agent's safe-to-evict: "false" does not count. It would keep every node.
 		p.SkipReschedule, p.DoNotDisruptKey = true, ""
+	} else if p.SkipReschedule && p.OnCompletionKey == "" && r.successorCouldPreempt(pod) {
+		p.SkipReschedule, p.SkipIgnored = false, true
 	}
 }
 

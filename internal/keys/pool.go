@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -37,6 +38,21 @@ type Pool struct {
 
 // Grouped reports whether the pool asks for groups.
 func (p Pool) Grouped() bool { return p.Atomic || p.GroupLabel != "" || p.GroupsUnknown }
+
+// ForDrains returns, as annotations, the keys that still matter once the pool has been deleted and its nodes drain.
+func (p Pool) ForDrains() map[string]string {
+	annotations := map[string]string{}
+	if p.JobsRunToCompletion {
+		annotations[apis.JobsRunToCompletionAnnotationKey] = lo.Ternary(p.AnyOwner, apis.AnyOwner, "true")
+	}
+	if wait := p.MaxCompletionWait; wait != nil {
+		annotations[apis.MaxCompletionWaitAnnotationKey] = v1.Never
+		if wait.Duration != nil {
+			annotations[apis.MaxCompletionWaitAnnotationKey] = wait.Duration.String()
+		}
+	}
+	return annotations
+}
 
 // Pool reads the annotations of a NodePool.
 func (r Reader) Pool(annotations map[string]string) Pool {

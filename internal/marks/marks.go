@@ -26,6 +26,9 @@ const FieldOwner = "karpenter-scaledown"
 // OnNodePools lists every annotation that the extension or the plugin writes on a NodePool.
 var OnNodePools = []string{apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey}
 
+// OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
+var OnNodeClaims = []string{apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey}
+
 // UIDs reads an annotation that lists NodeClaims.
 func UIDs(object metav1.Object, key string) sets.Set[types.UID] {
 	uids := sets.New[types.UID]()

@@ -42,7 +42,7 @@ var (
 	}, []opmetrics.Label{nodePool, state}, opmetrics.GA)
 
 	Removals = opmetrics.NewPrometheusCounter(crmetrics.Registry, prometheus.CounterOpts{
-		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "removals_total", Help: "Nodes chosen for removal.",
+		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "removals_total", Help: "Nodes that were chosen for removal and deleted.",
 	}, []opmetrics.Label{nodePool, method, tier}, opmetrics.GA)
 )
 

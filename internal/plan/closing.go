@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -54,6 +55,8 @@ func Closing(inv *inventory.Inventory) Unwanted {
 			closeDrifted(pool, inv.Now, closed)
 		}
 	}
+	// A node that is closed while it boots turns away the pods that it was launched for, and another is launched.
+	maps.DeleteFunc(closed, func(n *inventory.Node, _ Cause) bool { return !n.Initialized && !isClosed(n) })
 	return closed
 }
 
@@ -66,15 +69,17 @@ func closeDrifted(pool *inventory.Pool, now time.Time, closed Unwanted) {
 		}
 		return closed[n] == Wanted && driftCanTake(n)
 	})
+	frozen := pool.Frozen()
 	units := lo.Filter(pack.Units(closable, order.ByTimeDrifted), func(u pack.Unit, _ int) bool {
 		return u.Any((*inventory.Node).Drifted) && !pool.ExceedsCap(len(u)) && pool.CanReplace(len(u)) && u.Any(func(n *inventory.Node) bool {
-			return len(n.Completing) > 0 || isClosed(n) && now.Sub(n.QuietSince) < patience
+			return len(n.Completing) > 0 || isClosed(n) && (frozen || now.Sub(n.QuietSince) < patience)
 		})
 	})
 	already := pack.Where(units, isClosed)
 	budget := pool.Budget(v1.DisruptionReasonDrifted)
-	// Only a smaller budget reopens a node, not other use of it: reopening forfeits the time already waited.
-	kept := pack.Pick(already, pack.Limits{Cap: pack.Room{Free: budget.Allowed}})
+	// Only a smaller budget reopens a node, not other use of it: reopening forfeits the time already waited. Nor does a
+	// scheduled budget of 0, or a deadline that is longer than the time between two such windows would never come.
+	kept := pack.Pick(already, pack.Limits{Cap: pack.Room{Free: pool.DriftBudgetBesideFreezes()}})
 	closed.add(Drifted, kept...)
 	if pool.Surplus() > 0 {
 		return // Core replaces nothing in this pool for now.

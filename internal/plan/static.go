@@ -30,7 +30,7 @@ func ForStatic(pool *inventory.Pool) Static {
 	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
 	isRequested := func(n *inventory.Node) bool { return n.Requested }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
-	surplus := pool.Surplus() - lo.CountBy(pool.Active, isRequested)
+	surplus := pool.Surplus() - pool.Requested
 	chosen := take(others, surplus)
 	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
 	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {

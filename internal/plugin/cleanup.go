@@ -125,7 +125,7 @@ func (s *snapshot) losses() *sweep {
 	warn("A group is half removed, and stock Karpenter will not finish it. Delete the rest yourself: %s",
 		func(n *inventory.Node) bool { return n.Committed && !n.Deleting })
 	warn("A kubectl scaledown remove is half done: replicas is lowered, and stock Karpenter may take other nodes than %s",
-		func(n *inventory.Node) bool { return n.Requested && !n.Leaving() })
+		func(n *inventory.Node) bool { return (n.Requested || n.TakenBack) && !n.Leaving() })
 	warn("A static pool is above its replicas while it waits, and stock Karpenter will shrink it at once. Raise replicas to keep %s",
 		func(n *inventory.Node) bool {
 			return n.Admission == inventory.Closed && !n.Requested && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0

@@ -16,6 +16,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 const fieldOwner = "kubectl-scaledown"
@@ -101,8 +102,9 @@ func list[T client.Object](ctx context.Context, c cluster, resource string, empt
 			return nil, fmt.Errorf("listing %s, %w", resource, err)
 		}
 		if err := meta.EachListItem(page, func(item runtime.Object) error {
-			if pod, ok := item.(*corev1.Pod); ok {
-				pod.ManagedFields = nil // Much of a pod's memory, and never read.
+			// This is much of a pod's memory, and is read only to tell whether a skip-reschedule pod is a node's agent.
+			if pod, ok := item.(*corev1.Pod); ok && !(keys.Reader{}).Pod(pod).SkipReschedule {
+				pod.ManagedFields = nil
 			}
 			items = append(items, item.(T))
 			return nil

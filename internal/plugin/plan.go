@@ -115,8 +115,7 @@ func (s *snapshot) forecast(p provider, pool *inventory.Pool, replicas int64) *f
 		NodePool: pool.Name, Replicas: change[int64]{*pool.Spec.Replicas, replicas}, Remove: []removal{},
 		Zones: change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, now: s.now,
 	}
-	pool.NodePool = pool.DeepCopy()
-	pool.Spec.Replicas = &replicas
+	pool.Rescale(replicas)
 	proposal := plan.ForStatic(pool)
 	waiting := lo.Keyify(pack.Nodes(proposal.Waiting()...))
 	for _, u := range proposal.Remove {
@@ -137,16 +136,12 @@ func placedOf(n *inventory.Node) placed {
 }
 
 func removalOf(n *inventory.Node, why string, waits bool) removal {
-	var awaited []*corev1.Pod
-	if n.Waiting() {
-		awaited = n.Completing
-	}
 	// Not the movable pods: a skip-reschedule pod is evicted too.
 	evicted := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {
-		return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !slices.Contains(awaited, pod)
+		return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !slices.Contains(n.Awaited, pod)
 	})
 	return removal{
-		placed: placedOf(n), Why: why, Evicts: describePods(evicted), WaitsFor: describePods(awaited),
+		placed: placedOf(n), Why: why, Evicts: describePods(evicted), WaitsFor: describePods(n.Awaited),
 		Action: lo.If(waits, actionWait).ElseIf(len(evicted) > 0, actionDrain).Else(actionRemove),
 	}
 }

@@ -132,8 +132,9 @@ func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, co
 
 // submit is the one write that removes nodes. A change to the pool's status alone, which is frequent, needs no new plan.
 func (c cluster) submit(ctx context.Context, req *request) error {
+	var live *v1.NodePool
 	err := retryOnConflict(func() error {
-		live := &v1.NodePool{}
+		live = &v1.NodePool{}
 		if err := c.Get(ctx, client.ObjectKeyFromObject(req.nodePool), live); err != nil {
 			return err
 		}
@@ -149,6 +150,11 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 		return errPoolChanged
 	} else if err != nil {
 		return fmt.Errorf("lowering the replicas of nodepool %s, %w", req.nodePool.Name, err)
+	}
+	// The controller makes these records too, so a failure here is none. Making them now leaves no moment after the
+	// command in which a rewrite of the pool could lose the request.
+	for _, n := range req.fresh {
+		_ = c.Patch(ctx, n.Claim.DeepCopy(), marks.RequestPatch(n.Claim, live))
 	}
 	return nil
 }
@@ -189,7 +195,9 @@ func (c cluster) remaining(ctx context.Context, poolName string, nodes []*invent
 		if claim == nil || claim.UID != n.Claim.UID {
 			continue
 		}
-		if pool.UID != "" && !n.Deleting && claim.DeletionTimestamp.IsZero() && !going.Has(claim.UID) {
+		record, _ := marks.RequestOf(claim)
+		stillGoing := n.Deleting || !claim.DeletionTimestamp.IsZero() || going.Has(claim.UID) || record != nil && lo.FromPtr(pool.Spec.Replicas) <= record.Replicas
+		if pool.UID != "" && !stillGoing {
 			return nil, fmt.Errorf("node %s stays: its removal was taken back, as happens when the replicas of NodePool %s rise again", n.Name(), poolName)
 		}
 		left = append(left, n)

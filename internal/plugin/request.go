@@ -25,7 +25,7 @@ type request struct {
 }
 
 func uidsOf(nodes []*inventory.Node) sets.Set[types.UID] {
-	return sets.New(lo.Map(nodes, func(n *inventory.Node, _ int) types.UID { return n.Claim.UID })...)
+	return sets.New(inventory.UIDs(nodes)...)
 }
 
 func isRequested(n *inventory.Node, _ int) bool { return n.Requested }
@@ -48,16 +48,16 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 		return nil, err
 	}
 	r.nodePool, r.stock = pool.NodePool, p.stock
-	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested })
+	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested || n.TakenBack })
 	r.outcome.NodePool, r.outcome.Replicas = pool.Name, change[int64]{*pool.Spec.Replicas, *pool.Spec.Replicas}
 	r.outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) machine { return machineOf(n) })
 
 	// An earlier request stands only while replicas leaves room for it.
-	earlier := len(lo.Filter(pool.Active, isRequested))
-	if len(r.fresh) == 0 && earlier <= pool.Surplus() {
+	takenBack := lo.CountBy(pool.Active, func(n *inventory.Node) bool { return n.TakenBack })
+	if len(r.fresh) == 0 && takenBack == 0 {
 		return r, nil
 	}
-	if err := checkPool(pool, len(pool.Active)-earlier); err != nil {
+	if err := checkPool(pool, len(pool.Active)-pool.Requested-takenBack); err != nil {
 		return nil, err
 	}
 	for _, n := range r.fresh {
@@ -75,7 +75,7 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 	if len(r.outcome.Remove) != len(r.fresh) {
 		return nil, refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", pool.Name)
 	}
-	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, f.Warnings
+	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, append(f.Warnings, gitOpsWarnings(r.nodePool, r.fresh, f.Replicas.After)...)
 	return r, nil
 }
 

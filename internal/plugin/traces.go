@@ -50,9 +50,10 @@ var (
 		{erase: func(node *corev1.Node) []trace {
 			key := func(t corev1.Taint) string { return t.Key }
 			return slices.Concat(
+				eraseCordon(node),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.DriftedTaintKey}, key),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, key),
-				eraseAnnotations(node, append(marks.Mirrored(node), apis.SuccessorOfAnnotationKey)...),
+				eraseAnnotations(node, slices.Concat(marks.Mirrored(node), marks.OnNodeClaims, []string{apis.ClosedAnnotationKey})...),
 			)
 		}},
 		{status: true, erase: func(node *corev1.Node) []trace {
@@ -60,13 +61,22 @@ var (
 		}},
 	}
 	claimErasers = []eraser[*v1.NodeClaim]{
-		{erase: func(claim *v1.NodeClaim) []trace { return eraseAnnotations(claim, apis.SuccessorOfAnnotationKey) }},
+		{erase: func(claim *v1.NodeClaim) []trace { return eraseAnnotations(claim, marks.OnNodeClaims...) }},
 		{status: true, erase: func(claim *v1.NodeClaim) []trace {
 			return eraseItem(&claim.Status.Conditions, trace{conditionTrace, apis.ConditionTypeDisruptionBlocked}, func(c status.Condition) string { return c.Type })
 		}},
 	}
 	poolErasers = []eraser[*v1.NodePool]{{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }}}
 )
+
+// eraseCordon lifts only the extension's own. Kubernetes then takes away the taint that goes with it.
+func eraseCordon(node *corev1.Node) []trace {
+	if !node.Spec.Unschedulable || !inventory.TaintStateOf(node).OwnCordon {
+		return nil
+	}
+	node.Spec.Unschedulable = false
+	return []trace{{taintTrace, corev1.TaintNodeUnschedulable}}
+}
 
 func eraseItem[T any](items *[]T, t trace, key func(T) string) []trace {
 	before := len(*items)

@@ -5,7 +5,6 @@ package view
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -53,15 +52,11 @@ type Client struct {
 	client.Client
 	keys  keys.Reader
 	clock clock.PassiveClock
-
-	mu sync.Mutex
-	// lastSeenPools outlasts a deleted pool, whose nodes drain after it is gone.
-	lastSeenPools map[string]keys.Pool
 }
 
 // New wraps a client that shows objects as users wrote them.
 func New(plain client.Client, reader keys.Reader, clk clock.PassiveClock) *Client {
-	return &Client{Client: plain, keys: reader, clock: clk, lastSeenPools: map[string]keys.Pool{}}
+	return &Client{Client: plain, keys: reader, clock: clk}
 }
 
 // Get translates a Pod or a Node.

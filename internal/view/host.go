@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +15,8 @@ import (
 
 // host is what a node adds to the meaning of its pods' annotations.
 type host struct {
+	// node is nil where the Node is gone.
+	node    *corev1.Node
 	pool    keys.Pool
 	overdue bool
 }
@@ -37,39 +38,32 @@ func (c *Client) hostOf(ctx context.Context, pod *corev1.Pod, known hosts) (host
 }
 
 func (c *Client) readHost(ctx context.Context, name string) (host, error) {
-	node := &corev1.Node{}
-	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, node, client.UnsafeDisableDeepCopy); err != nil {
+	h := host{node: &corev1.Node{}}
+	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, h.node, client.UnsafeDisableDeepCopy); err != nil {
 		return host{}, client.IgnoreNotFound(err)
 	}
-	pool, err := c.poolKeys(ctx, node.Labels[v1.NodePoolLabelKey])
-	admission, since := inventory.AdmissionOf(node)
-	if err != nil || admission != inventory.Closed {
-		return host{pool: pool}, err
+	poolName := h.node.Labels[v1.NodePoolLabelKey]
+	if poolName == "" {
+		return h, nil
 	}
-	claim, err := nodeutils.NodeClaimForNode(ctx, c.Client, node)
+	pool := &v1.NodePool{}
+	err := c.Client.Get(ctx, client.ObjectKey{Name: poolName}, pool, client.UnsafeDisableDeepCopy)
+	if client.IgnoreNotFound(err) != nil {
+		return host{}, err
+	}
+	h.pool = c.keys.Pool(pool.Annotations)
+	poolGone, taint := err != nil, inventory.TaintStateOf(h.node)
+	// The NodeClaim matters only for a deadline, and for a drain that may have outlasted its pool.
+	if !poolGone && taint.Admission != inventory.Closed && h.node.DeletionTimestamp.IsZero() {
+		return h, nil
+	}
+	claim, err := nodeutils.NodeClaimForNode(ctx, c.Client, h.node)
 	if err != nil {
-		return host{pool: pool}, nodeutils.IgnoreDuplicateNodeClaimError(nodeutils.IgnoreNodeClaimNotFoundError(err))
+		return h, nodeutils.IgnoreDuplicateNodeClaimError(nodeutils.IgnoreNodeClaimNotFoundError(err))
 	}
-	return host{pool: pool, overdue: inventory.Passed(inventory.Deadline(since, pool, claim), c.clock.Now())}, nil
-}
-
-func (c *Client) poolKeys(ctx context.Context, name string) (keys.Pool, error) {
-	if name == "" {
-		return keys.Pool{}, nil
+	if poolGone || !inventory.BelongsTo(claim, pool) {
+		h.pool = inventory.FormerPoolKeys(c.keys, claim)
 	}
-	nodePool := &v1.NodePool{}
-	err := c.Client.Get(ctx, client.ObjectKey{Name: name}, nodePool, client.UnsafeDisableDeepCopy)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err == nil {
-		c.lastSeenPools[name] = c.keys.Pool(nodePool.Annotations)
-	}
-	return c.lastSeenPools[name], client.IgnoreNotFound(err)
-}
-
-// LastSeenPools returns the keys that the view goes by for pools that have been deleted, and for others.
-func (c *Client) LastSeenPools() map[string]keys.Pool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return maps.Clone(c.lastSeenPools)
+	h.overdue = inventory.Passed(taint.DeadlineUnder(inventory.MaxWait(h.pool, claim)), c.clock.Now())
+	return h, nil
 }

@@ -10,6 +10,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -28,7 +29,11 @@ func (c *Client) translatePod(ctx context.Context, pod *corev1.Pod, known hosts)
 	if completing || asks.DoNotDisruptKey != "" {
 		pod.Annotations = withDoNotDisrupt(pod.Annotations)
 	}
-	switch role := roleOf(ctx); {
+	role := roleOf(ctx)
+	if role == Scheduling {
+		TolerateSoftTaints(pod)
+	}
+	switch {
 	case role == Draining && completing:
 		// A drain does not wait for a pod that tolerates its taint.
 		if podutils.ToleratesDisruptedNoScheduleTaint(pod) {
@@ -42,13 +47,29 @@ func (c *Client) translatePod(ctx context.Context, pod *corev1.Pod, known hosts)
 	return nil
 }
 
-// completing reports whether the pod is on-completion and its node's deadline has not passed.
+// completing reports whether the pod is on-completion and has not lost its protection.
 func (c *Client) completing(ctx context.Context, pod *corev1.Pod, asks keys.Pod, known hosts) (bool, error) {
 	if !podutils.IsScheduled(pod) || asks.OnCompletionKey == "" && (!asks.DependsOnPool() || podutils.IsTerminal(pod) && !asks.SkipReschedule) {
 		return false, nil
 	}
 	h, err := c.hostOf(ctx, pod, known)
-	return asks.OnCompletion(h.pool) && !h.overdue, err
+	if err != nil || !asks.OnCompletion(h.pool) || h.overdue {
+		return false, err
+	}
+	return h.node == nil || !inventory.Passed(inventory.StuckOn(pod, h.node).Deadline, c.clock.Now()), nil
+}
+
+// TolerateSoftTaints is for a pod whose spread has nodeTaintsPolicy: Honor. Core's countDomains reads Nodes itself, and
+// would leave out the pods on those with a PreferNoSchedule taint of ours. The scheduler counts them, so core would
+// plan for a zone that the scheduler refuses, and the pod would stay pending.
+func TolerateSoftTaints(pod *corev1.Pod) {
+	if slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(spread corev1.TopologySpreadConstraint) bool {
+		return lo.FromPtr(spread.NodeTaintsPolicy) == corev1.NodeInclusionPolicyHonor
+	}) {
+		pod.Spec.Tolerations = append(slices.Clip(pod.Spec.Tolerations),
+			corev1.Toleration{Key: apis.AwaitingCompletionTaintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectPreferNoSchedule},
+			corev1.Toleration{Key: apis.DriftedTaintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectPreferNoSchedule})
+	}
 }
 
 func (c *Client) translateNode(node *corev1.Node) {

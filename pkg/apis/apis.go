@@ -58,6 +58,14 @@ const (
 	// SuccessorOfAnnotationKey, on a NodeClaim, lists the UIDs of members of the group that it was launched to replace,
 	// separated by commas.
 	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
+	// ClosedAnnotationKey, on a closed Node, holds as JSON when it closed, its deadline, and whether the extension
+	// cordoned it.
+	ClosedAnnotationKey = coreapis.Group + "/closed"
+	// NodePoolKeysAnnotationKey, on a NodeClaim, holds as JSON the keys of its NodePool that outlast the NodePool.
+	NodePoolKeysAnnotationKey = coreapis.Group + "/nodepool-keys"
+	// RemoveRequestedAnnotationKey, on a NodeClaim, repeats its entry in RemoveNextAnnotationKey, which a tool that
+	// rewrites the NodePool can drop. It holds as JSON the replicas that the request left, and their generation.
+	RemoveRequestedAnnotationKey = coreapis.Group + "/remove-requested"
 )
 
 // Annotations of cluster-autoscaler.
@@ -76,6 +84,7 @@ const (
 
 // AwaitingCompletionTaintKey marks a node that is wanted gone once its on-completion pods have ended. With the effect
 // PreferNoSchedule the node is "steered", and with NoSchedule it is "closed". Its timeAdded says since when.
+// Where NoSchedule would shut out a DaemonSet, a closed node has PreferNoSchedule, a cordon and ClosedAnnotationKey.
 const AwaitingCompletionTaintKey = coreapis.Group + "/awaiting-completion"
 
 // DriftedTaintKey is on drifted nodes, with the effect PreferNoSchedule, under --steer-from-drifted-nodes.
@@ -97,4 +106,8 @@ const (
 	EventBlocksDisruption = "BlocksDisruption"
 	// EventWaitingForSpareRoom says that no node will be launched for a skip-reschedule pod.
 	EventWaitingForSpareRoom = "WaitingForSpareRoom"
+	// EventSkipRescheduleIgnored warns that a pod counts as an ordinary one, because its successor could preempt.
+	EventSkipRescheduleIgnored = "SkipRescheduleIgnored"
+	// EventRemoveTakenBack warns that a rise in replicas keeps nodes that "kubectl scaledown remove" had named.
+	EventRemoveTakenBack = "RemoveTakenBack"
 )

@@ -21,6 +21,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/recording"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
@@ -57,12 +58,17 @@ func NewControllers(
 	opts ...option.Function[ControllerOptions],
 ) []controller.Controller {
 	log.FromContext(ctx).Info("attaching karpenter-scaledown", "version", version.String())
+	ownRecorder, err := recording.NewRecorder(ctx, mgr)
+	if err != nil {
+		panic(err)
+	}
 	controllers, err := wiring.Controllers(ctx, wiring.Host{
 		Options:       options.FromContext(ctx),
 		Clock:         clk,
 		Client:        kubeClient,
 		Live:          mgr.GetAPIReader(),
 		Recorder:      recorder,
+		OwnRecorder:   ownRecorder,
 		CloudProvider: cloudProvider,
 		Cluster:       cluster,
 		Core: func(kubeClient client.Client, recorder events.Recorder) []controller.Controller {

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -125,7 +126,7 @@ func frozenCache() client.Reader {
 	GinkgoHelper()
 	informers := lo.Must(cache.New(config, cache.Options{}))
 	indexPods(informers)
-	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &policyv1.PodDisruptionBudget{}} {
+	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &policyv1.PodDisruptionBudget{}, &appsv1.DaemonSet{}} {
 		Expect(informers.GetInformer(ctx, kind)).Error().NotTo(HaveOccurred())
 	}
 	running, stop := context.WithCancel(ctx)

@@ -145,7 +145,7 @@ var _ = DescribeTable("Consolidation is woken",
 		join(m)
 		var calls atomic.Int32
 		mgr := newManager()
-		run(mgr, wake.NewController(mgr.GetClient(), keys.Reader{}, func() time.Time { calls.Add(1); return Now }))
+		run(mgr, wake.NewController(mgr.GetClient(), keys.Reader{}, func() { calls.Add(1) }))
 		// A first call shows that the watches are up.
 		Eventually(func() int32 {
 			annotate(m.Claim, apis.DeprovisioningPriorityAnnotationKey, fmt.Sprint(time.Now().Nanosecond()))

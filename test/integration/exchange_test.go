@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
-	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/provisioning"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
@@ -99,9 +98,9 @@ var _ = Describe("The exchange of a group", func() {
 		Entry("after a member has gone", 3, func(r rig, _ *v1.NodePool) {
 			r.lose(part[queue](r).GetCommands()[0].Candidates[0].NodeClaim.DeepCopy())
 		}, Drifted),
-		Entry("after core has made up for a replacement that failed to launch", 2, func(r rig, pool *v1.NodePool) {
+		Entry("after core has made up for a replacement that failed to launch", 2, func(r rig, _ *v1.NodePool) {
 			r.lose(launched()[0])
-			Expect(part[*corestatic.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+			r.reconcile("static.provisioning")
 			Expect(launched()).To(HaveLen(2))
 		}, Drifted),
 	)
@@ -115,7 +114,7 @@ var _ = Describe("The exchange of a group", func() {
 		for _, claim := range launched() {
 			r.lose(claim)
 		}
-		Expect(part[*corestatic.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+		r.reconcile("static.provisioning")
 		Expect(launched()).To(HaveEach(WithTransform(func(claim *v1.NodeClaim) int {
 			return marks.UIDs(claim, apis.SuccessorOfAnnotationKey).Len()
 		}, Equal(4))))
@@ -128,7 +127,7 @@ var _ = Describe("The exchange of a group", func() {
 		r := extended()
 		r.disrupt()
 		scale(pool, 3)
-		Expect(part[*corestatic.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+		r.reconcile("static.provisioning")
 		Expect(lo.Map(launched(), func(claim *v1.NodeClaim, _ int) bool {
 			return lo.HasKey(claim.Annotations, apis.SuccessorOfAnnotationKey)
 		})).

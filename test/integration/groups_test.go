@@ -238,6 +238,7 @@ var _ = Describe("The cap", func() {
 		create(batch, Pool("pool"))
 		join(waiting)
 		r := extended(cappedAt(1))
+		r.settle()
 		Expect(r.chosen()).To(BeEmpty())
 		join(NewMachine("pool", "idle", Consolidatable))
 		r.synced()

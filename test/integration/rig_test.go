@@ -36,7 +36,7 @@ func coreControllers(c client.Client, r events.Recorder) controllerList {
 // wire attaches the extension to core's controllers, after a spec has had its way with them.
 func wire(flags options.Options, c client.Client, change func(controllerList) controllerList) (controllerList, error) {
 	return wiring.Controllers(ctx, wiring.Host{
-		Options: flags, Clock: clock, Client: c, Live: c, Recorder: recorder, CloudProvider: cloudProvider, Cluster: coreState,
+		Options: flags, Clock: clock, Client: c, Live: c, Recorder: recorder, OwnRecorder: recorder, CloudProvider: cloudProvider, Cluster: coreState,
 		Core: func(c client.Client, r events.Recorder) controllerList { return change(coreControllers(c, r)) },
 	})
 }

@@ -245,7 +245,8 @@ var _ = Describe("The status controller", func() {
 		Expect(lo.T2(FindMetricWithLabelValues("karpenter_scaledown_awaiting_completion_nodes", steered)).B).To(BeFalse())
 		waits, _ := FindMetricWithLabelValues("karpenter_scaledown_completion_wait_duration_seconds", steered)
 		Expect(waits.GetHistogram().GetSampleSum()).To(BeEquivalentTo(60))
-		Expect(r.chosen()).To(ConsistOf("waiting"))
+		r.execute(r.disrupt())
+		Expect(deleted()).To(ConsistOf("waiting"))
 		ExpectMetricCounterValue(metrics.Removals, 1, map[string]string{"nodepool": name, "reason": "empty", "tier": "empty"})
 
 		clock.SetTime(Now.Add(time.Hour))

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -102,17 +103,24 @@ var _ = Describe("The view", func() {
 		Expect(r.disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
 	})
 
-	It("still protects a Job's pod while its deleted pool's nodes drain", func() {
+	DescribeTable("still protects a Job's pod, after a restart, while the nodes drain of a pool that", func(meanwhile func(*Machine)) {
 		pool, m := Pool("pool", Key(apis.JobsRunToCompletionAnnotationKey, "true")), NewMachine("pool", "a", Running(Pod(OfJob)))
 		create(pool)
+		m.Claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "karpenter.sh/v1", Kind: "NodePool", Name: pool.Name, UID: pool.UID}}
 		join(m)
+		extended().settle()
+		Expect(kube.Delete(ctx, pool)).To(Succeed())
+		Expect(kube.Delete(ctx, m.Node)).To(Succeed())
+		meanwhile(m)
+		extended().settle()
 		seen := &corev1.Pod{}
 		Expect(translated.Get(ctx, client.ObjectKeyFromObject(m.Pods[0]), seen)).To(Succeed())
-		Expect(kube.Delete(ctx, pool)).To(Succeed())
-		seen = &corev1.Pod{}
-		Expect(translated.Get(ctx, client.ObjectKeyFromObject(m.Pods[0]), seen)).To(Succeed())
 		Expect(seen.Annotations).To(HaveKey(v1.DoNotDisruptAnnotationKey))
-	})
+	},
+		Entry("was deleted", func(*Machine) {}),
+		Entry("was deleted, and created again without the key", func(*Machine) { create(Pool("pool")) }),
+		Entry("was deleted, though the copy of its keys is spoiled", func(m *Machine) { annotate(m.Claim, "karpenter.sh/nodepool-keys", "{") }),
+	)
 
 	It("makes a drain wait for a job that tolerates every taint", func() {
 		m := NewMachine("pool", "a", Running(Pod(OnCompletion, Protected, ToleratingEverything)))
@@ -213,6 +221,7 @@ var _ = Describe("The view", func() {
 
 	It("lets no translated field reach the API server or the cache", func() {
 		m := NewMachine("pool", "a", Tainted(inventory.Steered, 0), Running(Pod(OnCompletion, ToleratingEverything), Pod(SkipReschedule, OfReplicaSet)))
+		create(Pool("pool"))
 		join(m)
 		cache := frozenCache()
 		onCache := view.New(lo.Must(client.New(config, client.Options{Cache: &client.CacheOptions{Reader: cache}})), keys.Reader{}, clock)

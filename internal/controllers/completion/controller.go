@@ -13,11 +13,15 @@ import (
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
@@ -34,7 +38,7 @@ const (
 	workingPeriod = 2 * time.Second
 	// restingPeriod catches what no event announces, such as a budget's schedule.
 	restingPeriod = 30 * time.Second
-	// restFactor keeps steering's simulations to about a tenth of one core, however large the cluster.
+	// restFactor keeps each kind of simulation to about a tenth of one core, however large the cluster.
 	restFactor = 10
 )
 
@@ -44,6 +48,9 @@ type Simulator interface {
 	Ready(context.Context) bool
 	// Fits answers plan.Fits.
 	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
+	// Homeless and Landing answer plan.Placer.
+	Homeless(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error)
+	Landing(ctx context.Context, pods []*corev1.Pod, n *inventory.Node) ([]*corev1.Pod, error)
 }
 
 // Controller looks at the whole cluster in each pass.
@@ -53,8 +60,12 @@ type Controller struct {
 	writer    client.Writer
 	recorder  events.Recorder
 
-	steering     plan.Steering
-	nextSteering time.Time
+	steering      plan.Steering
+	nextSteering  time.Time
+	reopening     plan.Reopening
+	nextReopening time.Time
+	// told holds what each pod has been told of its deadline. After a restart all are told again.
+	told sets.Set[warning]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
 	// lastWorking is when each NodeClaim last had on-completion pods.
@@ -82,7 +93,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	if !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Admission != inventory.Open }) {
+	if !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Node != nil && marked(n.Node) }) {
 		c.rest(inv)
 		return reconciler.Result{}, nil
 	}
@@ -96,21 +107,24 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	unwanted := plan.Closing(inv)
 	plan.Keep(inv, unwanted)
 	pending, steeringErr := c.steer(ctx, inv, unwanted)
-	if err := errors.Join(steeringErr, c.apply(ctx, inv, unwanted)); err != nil {
+	podsPending, reopeningErr := c.reopen(ctx, inv, unwanted)
+	if err := errors.Join(steeringErr, reopeningErr, c.apply(ctx, inv, unwanted)); err != nil {
 		return reconciler.Result{}, err
 	}
-	if pending {
+	if pending || podsPending {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
 	return reconciler.Result{RequeueAfter: restingPeriod}, nil
 }
 
 // rememberWork covers the moment between a long job's end and core's note of it, in which its node would look as if it
-// had been idle all along and lose its taint.
+// had been idle all along and lose its taint. The end of a scheduled budget of 0 is such a moment too.
 func (c *Controller) rememberWork(inv *inventory.Inventory) {
 	lastWorking := map[types.UID]time.Time{}
+	frozen := lo.PickBy(inv.Pools, func(_ string, pool *inventory.Pool) bool { return pool.Frozen() })
 	for _, n := range inv.Nodes {
-		if at := lo.Ternary(len(n.Completing) > 0, inv.Now, c.lastWorking[n.Claim.UID]); !at.IsZero() {
+		held := len(n.Completing) > 0 || n.Admission == inventory.Closed && frozen[n.Claim.Labels[v1.NodePoolLabelKey]] != nil
+		if at := lo.Ternary(held, inv.Now, c.lastWorking[n.Claim.UID]); !at.IsZero() {
 			lastWorking[n.Claim.UID], n.QuietSince = at, lo.Latest(n.QuietSince, at)
 		}
 	}
@@ -125,7 +139,7 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 	}
 	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
-	c.steering = plan.Steering{}
+	c.steering, c.reopening, c.told, c.lastWorking = plan.Steering{}, plan.Reopening{}, nil, nil
 }
 
 // steer revises the steered nodes. Where it cannot simulate, they stay as they are.
@@ -159,6 +173,7 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		Watches(&v1.NodeClaim{}, onChange).
 		Watches(&corev1.Node{}, onChange).
 		Watches(&corev1.Pod{}, onChange).
+		Watches(&appsv1.DaemonSet{}, onChange, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(batch.Options(workingPeriod)).
 		Complete(singleton.AsReconciler(c))
 }
@@ -171,8 +186,7 @@ func (c *Controller) matters(object client.Object) bool {
 	case *v1.NodePool:
 		return c.source.Keys.Pool(object.Annotations).JobsRunToCompletion
 	case *corev1.Node:
-		admission, _ := inventory.AdmissionOf(object)
-		return admission != inventory.Open
+		return marked(object)
 	case *corev1.Pod:
 		return c.source.Keys.Pod(object).OnCompletion(lo.FromPtr(c.widestKeys.Load()))
 	default:

@@ -46,7 +46,7 @@ func (s CoreSimulator) Fits(ctx context.Context, vacated, shunned []*inventory.N
 	for _, n := range slices.Concat(vacated, shunned) {
 		unavailable.Insert(n.Claim.Status.ProviderID)
 	}
-	results, err := s.solve(log.IntoContext(view.As(ctx, view.Scheduling), logging.NopLogger), moving, unavailable)
+	results, err := s.solve(quietly(ctx), moving, unavailable)
 	if errors.Is(err, provisioning.ErrNodePoolsNotFound) {
 		return false, nil
 	} else if err != nil {
@@ -73,18 +73,33 @@ func (s CoreSimulator) solve(ctx context.Context, moving []*corev1.Pod, unavaila
 		return scheduling.Results{}, err
 	}
 	// The scheduler writes to the pods that it is given.
-	bound := slices.Concat(displaced, lo.Map(moving, func(pod *corev1.Pod, _ int) *corev1.Pod { return pod.DeepCopy() }))
+	bound := slices.Concat(displaced, lo.Map(moving, func(pod *corev1.Pod, _ int) *corev1.Pod {
+		pod = pod.DeepCopy()
+		view.TolerateSoftTaints(pod)
+		return pod
+	}))
 	pods := slices.Concat(pending, bound)
 	open := lo.Reject(nodes.Active(), func(n *state.StateNode, _ int) bool { return unavailable.Has(n.ProviderID()) })
-	var opts []scheduling.Options
-	if coreoptions.FromContext(ctx).PreferencePolicy == coreoptions.PreferencePolicyIgnore {
-		opts = append(opts, scheduling.IgnorePreferences)
-	}
-	scheduler, err := s.Provisioner.NewScheduler(ctx, pods, open, uids(bound), opts...)
+	scheduler, err := s.Provisioner.NewScheduler(ctx, pods, open, uids(bound), schedulerOptions(ctx)...)
 	if err != nil {
 		return scheduling.Results{}, err
 	}
 	return scheduler.Solve(ctx, pods)
+}
+
+// quietly returns the context for a simulation, which logs nothing.
+func quietly(ctx context.Context) context.Context {
+	return log.IntoContext(view.As(ctx, view.Scheduling), logging.NopLogger)
+}
+
+// schedulerOptions carries core's flags into a simulation, as its provisioner does.
+func schedulerOptions(ctx context.Context) []scheduling.Options {
+	flags := coreoptions.FromContext(ctx)
+	opts := []scheduling.Options{scheduling.MinValuesPolicy(flags.MinValuesPolicy)}
+	if flags.PreferencePolicy == coreoptions.PreferencePolicyIgnore {
+		opts = append(opts, scheduling.IgnorePreferences)
+	}
+	return opts
 }
 
 func uids(pods []*corev1.Pod) sets.Set[types.UID] {

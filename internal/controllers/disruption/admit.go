@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/selection"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
@@ -34,7 +35,7 @@ func (s *shared) admit(ctx context.Context, selected *pass, method order.Method,
 	if err != nil {
 		return nil, err
 	}
-	admitted, err := s.Ledger.Reserve(ctx, func(room pack.Room) []pack.Unit {
+	admitted, err := s.Ledger.Reserve(ctx, ledger.Disruption, func(room pack.Room) []pack.Unit {
 		p.limits.Cap = pack.Room{Free: room.Free, Soon: room.Free}
 		units := pack.Pick(pack.Units(p.nodes, method), p.limits)
 		if need == whole && pack.Size(units...) < len(command.Candidates) {
@@ -53,16 +54,15 @@ func (s *shared) admit(ctx context.Context, selected *pass, method order.Method,
 
 // start notes the units of the commands that a method is about to return, and says why they were chosen.
 func (s *shared) start(selected *pass, method order.Method, units []pack.Unit) {
-	s.started = pack.Nodes(units...)
-	s.Gate.expect(units)
-	chosen := lo.SliceToMap(s.started, func(n *inventory.Node) (string, bool) { return n.Claim.Name, true })
+	s.started = inventory.UIDs(pack.Nodes(units...))
+	s.Gate.expect(units, selected.reason)
+	chosen := lo.SliceToMap(pack.Nodes(units...), func(n *inventory.Node) (string, bool) { return n.Claim.Name, true })
 	passedOver := order.Sort(slices.DeleteFunc(slices.Clone(selected.nodes), func(n *inventory.Node) bool { return chosen[n.Claim.Name] }), method)
 	for _, u := range units {
 		for _, pick := range u {
-			selection.Count(pick, string(selected.reason))
 			// A pool that uses no key gets no event that stock would not write.
 			if u.Pool().Static() || keyed(u.Pool()) {
-				selection.Announce(s.Recorder, pick, fmt.Sprintf("Chosen as %s: %s", selected.reason, pack.Explain(method, u, pick, passedOver)))
+				selection.Announce(s.OwnRecorder, pick, fmt.Sprintf("Chosen as %s: %s", selected.reason, pack.Explain(method, u, pick, passedOver)))
 			}
 		}
 	}

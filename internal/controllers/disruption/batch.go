@@ -2,12 +2,15 @@ package disruption
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 
@@ -37,9 +40,13 @@ func (c *consolidator) replaceInBatch(ctx context.Context, p *pass, lead core.Co
 	if err != nil || len(admitted) == 0 {
 		return nil, err
 	}
-	return lo.Filter(batch, func(command core.Command, _ int) bool {
+	batch = lo.Filter(batch, func(command core.Command, _ int) bool {
 		return slices.Contains(admitted[0].Candidates, command.Candidates[0])
-	}), nil
+	})
+	for _, command := range batch {
+		p.markSuccessors(command)
+	}
+	return batch, nil
 }
 
 // gather goes on down the order for replacements that touch no node that an earlier one touches.
@@ -59,7 +66,10 @@ func (c *consolidator) gather(ctx context.Context, p *pass, lead core.Command) (
 		if err != nil {
 			return nil, err
 		}
-		if command.Decision() == core.ReplaceDecision && forOwnPodsOnly(command) && !booked.HasAny(touchedBy(command).UnsortedList()...) {
+		if command.Decision() != core.ReplaceDecision || !forOwnPodsOnly(command) {
+			continue
+		}
+		if !booked.HasAny(touchedBy(command).UnsortedList()...) && reservationsHold(batch, command) {
 			batch, booked, limits = append(batch, command), booked.Union(touchedBy(command)), limits.After(u)
 		}
 	}
@@ -77,6 +87,26 @@ func touchedBy(command core.Command) sets.Set[string] {
 	return names
 }
 
+// reservationsHold reports whether each capacity reservation that the command counts on has room beside the batch. One
+// simulation of all would not tell: it falls back on other capacity, while each command stays bound to its reservation.
+func reservationsHold(batch []core.Command, command core.Command) bool {
+	uses := func(command core.Command, id string) bool {
+		requirements := command.Replacements[0].Requirements
+		return requirements.Has(cloudprovider.ReservationIDLabel) && slices.Contains(requirements.Get(cloudprovider.ReservationIDLabel).Values(), id)
+	}
+	for _, instanceType := range command.Replacements[0].InstanceTypeOptions {
+		for _, offering := range instanceType.Offerings {
+			if offering.CapacityType() != v1.CapacityTypeReserved || !uses(command, offering.ReservationID()) {
+				continue
+			}
+			if lo.CountBy(batch, func(other core.Command) bool { return uses(other, offering.ReservationID()) }) >= offering.ReservationCapacity {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // forOwnPodsOnly is false for a replacement that is sized for pending pods too, which each command would buy room for.
 func forOwnPodsOnly(command core.Command) bool {
 	return lo.EveryBy(command.Replacements[0].Pods, ownPod(command))
@@ -87,11 +117,13 @@ func ownPod(command core.Command) func(*corev1.Pod) bool {
 }
 
 // fitTogether halves the batch until one simulation of all its nodes finds a place for every pod with no more new
-// nodes than it has. That covers what they share without naming a node: limits, reservations and topology.
+// nodes than it has. That covers what they share without naming a node: limits and topology.
 func (c *consolidator) fitTogether(ctx context.Context, batch []core.Command) ([]core.Command, error) {
 	for ; len(batch) > 1; batch = batch[:len(batch)/2] {
 		results, err := c.simulate(ctx, candidatesIn(batch), scheduling.IsConsolidationSimulation)
-		if err != nil {
+		if errors.Is(err, errCandidateLeaving) {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		if results.AllNonPendingPodsScheduled() && len(results.NewNodeClaims) <= len(batch) {

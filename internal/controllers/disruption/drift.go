@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -58,7 +59,9 @@ func (d *drift) replace(ctx context.Context, budgets map[string]int, candidates 
 	}
 	// One simulation for the whole group, or its members would count on each other's room.
 	results, err := d.simulate(ctx, candidates)
-	if err != nil {
+	if errors.Is(err, errCandidateLeaving) {
+		return core.Command{}, nil
+	} else if err != nil {
 		return core.Command{}, err
 	}
 	if !results.AllNonPendingPodsScheduled() {

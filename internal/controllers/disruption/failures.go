@@ -26,14 +26,7 @@ type rest struct {
 	until  time.Time
 }
 
-func (f *failures) attempt(nodes []*inventory.Node) {
-	if f.attempted == nil {
-		f.attempted = sets.New[types.UID]()
-	}
-	for _, n := range nodes {
-		f.attempted.Insert(n.Claim.UID)
-	}
-}
+func (f *failures) attempt(claims []types.UID) { f.attempted = f.attempted.Union(sets.New(claims...)) }
 
 // resting returns the pools that should let others go first.
 func (f *failures) resting(inv *inventory.Inventory) sets.Set[string] {

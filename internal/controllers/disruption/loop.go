@@ -53,6 +53,13 @@ func (l *Loop) Name() string { return "disruption" }
 
 // Reconcile makes one pass of core's loop.
 func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
+	// Between two passes, since a pass that finds nothing swallows a change that was made while it ran.
+	if l.parts.Woken() {
+		l.parts.Cluster.MarkUnconsolidated()
+	}
+	if err := l.clearAbandonedRepairs(ctx); err != nil {
+		return reconciler.Result{}, err
+	}
 	found, err := l.findWork(ctx)
 	if err != nil {
 		return reconciler.Result{}, err

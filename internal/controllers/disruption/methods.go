@@ -18,7 +18,6 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // Parts are what the methods work with.
@@ -28,8 +27,12 @@ type Parts struct {
 	Gate     *Gate
 	Verdicts *Verdicts
 	// View and Recorder are the ones that core was given.
-	View        client.Client
-	Recorder    events.Recorder
+	View     client.Client
+	Recorder events.Recorder
+	// OwnRecorder takes the extension's events.
+	OwnRecorder events.Recorder
+	// Woken reports whether something has changed since the last call that core does not notice by itself.
+	Woken       func() bool
 	Cluster     *state.Cluster
 	Provisioner *provisioning.Provisioner
 	Queue       *core.Queue
@@ -41,8 +44,8 @@ type Parts struct {
 // shared is the state of all wrappers. Core's loop calls one method at a time, so it needs no lock.
 type shared struct {
 	Parts
-	// started are the nodes of the last commands.
-	started  []*inventory.Node
+	// started are the NodeClaims of the last commands.
+	started  []types.UID
 	failures failures
 }
 

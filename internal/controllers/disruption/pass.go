@@ -11,6 +11,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
@@ -29,7 +30,7 @@ type pass struct {
 // begin starts a pass. The budgets are core's, and nil where a validator has already checked them.
 func (s *shared) begin(ctx context.Context, reason v1.DisruptionReason, budgets map[string]int, candidates []*core.Candidate) (*pass, error) {
 	// Core has started the last commands by now, or failed to.
-	s.Ledger.Release(s.started)
+	s.Ledger.Release(ledger.Disruption, s.started)
 	s.started = nil
 	inv, err := s.Source.Cluster(ctx)
 	if err != nil {
@@ -58,7 +59,8 @@ func (p *pass) consider(candidates []*core.Candidate) {
 	p.candidates = lo.KeyBy(candidates, func(c *core.Candidate) types.UID { return c.NodeClaim.UID })
 	// Both drift methods ignore protected pods where there is a terminationGracePeriod, so waiting is checked here.
 	p.nodes = lo.Filter(p.inv.Nodes, func(n *inventory.Node, _ int) bool {
-		return p.candidate(n) != nil && n.Pool != nil && !n.Leaving() && !n.Waiting()
+		roomWanted := n.RoomWantedBy != nil && p.reason != v1.DisruptionReasonDrifted
+		return p.candidate(n) != nil && n.Pool != nil && !n.Leaving() && !n.Waiting() && !roomWanted
 	})
 }
 

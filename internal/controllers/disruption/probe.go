@@ -23,6 +23,8 @@ func (c *consolidator) probe(ctx context.Context, candidates []*core.Candidate) 
 	}
 	results, err := c.simulate(ctx, candidates, scheduling.IsConsolidationSimulation)
 	switch {
+	case errors.Is(err, errCandidateLeaving):
+		return core.Command{}, blockers.Verdict{}, nil
 	case err != nil:
 		return core.Command{}, failed, err
 	case !results.AllNonPendingPodsScheduled():

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 	core "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
@@ -27,7 +28,7 @@ func (d *staticDrift) ComputeCommands(ctx context.Context, budgets map[string]in
 	units = lo.Reject(units, func(u pack.Unit, _ int) bool { return u.Pool().Surplus() > 0 })
 	var commands []core.Command
 	var failure error
-	started, err := d.Ledger.Reserve(ctx, func(room pack.Room) (started []pack.Unit) {
+	started, err := d.Ledger.Reserve(ctx, ledger.Disruption, func(room pack.Room) (started []pack.Unit) {
 		p.limits.Cap = room
 		// What a pool at its node limit cannot use goes to the next.
 		for picked := pack.Pick(units, p.limits); len(picked) > 0 && failure == nil; picked = pack.Pick(units, p.limits.After(started...)) {

@@ -3,6 +3,7 @@ package disruption
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -46,7 +47,7 @@ func (unvalidated) Validate(_ context.Context, command core.Command, _ time.Dura
 // validate waits, and returns what is left of the command.
 func (s *shared) validate(ctx context.Context, validator core.Validator, command core.Command, delay time.Duration) (core.Command, error) {
 	valid, err := validator.Validate(ctx, command, delay)
-	if !core.IsValidationError(err) {
+	if err == nil || !core.IsValidationError(err) && !s.anyLeaving(command.Candidates) {
 		return valid, err
 	}
 	log.FromContext(ctx).V(1).Info("dropped command that is no longer valid", "command", command.String(), "why", err.Error())
@@ -70,9 +71,22 @@ func rejection(err error) string {
 	}
 }
 
+// errCandidateLeaving means that something else began to remove a candidate during the pass. That is no failure.
+var errCandidateLeaving = errors.New("a candidate is already being removed")
+
 // simulate asks core where the candidates' pods would go.
 func (s *shared) simulate(ctx context.Context, candidates []*core.Candidate, opts ...scheduling.Options) (scheduling.Results, error) {
-	return core.SimulateScheduling(ctx, s.View, s.Cluster, s.Provisioner, s.Source.Clock, s.Recorder, opts, core.SimulationOptions{}, candidates...)
+	results, err := core.SimulateScheduling(ctx, s.View, s.Cluster, s.Provisioner, s.Source.Clock, s.Recorder, opts, core.SimulationOptions{}, candidates...)
+	if err != nil && s.anyLeaving(candidates) {
+		return results, errCandidateLeaving
+	}
+	return results, err
+}
+
+// anyLeaving stands in for core's errCandidateDeleting, which is not exported.
+func (s *shared) anyLeaving(candidates []*core.Candidate) bool {
+	marked := s.Source.Marked()
+	return slices.ContainsFunc(candidates, func(c *core.Candidate) bool { return marked.Has(c.ProviderID()) })
 }
 
 // first returns the only command of a method that gives at most one.

@@ -35,11 +35,13 @@ type Controller struct {
 	kube          client.Client
 	live          client.Reader
 	cloudProvider cloudprovider.CloudProvider
+	// unfinished repeats the records by pool, since a tool that rewrites a NodePool can drop its annotation.
+	unfinished map[types.UID]sets.Set[types.UID]
 }
 
 // NewController takes a client that reads from the cache, and a reader that goes to the API server.
 func NewController(kube client.Client, live client.Reader, cloudProvider cloudprovider.CloudProvider) *Controller {
-	return &Controller{kube: kube, live: live, cloudProvider: cloudProvider}
+	return &Controller{kube: kube, live: live, cloudProvider: cloudProvider, unfinished: map[types.UID]sets.Set[types.UID]{}}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -48,16 +50,19 @@ func (c *Controller) Name() string { return "scaledown.groups" }
 // Reconcile rolls one pool's removals forward.
 func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	removing := marks.UIDs(nodePool, apis.RemovingAnnotationKey)
+	removing := marks.UIDs(nodePool, apis.RemovingAnnotationKey).Union(c.unfinished[nodePool.UID])
 	if removing.Len() == 0 || !nodepoolutils.IsManaged(nodePool, c.cloudProvider) {
 		return reconcile.Result{}, nil
 	}
+	c.unfinished[nodePool.UID] = removing
 	present, err := c.deleteAll(ctx, c.kube, nodePool, removing)
 	// The cache may also lack a NodeClaim because it is very new.
 	if err == nil && !present.Equal(removing) {
 		present, err = c.deleteAll(ctx, c.live, nodePool, removing)
 	}
 	if err == nil {
+		// All are deleted now, which nobody can undo.
+		delete(c.unfinished, nodePool.UID)
 		err = record(ctx, c.kube, nodePool, present)
 	}
 	if err != nil && !apierrors.IsConflict(err) {

@@ -11,19 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Commit records that the nodes are going. It fails with a conflict unless the pool is as the API server has it, and
-// otherwise brings it up to date.
-func Commit(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, nodes []*inventory.Node) error {
-	uids := marks.UIDs(nodePool, apis.RemovingAnnotationKey)
-	for _, n := range nodes {
-		uids.Insert(n.Claim.UID)
-	}
-	return record(ctx, writer, nodePool, uids)
+// Commit records that the NodeClaims are going. It fails with a conflict unless the pool is as the API server has it,
+// and otherwise brings it up to date.
+func Commit(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, claims []types.UID) error {
+	return record(ctx, writer, nodePool, marks.UIDs(nodePool, apis.RemovingAnnotationKey).Insert(claims...))
 }
 
 func record(ctx context.Context, writer client.Writer, nodePool *v1.NodePool, uids sets.Set[types.UID]) error {

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 )
 
@@ -22,21 +21,35 @@ const (
 	cacheLag = 5 * time.Second
 )
 
+// Holder is a controller that makes reservations. Only it knows when they can be given back.
+type Holder int
+
+// The holders.
+const (
+	Static Holder = iota
+	Disruption
+)
+
+type reservation struct {
+	holder Holder
+	claim  types.UID
+}
+
 // Ledger counts removals from the inventory, so it needs no memory across restarts. It holds only the removals that
 // have been decided and that the cache does not show yet.
 type Ledger struct {
 	source   fetch.Source
 	mu       sync.Mutex
-	reserved map[types.UID]time.Time
+	reserved map[reservation]time.Time
 }
 
 // New returns a Ledger for the source's cap.
 func New(source fetch.Source) *Ledger {
-	return &Ledger{source: source, reserved: map[types.UID]time.Time{}}
+	return &Ledger{source: source, reserved: map[reservation]time.Time{}}
 }
 
 // Reserve lets one caller at a time choose nodes within what is left of the cap.
-func (l *Ledger) Reserve(ctx context.Context, choose func(pack.Room) []pack.Unit) ([]pack.Unit, error) {
+func (l *Ledger) Reserve(ctx context.Context, holder Holder, choose func(pack.Room) []pack.Unit) ([]pack.Unit, error) {
 	if l.source.Cap == 0 {
 		return choose(pack.Unlimited), nil
 	}
@@ -51,15 +64,15 @@ func (l *Ledger) Reserve(ctx context.Context, choose func(pack.Room) []pack.Unit
 	for _, n := range inv.Nodes {
 		leaving[n.Claim.UID] = n.Leaving()
 	}
-	maps.DeleteFunc(l.reserved, func(uid types.UID, since time.Time) bool {
-		seen, cached := leaving[uid]
+	maps.DeleteFunc(l.reserved, func(r reservation, since time.Time) bool {
+		seen, cached := leaving[r.claim]
 		return seen || inv.Now.Sub(since) > lo.Ternary(cached, expiry, cacheLag)
 	})
 	room := pack.CapOf(inv)
 	room.Free = max(0, room.Free-len(l.reserved))
 	chosen := choose(room)
 	for _, n := range pack.Nodes(chosen...) {
-		l.reserved[n.Claim.UID] = inv.Now
+		l.reserved[reservation{holder, n.Claim.UID}] = inv.Now
 	}
 	return chosen, nil
 }
@@ -76,12 +89,12 @@ func (l *Ledger) Room(ctx context.Context) (pack.Room, error) {
 	return pack.CapOf(inv), nil
 }
 
-// Release gives back reservations. It is for a caller that knows that the removals either show in the inventory or
+// Release gives back the holder's own reservations. It is for a caller that knows that the removals either show in the inventory or
 // did not begin.
-func (l *Ledger) Release(nodes []*inventory.Node) {
+func (l *Ledger) Release(holder Holder, claims []types.UID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, n := range nodes {
-		delete(l.reserved, n.Claim.UID)
+	for _, claim := range claims {
+		delete(l.reserved, reservation{holder, claim})
 	}
 }

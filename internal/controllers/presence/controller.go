@@ -7,7 +7,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +23,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
+
+// conflictDelay lets the cache catch up. A change to the pool's status alone would bring no other reconcile.
+const conflictDelay = 100 * time.Millisecond
 
 // Controller keeps those two annotations.
 type Controller struct {
@@ -46,7 +51,9 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 		return reconcile.Result{}, nil
 	}
 	// Without the lock, taking away the last annotation would also take any that has been added since.
-	if err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(nodePool, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(nodePool, client.MergeFromWithOptimisticLock{})); apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: conflictDelay}, nil
+	} else if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("annotating nodepool, %w", err))
 	}
 	return reconcile.Result{}, nil

@@ -24,9 +24,18 @@ func Announce(recorder events.Recorder, pick order.Pick, message string) {
 
 var tierLabel = strings.NewReplacer(" ", "_", "-", "_")
 
-// Count adds the node to the removals of its tier.
-func Count(pick order.Pick, reason string) {
-	metrics.Removals.Inc(map[string]string{
-		metrics.NodePool: pick.Pool.Name, metrics.Reason: strings.ToLower(reason), metrics.Tier: tierLabel.Replace(order.TierOf(pick.Node).String()),
-	})
+// Removal is how a node's removal is counted. It is made when the node is chosen, since draining changes its tier.
+type Removal struct {
+	pool, reason string
+	tier         order.Tier
+}
+
+// RemovalOf describes the removal of a node that has been chosen for that reason.
+func RemovalOf(pick order.Pick, reason string) Removal {
+	return Removal{pool: pick.Pool.Name, reason: strings.ToLower(reason), tier: order.TierOf(pick.Node)}
+}
+
+// Count adds the removal to those of its tier. Call it once the removal is past recall.
+func (r Removal) Count() {
+	metrics.Removals.Inc(map[string]string{metrics.NodePool: r.pool, metrics.Reason: r.reason, metrics.Tier: tierLabel.Replace(r.tier.String())})
 }

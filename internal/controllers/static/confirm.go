@@ -20,6 +20,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
 )
 
+// maxChallengers bounds the nodes that are read although they stay. In a busy pool that would otherwise be all of them.
+const maxChallengers = 50
+
 var errPoolChanged = errors.New("the nodepool has changed")
 
 // confirm plans from the API server. Each kind has its own watch, so the event for a scale can arrive ahead of the
@@ -36,7 +39,7 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached 
 		return err
 	})
 	reads.Go(func() (err error) {
-		confirmed, err = fetch.Pods(readCtx, c.live, doubtful(cached, nil))
+		confirmed, err = fetch.Pods(readCtx, c.livePods, doubtful(cached, nil))
 		return err
 	})
 	err := reads.Wait()
@@ -50,7 +53,7 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached 
 	for {
 		maps.Copy(objects.Pods, confirmed)
 		proposal := plan.ForStatic(c.source.Build(ctx, objects).Pools[nodePool.Name])
-		pods, err := fetch.Pods(ctx, c.live, doubtful(proposal, confirmed))
+		pods, err := fetch.Pods(ctx, c.livePods, doubtful(proposal, confirmed))
 		if err != nil || len(pods) == 0 {
 			return proposal, err
 		}
@@ -73,13 +76,16 @@ func contenders(proposal plan.Static) []order.Pick {
 	}
 	picks := slices.Concat(proposal.Remove...)
 	last := slices.MaxFunc(picks, func(a, b order.Pick) int { return a.Rank.Compare(b.Rank) }).Rank.Class
+	var challengers []order.Pick
 	for _, pick := range proposal.Keep {
 		atBest := order.Class{Protected: pick.DoNotDisrupt(), Priority: pick.Priority, Tier: min(pick.Rank.Tier, order.Empty)}
 		if byClass := atBest.Compare(last); byClass < 0 || byClass == 0 && len(pick.Protections) > 0 {
-			picks = append(picks, pick)
+			challengers = append(challengers, pick)
 		}
 	}
-	return picks
+	// Lifting a protection is the likeliest such change, and those nodes rank last.
+	protected, others := lo.FilterReject(challengers, func(pick order.Pick, _ int) bool { return len(pick.Protections) > 0 })
+	return append(picks, lo.Slice(slices.Concat(protected, others), 0, maxChallengers)...)
 }
 
 // unchanged returns errPoolChanged unless the API server still has the pool as the cache showed it. Acting on a newer

@@ -42,16 +42,18 @@ const (
 
 // Controller removes the nodes by which a static pool exceeds its replicas.
 type Controller struct {
-	source   fetch.Source
-	ledger   *ledger.Ledger
-	live     client.Reader
+	source fetch.Source
+	ledger *ledger.Ledger
+	live   client.Reader
+	// livePods skips the check of metadata, which for one node's pods costs as much as reading them.
+	livePods client.Reader
 	writer   client.Writer
 	recorder events.Recorder
 }
 
 // NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
 func NewController(source fetch.Source, shared *ledger.Ledger, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, ledger: shared, live: fetch.Verified(source.Cache, live), writer: writer, recorder: recorder}
+	return &Controller{source: source, ledger: shared, live: fetch.Verified(source.Cache, live), livePods: live, writer: writer, recorder: recorder}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -63,15 +65,15 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	if !nodepoolutils.IsManaged(nodePool, c.source.CloudProvider) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	oversized, err := c.oversized(ctx, nodePool)
-	switch {
-	case err != nil:
-	case oversized:
-		err = c.shrink(ctx, nodePool)
-	case nodePool.Annotations[apis.RemoveNextAnnotationKey] != "":
-		err = c.closeRequest(ctx, nodePool)
-	default:
+	oversized, requested, err := c.findWork(ctx, nodePool)
+	if err == nil && !oversized && !requested {
 		return reconcile.Result{RequeueAfter: restingPeriod}, nil
+	}
+	if err == nil && requested {
+		err = c.keepRequest(ctx, nodePool)
+	}
+	if err == nil {
+		err = c.shrink(ctx, nodePool)
 	}
 	if err != nil && !errors.Is(err, errPoolChanged) {
 		return reconcile.Result{}, err
@@ -79,14 +81,20 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	return reconcile.Result{RequeueAfter: workingPeriod}, nil
 }
 
-// oversized is the cheap test that spares a pool at its size everything else.
-func (c *Controller) oversized(ctx context.Context, nodePool *v1.NodePool) (bool, error) {
+// findWork is the cheap test that spares a pool at its size everything else.
+func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (oversized, requested bool, err error) {
 	claims := &v1.NodeClaimList{}
 	if err := c.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
-		return false, fmt.Errorf("listing nodeclaims, %w", err)
+		return false, false, fmt.Errorf("listing nodeclaims, %w", err)
 	}
-	undeleted := lo.CountBy(claims.Items, func(claim v1.NodeClaim) bool { return claim.DeletionTimestamp.IsZero() })
-	return int64(undeleted) > *nodePool.Spec.Replicas, nil
+	undeleted, requested := int64(0), nodePool.Annotations[apis.RemoveNextAnnotationKey] != ""
+	for i := range claims.Items {
+		if claim := &claims.Items[i]; claim.DeletionTimestamp.IsZero() {
+			undeleted++
+			requested = requested || lo.HasKey(claim.Annotations, apis.RemoveRequestedAnnotationKey)
+		}
+	}
+	return undeleted > *nodePool.Spec.Replicas, requested, nil
 }
 
 func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {

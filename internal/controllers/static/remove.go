@@ -15,7 +15,9 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/selection"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/order"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
@@ -26,15 +28,15 @@ const deletesPerCheck = 20
 
 // remove starts as much of the plan as the cap allows.
 func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, confirmed plan.Static) error {
-	// The API server has just shown that these are not leaving, whatever was reserved for them before.
-	c.ledger.Release(slices.Concat(pack.Nodes(confirmed.Remove...), pack.Nodes(confirmed.Keep)))
-	wave, err := c.ledger.Reserve(ctx, func(room pack.Room) []pack.Unit { return pack.Pick(confirmed.Due(), pack.Limits{Cap: room}) })
+	// The API server has just shown that these are not leaving, whatever this controller reserved for them before.
+	c.release(slices.Concat(pack.Nodes(confirmed.Remove...), pack.Nodes(confirmed.Keep)))
+	wave, err := c.ledger.Reserve(ctx, ledger.Static, func(room pack.Room) []pack.Unit { return pack.Pick(confirmed.Due(), pack.Limits{Cap: room}) })
 	if err != nil {
 		return err
 	}
 	grouped, singles := lo.FilterReject(wave, func(u pack.Unit, _ int) bool { return len(u) > 1 })
 	if err := c.commit(ctx, nodePool, grouped); err != nil {
-		c.ledger.Release(pack.Nodes(wave...))
+		c.release(pack.Nodes(wave...))
 		return err
 	}
 	for _, u := range grouped {
@@ -45,7 +47,7 @@ func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, confirme
 	failures := c.delete(ctx, slices.Concat(grouped...))
 	for start := 0; start < len(singles); start += deletesPerCheck {
 		if _, err := c.unchanged(ctx, nodePool); err != nil {
-			c.ledger.Release(pack.Nodes(singles[start:]...))
+			c.release(pack.Nodes(singles[start:]...))
 			return err
 		}
 		batch := lo.Slice(singles, start, start+deletesPerCheck)
@@ -67,7 +69,7 @@ func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, grouped 
 	if err != nil {
 		return err
 	}
-	if err := groups.Commit(ctx, c.writer, live, pack.Nodes(grouped...)); apierrors.IsConflict(err) {
+	if err := groups.Commit(ctx, c.writer, live, inventory.UIDs(pack.Nodes(grouped...))); apierrors.IsConflict(err) {
 		return errPoolChanged
 	} else if err != nil {
 		return err
@@ -90,6 +92,10 @@ func (c *Controller) delete(ctx context.Context, picks []order.Pick) []error {
 
 func (c *Controller) announce(ctx context.Context, pick order.Pick, why string) {
 	log.FromContext(ctx).Info("removing nodeclaim to reach replicas", "NodeClaim", klog.KObj(pick.Claim), "why", why)
-	selection.Count(pick, "scale_down")
+	selection.RemovalOf(pick, "scale_down").Count()
 	selection.Announce(c.recorder, pick, fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", pick.Pool.Name, *pick.Pool.Spec.Replicas, why))
+}
+
+func (c *Controller) release(nodes []*inventory.Node) {
+	c.ledger.Release(ledger.Static, inventory.UIDs(nodes))
 }

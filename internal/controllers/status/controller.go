@@ -61,6 +61,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	c.meter.measure(ctx, inv, reports)
 	c.writer.write(ctx, inv, reports)
 	c.notifier.notify(inv, reports)
+	c.notifier.warnSkipIgnored(inv)
 	return reconciler.Result{RequeueAfter: period}, nil
 }
 

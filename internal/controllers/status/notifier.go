@@ -7,10 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/karpenter/pkg/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -25,6 +27,8 @@ const (
 type notifier struct {
 	recorder events.Recorder
 	lastSeen map[types.UID]time.Time
+	// warned are the pods that know that their skip-reschedule is ignored.
+	warned sets.Set[types.UID]
 }
 
 func (t *notifier) notify(inv *inventory.Inventory, reports []blockers.Report) {
@@ -50,6 +54,21 @@ func (t *notifier) notify(inv *inventory.Inventory, reports []blockers.Report) {
 			}
 		}
 	}
+}
+
+// warnSkipIgnored is here and not with the other Warnings, because it can become true without any change to the pod.
+func (t *notifier) warnSkipIgnored(inv *inventory.Inventory) {
+	warned, room := sets.New[types.UID](), eventsPerPass
+	for _, pod := range inv.SkipIgnored {
+		if !t.warned.Has(pod.UID) {
+			if room--; room < 0 {
+				continue
+			}
+			t.recorder.Publish(events.Event{InvolvedObject: pod, Type: corev1.EventTypeWarning, Reason: apis.EventSkipRescheduleIgnored, Message: keys.SkipIgnoredMessage})
+		}
+		warned.Insert(pod.UID)
+	}
+	t.warned = warned
 }
 
 // culprit is the kind of object to tell of a blocker, if any.

@@ -1,5 +1,5 @@
 // Package wake makes core look at consolidation again when something has changed that only the extension gives a
-// meaning to. Core would otherwise trust its last verdict for five minutes.
+// meaning to, or that core overlooks. Core would otherwise trust its last verdict for five minutes.
 package wake
 
 import (
@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,8 +25,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
-// echoDelay is the time to a second call. A pass that is under way swallows the first, and a node that was nominated
-// for a short job is no candidate until 20 seconds later.
+// echoDelay is the time to a second call. A node that was nominated for a short job is no candidate until 20 seconds later.
 const echoDelay = 25 * time.Second
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -33,14 +34,14 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 type Controller struct {
 	cache client.Reader
 	keys  keys.Reader
-	wake  func() time.Time
+	wake  func()
 	// released holds the names of Nodes on which a protected job has ended. Core does not notice when their
 	// consolidateAfter runs out.
 	released sync.Map
 }
 
-// NewController takes core's MarkUnconsolidated.
-func NewController(cache client.Reader, reader keys.Reader, wake func() time.Time) *Controller {
+// NewController takes the function that has core's MarkUnconsolidated called before its next pass.
+func NewController(cache client.Reader, reader keys.Reader, wake func()) *Controller {
 	return &Controller{cache: cache, keys: reader, wake: wake}
 }
 
@@ -57,11 +58,6 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 				q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: time.Now().Format(time.TimeOnly)}}, echoDelay)
 			}
 		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) {
-			if node, ok := e.Object.(*corev1.Node); ok {
-				c.released.Delete(node.Name)
-			}
-		},
 	}
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
@@ -69,16 +65,28 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		Watches(&v1.NodeClaim{}, onChange).
 		Watches(&corev1.Node{}, onChange).
 		Watches(&corev1.Pod{}, onChange).
-		Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+		Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 			c.wake()
+			c.forgetGone(ctx)
 			return reconcile.Result{}, nil
 		}))
+}
+
+// forgetGone does not rely on a Node's delete event, which can come before that of its last pod's end.
+func (c *Controller) forgetGone(ctx context.Context) {
+	for name := range c.released.Range {
+		if apierrors.IsNotFound(c.cache.Get(ctx, client.ObjectKey{Name: name.(string)}, &corev1.Node{}, client.UnsafeDisableDeepCopy)) {
+			c.released.Delete(name)
+		}
+	}
 }
 
 func (c *Controller) matters(ctx context.Context, before, after client.Object) bool {
 	switch after := after.(type) {
 	case *v1.NodePool:
-		return !reflect.DeepEqual(c.keys.Pool(before.GetAnnotations()), c.keys.Pool(after.Annotations))
+		// While no pool is Ready, as after any edit, every simulation fails, and core takes that for a no.
+		was, _ := before.(*v1.NodePool)
+		return ready(after) && (!ready(was) || was.Generation != after.Generation) || !reflect.DeepEqual(c.keys.Pool(before.GetAnnotations()), c.keys.Pool(after.Annotations))
 	case *v1.NodeClaim:
 		was, _ := before.(*v1.NodeClaim)
 		_, released := c.released.Load(after.Status.NodeName)
@@ -100,6 +108,11 @@ func (c *Controller) matters(ctx context.Context, before, after client.Object) b
 	default:
 		return false
 	}
+}
+
+// ready asks a copy, since core's StatusConditions writes to the object.
+func ready(pool *v1.NodePool) bool {
+	return pool.DeepCopy().StatusConditions().IsTrue(status.ConditionReady)
 }
 
 func (c *Controller) nodeKeysChanged(before, after client.Object) bool {

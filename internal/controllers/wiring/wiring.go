@@ -3,6 +3,7 @@ package wiring
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/awslabs/operatorpkg/controller"
 	"k8s.io/utils/clock"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
 	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/deprovisioning"
+	staticprovisioning "sigs.k8s.io/karpenter/pkg/controllers/static/provisioning"
 	"sigs.k8s.io/karpenter/pkg/events"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/state/cost"
@@ -25,6 +27,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
@@ -42,9 +45,11 @@ type Host struct {
 	Options options.Options
 	Clock   clock.Clock
 	// Client reads from the cache, and Live from the API server.
-	Client        client.Client
-	Live          client.Reader
+	Client client.Client
+	Live   client.Reader
+	// Recorder is core's, and OwnRecorder takes the extension's events.
 	Recorder      events.Recorder
+	OwnRecorder   events.Recorder
 	CloudProvider cloudprovider.CloudProvider
 	Cluster       *state.Cluster
 	// Core builds core's controllers.
@@ -61,7 +66,9 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		TerminateFirstDrift:               gates.TerminateFirstDrift,
 	}
 	settings := inventory.SettingsFrom(published)
-	gate := disruption.NewGate(host.Client, host.Live)
+	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
+	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, host.CloudProvider)
+	gate := disruption.NewGate(copier.Client(), live)
 	translated := view.New(gate, settings.Keys, host.Clock)
 	source := fetch.Source{
 		Cache:         host.Client,
@@ -69,7 +76,6 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		Clock:         host.Clock,
 		CloudProvider: host.CloudProvider,
 		Marked:        fetch.MarkedIn(host.Cluster),
-		FormerPools:   translated.LastSeenPools,
 	}
 	shared, verdicts := ledger.New(source), &disruption.Verdicts{}
 	reworded := translated.Recorder(ctx, host.Recorder)
@@ -83,7 +89,9 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
+	var woken atomic.Bool
 	parts := disruption.Parts{
+		OwnRecorder: host.OwnRecorder, Woken: func() bool { return woken.Swap(false) },
 		Source: source, Ledger: shared, Gate: gate, Verdicts: verdicts, View: translated, Recorder: reworded,
 		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
 		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes,
@@ -92,20 +100,23 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	l.fail(err)
 	replace[*coredisruption.Controller](l, disruption.NewLoop(ctx, parts, trackCost(ctx, l, host), methods))
 	if gates.StaticCapacity {
-		replace[*corestatic.Controller](l, static.NewController(source, shared, host.Live, host.Client, host.Recorder))
+		replace[*corestatic.Controller](l, static.NewController(source, shared, live, host.Client, host.OwnRecorder))
+		launcher, _ := find[*staticprovisioning.Controller](l)
+		replace[*staticprovisioning.Controller](l, static.Provisioning{Controller: launcher, Source: source})
 	}
 	if l.err != nil {
 		return nil, l.err
 	}
 	simulator := completion.CoreSimulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
-		completion.NewController(source, simulator, host.Client, host.Recorder),
-		groups.NewController(host.Client, host.Live, host.CloudProvider),
-		notices.NewController(source.Keys, host.Recorder),
+		completion.NewController(source, simulator, host.Client, host.OwnRecorder),
+		groups.NewController(host.Client, live, host.CloudProvider),
+		copier,
+		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewController(host.Client, host.CloudProvider, published),
 		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
-		status.NewController(source, status.CoreInsight(host.Cluster, host.Clock, verdicts.Of), host.Client, host.Recorder, host.Options.Mirror),
-		wake.NewController(host.Client, source.Keys, host.Cluster.MarkUnconsolidated),
+		status.NewController(source, status.CoreInsight(host.Cluster, host.Clock, verdicts.Of), host.Client, host.OwnRecorder, host.Options.Mirror),
+		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
 	), nil
 }
 

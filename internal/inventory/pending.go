@@ -1,0 +1,77 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// PendingPod is a pod that the scheduler has found no node for.
+type PendingPod struct {
+	*corev1.Pod
+	// Ordinary means that the pod is not skip-reschedule.
+	Ordinary bool
+	requests corev1.ResourceList
+	affinity nodeaffinity.RequiredNodeAffinity
+}
+
+// readPending sorts the pods, so that the same one is named each time.
+func (r podReader) readPending(unbound []*corev1.Pod) {
+	for _, pod := range unbound {
+		if !podutils.IsActive(pod) || !podutils.FailedToSchedule(pod) || podutils.IsOwnedByDaemonSet(pod) {
+			continue
+		}
+		asks := r.asks(pod)
+		r.inv.Pending = append(r.inv.Pending, PendingPod{
+			Pod: pod, Ordinary: !asks.SkipReschedule || asks.OnCompletionKey != "",
+			requests: resources.RequestsForPods(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod),
+		})
+	}
+	slices.SortFunc(r.inv.Pending, func(a, b PendingPod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// Room returns what the node has left beside some of its pods.
+func (n *Node) Room(beside func(*corev1.Pod) bool) corev1.ResourceList {
+	taking := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool { return !podutils.IsTerminal(pod) && beside(pod) })
+	return resources.Subtract(n.Node.Status.Allocatable, resources.RequestsForPods(taking...))
+}
+
+// CouldUse reports whether the pod could use that room on the node, were the node not closed. It looks only at the
+// pod and the node, not at volumes or at other pods' affinities.
+func (p PendingPod) CouldUse(n *Node, room corev1.ResourceList) bool {
+	if !n.InService() || !resources.Fits(p.requests, room) {
+		return false
+	}
+	matches, _ := p.affinity.Match(n.Node)
+	return matches && Tolerates(p.Spec.Tolerations, lo.Reject(n.Node.Spec.Taints, func(taint corev1.Taint, _ int) bool { return ClosesNode(taint) }))
+}
+
+// ClosesNode reports whether the taint is one by which the extension closes a node: its own, or a cordon's.
+func ClosesNode(taint corev1.Taint) bool {
+	return taint.Key == apis.AwaitingCompletionTaintKey || taint.Key == corev1.TaintNodeUnschedulable
+}
+
+// Tolerates judges as the scheduler does. Core's own check takes PreferNoSchedule for a hard taint.
+func Tolerates(tolerations []corev1.Toleration, taints []corev1.Taint) bool {
+	hard := lo.Reject(taints, func(taint corev1.Taint, _ int) bool { return taint.Effect == corev1.TaintEffectPreferNoSchedule })
+	return corescheduling.Taints(hard).Tolerates(tolerations) == nil
+}
+
+// wantsRoom returns an ordinary pending pod that could use the node if the filler were not there.
+func (inv *Inventory) wantsRoom(n *Node, filler []*corev1.Pod) *corev1.Pod {
+	if len(filler) == 0 || len(inv.Pending) == 0 || !n.Empty() {
+		return nil
+	}
+	room := n.Room(func(pod *corev1.Pod) bool { return !slices.Contains(filler, pod) })
+	return lo.FindOrElse(inv.Pending, PendingPod{}, func(p PendingPod) bool { return p.Ordinary && p.CouldUse(n, room) }).Pod
+}

@@ -1,0 +1,65 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
+)
+
+// A request is what "kubectl scaledown remove" leaves: lower replicas, and the nodes that they were lowered for. It is
+// listed on the NodePool and recorded on each NodeClaim, and either is enough.
+
+// names reports whether the NodeClaim is in the pool's request.
+func (p *Pool) names(claim *v1.NodeClaim) bool {
+	return p.Static() && !p.settings.Keys.Stock && (p.listed.Has(claim.UID) || p.RecordOn(claim) != nil)
+}
+
+// RecordOn returns the NodeClaim's record of the request, or nil if it has none that this copy of the pool can be judged by.
+func (p *Pool) RecordOn(claim *v1.NodeClaim) *marks.Request {
+	if record, _ := marks.RequestOf(claim); record != nil && record.Generation <= p.Generation {
+		return record
+	}
+	return nil
+}
+
+// settleRequest takes back as many of the named nodes as a rise in replicas calls for. A pool that is short for another
+// reason, such as a lost node, launches one instead.
+func (p *Pool) settleRequest() {
+	named := lo.Filter(p.Active, func(n *Node, _ int) bool { return n.Requested || n.TakenBack })
+	if p.Requested = len(named); p.Requested == 0 {
+		return
+	}
+	var rise int64
+	for _, n := range named {
+		n.Requested, n.TakenBack = true, false
+		// Without a record a loss cannot be told from a rise, and the node stays.
+		rise = max(rise, *p.Spec.Replicas-lo.FromPtr(p.RecordOn(n.Claim)).Replicas)
+	}
+	needed := min(rise, *p.Spec.Replicas-int64(len(p.Active)-len(named)))
+	slices.SortFunc(named, func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(len(a.Fellows()), len(b.Fellows())), cmp.Compare(a.Claim.Name, b.Claim.Name))
+	})
+	for _, n := range named {
+		if needed <= 0 {
+			break
+		}
+		for _, member := range n.Fellows() {
+			if member.Requested && !member.Leaving() {
+				member.Requested, member.TakenBack = false, true
+				needed--
+				p.Requested--
+			}
+		}
+	}
+}
+
+// Rescale makes this the sheet of the same pool at other replicas.
+func (p *Pool) Rescale(replicas int64) {
+	p.NodePool = p.DeepCopy()
+	p.Spec.Replicas = &replicas
+	p.settleRequest()
+}

@@ -1,0 +1,52 @@
+package marks
+
+import (
+	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Request is the record on a NodeClaim that "kubectl scaledown remove" has named.
+type Request struct {
+	// Replicas are the pool's as of the request or its last change. Higher ones take the request back.
+	Replicas int64 `json:"replicas"`
+	// Generation is the pool's at those replicas. An older copy of the pool would look like a rise.
+	Generation int64 `json:"generation"`
+}
+
+// RequestOf reads the record, which is nil where there is none.
+func RequestOf(claim *v1.NodeClaim) (*Request, error) {
+	return read[Request](claim, apis.RemoveRequestedAnnotationKey)
+}
+
+// RequestPatch records that the NodeClaim is named in a request that left its pool as given. A nil pool removes the record.
+func RequestPatch(claim *v1.NodeClaim, pool *v1.NodePool) client.Patch {
+	var request *Request
+	if pool != nil {
+		request = &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation}
+	}
+	return annotationPatch(claim, apis.RemoveRequestedAnnotationKey, encode(request))
+}
+
+// PoolKeys are annotations of a NodePool, as copied to its NodeClaims.
+type PoolKeys map[string]string
+
+// PoolKeysOf reads the copy, which is empty where there is none.
+func PoolKeysOf(claim *v1.NodeClaim) (PoolKeys, error) {
+	copied, err := read[PoolKeys](claim, apis.NodePoolKeysAnnotationKey)
+	return lo.FromPtr(copied), err
+}
+
+// SetPoolKeys writes the copy, or removes it where there are no keys.
+func SetPoolKeys(claim *v1.NodeClaim, keys PoolKeys) {
+	set(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
+}
+
+// PoolKeysPatch does the same to a stored NodeClaim.
+func PoolKeysPatch(claim *v1.NodeClaim, keys PoolKeys) client.Patch {
+	return annotationPatch(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
+}
+
+func (k PoolKeys) encode() string { return encode(lo.Ternary(len(k) == 0, nil, &k)) }

@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+const (
+	// peerDelay is how long a pod that shares an owner with a node's jobs must have been pending. Where it is only
+	// the next of a stream of short jobs, the others end meanwhile and the node can go.
+	peerDelay = 20 * time.Second
+	// reopenTime bounds a reopening, and outlasts the scheduler's back-off several times.
+	reopenTime = 45 * time.Second
+	// A pod that did not take its chance gets another after a rest, which doubles each time.
+	firstRest, longestRest = 30 * time.Second, 10 * time.Minute
+)
+
+// Placer asks core's scheduler about pending pods, which it may write to.
+type Placer struct {
+	// Homeless returns those that fit on no open node and on no new one.
+	Homeless func(pods []*corev1.Pod) []*corev1.Pod
+	// Landing returns those that would run on a closed node if it were open.
+	Landing func(pods []*corev1.Pod, n *inventory.Node) []*corev1.Pod
+}
+
+// Reopening decides which closed nodes open for a moment, for pods that would otherwise stay pending. A new one, as
+// after a restart, merely closes them and tries again.
+type Reopening struct {
+	attempts map[guest]attempt
+}
+
+// guest is a pending pod and the NodeClaim that was opened for it.
+type guest struct{ pod, claim types.UID }
+
+type attempt struct {
+	at   time.Time
+	rest time.Duration
+}
+
+// Open returns the nodes that should be open now, each with a pod that it is open for.
+func (r *Reopening) Open(inv *inventory.Inventory, unwanted Unwanted) map[*inventory.Node]*corev1.Pod {
+	pending := lo.SliceToMap(inv.Pending, func(p inventory.PendingPod) (types.UID, *corev1.Pod) { return p.UID, p.Pod })
+	closed := lo.KeyBy(reopenable(inv, unwanted), func(n *inventory.Node) types.UID { return n.Claim.UID })
+	maps.DeleteFunc(r.attempts, func(g guest, _ attempt) bool { return pending[g.pod] == nil || closed[g.claim] == nil })
+	open := map[*inventory.Node]*corev1.Pod{}
+	for g, a := range r.attempts {
+		if inv.Now.Sub(a.at) < reopenTime {
+			open[closed[g.claim]] = pending[g.pod]
+		}
+	}
+	return open
+}
+
+// reopenable leaves out a static pool's nodes that wait for nothing, since those are being deleted.
+func reopenable(inv *inventory.Inventory, unwanted Unwanted) []*inventory.Node {
+	return lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
+		waits := unwanted[n] == Drifted || unwanted[n] == ScaledDown && slices.ContainsFunc(n.Fellows(), (*inventory.Node).Waiting)
+		return waits && isClosed(n) && !n.Leaving()
+	})
+}
+
+// Search looks for pods to open nodes for. It reports whether a pod is waiting for its turn or having it.
+func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer Placer) (pending bool) {
+	if len(inv.Pending) == 0 {
+		return false
+	}
+	nodes, served := reopenable(inv, unwanted), sets.New[types.UID]()
+	for g, a := range r.attempts {
+		if inv.Now.Sub(a.at) < reopenTime {
+			served.Insert(g.pod)
+		}
+	}
+	suitors := map[*inventory.Node][]*corev1.Pod{}
+	for _, n := range nodes {
+		room := n.Room(func(*corev1.Pod) bool { return true })
+		suitors[n] = lo.FilterMap(inv.Pending, func(p inventory.PendingPod, _ int) (*corev1.Pod, bool) {
+			last := r.attempts[guest{p.UID, n.Claim.UID}]
+			return p.Pod, !served.Has(p.UID) && inv.Now.Sub(last.at) >= reopenTime+last.rest && p.CouldUse(n, room)
+		})
+	}
+	needs := needsOf(lo.Uniq(lo.FlatMap(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return suitors[n] })), placer)
+	for _, n := range nodes {
+		poolClosed := lo.EveryBy(n.Pool.Active, isClosed)
+		guests := lo.Filter(suitors[n], func(pod *corev1.Pod, _ int) bool {
+			peer := needs[pod.UID] >= needsRoom && isPeer(pod, n)
+			pending = pending || peer
+			return !served.Has(pod.UID) && (needs[pod.UID].calls(poolClosed) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay)
+		})
+		if len(guests) == 0 {
+			continue
+		}
+		for _, pod := range placer.Landing(lo.Map(guests, func(pod *corev1.Pod, _ int) *corev1.Pod { return withoutGuesses(pod) }), n) {
+			g := guest{pod.UID, n.Claim.UID}
+			r.attempts = lo.Assign(r.attempts, map[guest]attempt{g: {at: inv.Now, rest: lo.Clamp(2*r.attempts[g].rest, firstRest, longestRest)}})
+			served.Insert(pod.UID)
+		}
+	}
+	return pending || served.Len() > 0
+}
+
+// isPeer reports whether the pod has the same owner as a pod that the node, or its group, waits for.
+func isPeer(pod *corev1.Pod, n *inventory.Node) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && slices.ContainsFunc(n.Fellows(), func(member *inventory.Node) bool {
+		return slices.ContainsFunc(member.Awaited, func(job *corev1.Pod) bool { return lo.FromPtr(metav1.GetControllerOfNoCopy(job)).UID == owner.UID })
+	})
+}
