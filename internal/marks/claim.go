@@ -1,6 +1,8 @@
 package marks
 
 import (
+	"fmt"
+
 	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -18,7 +20,11 @@ type Request struct {
 
 // RequestOf reads the record, which is nil where there is none.
 func RequestOf(claim *v1.NodeClaim) (*Request, error) {
-	return read[Request](claim, apis.RemoveRequestedAnnotationKey)
+	request, err := read[Request](claim, apis.RemoveRequestedAnnotationKey)
+	if request != nil && (request.Generation < 1 || request.Replicas < 0) {
+		return nil, fmt.Errorf("reading %s on %s, it has no usable generation and replicas", apis.RemoveRequestedAnnotationKey, claim.Name)
+	}
+	return request, err
 }
 
 // RequestPatch records that the NodeClaim is named in a request that left its pool as given. A nil pool removes the record.

@@ -22,7 +22,12 @@ func read[T record](object metav1.Object, key string) (*T, error) {
 		return nil, nil
 	}
 	var decoded T
-	if err := json.Unmarshal([]byte(value), &decoded); err != nil {
+	err := json.Unmarshal([]byte(value), &decoded)
+	if err == nil {
+		// Some times can be read but not written again, such as one with an offset of 24 hours.
+		_, err = json.Marshal(decoded)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("reading %s %.64q on %s, %w", key, value, object.GetName(), err)
 	}
 	return &decoded, nil

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/samber/lo"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,6 +26,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -91,7 +91,8 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (overs
 	for i := range claims.Items {
 		if claim := &claims.Items[i]; claim.DeletionTimestamp.IsZero() {
 			undeleted++
-			requested = requested || lo.HasKey(claim.Annotations, apis.RemoveRequestedAnnotationKey)
+			record, _ := marks.RequestOf(claim)
+			requested = requested || record != nil
 		}
 	}
 	return undeleted > *nodePool.Spec.Replicas, requested, nil
