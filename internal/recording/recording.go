@@ -5,20 +5,39 @@
 package recording
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+	recordutil "k8s.io/client-go/tools/record/util"
+	"k8s.io/client-go/tools/reference"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator"
 )
 
+// Recorder publishes events as core's does, from a queue that a crash loses, or else delivers them at once.
+type Recorder interface {
+	events.Recorder
+	// Deliver returns once the API server has stored the event.
+	Deliver(context.Context, events.Event) error
+}
+
+var source = corev1.EventSource{Component: operator.AppName}
+
+type recorder struct {
+	events.Recorder
+	kube   typedcorev1.EventsGetter
+	scheme *runtime.Scheme
+}
+
 // NewRecorder returns a recorder that works until the context ends. Its events have the same source as core's.
-func NewRecorder(ctx context.Context, m manager.Manager) (events.Recorder, error) {
+func NewRecorder(ctx context.Context, m manager.Manager) (Recorder, error) {
 	kube, err := typedcorev1.NewForConfigAndClient(m.GetConfig(), m.GetHTTPClient())
 	if err != nil {
 		return nil, fmt.Errorf("making the client for events, %w", err)
@@ -28,5 +47,19 @@ func NewRecorder(ctx context.Context, m manager.Manager) (events.Recorder, error
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
 	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: kube.Events(metav1.NamespaceAll)})
-	return events.NewRecorder(broadcaster.NewRecorder(m.GetScheme(), corev1.EventSource{Component: operator.AppName})), nil
+	return recorder{Recorder: events.NewRecorder(broadcaster.NewRecorder(m.GetScheme(), source)), kube: kube, scheme: m.GetScheme()}, nil
+}
+
+func (r recorder) Deliver(ctx context.Context, e events.Event) error {
+	object, err := reference.GetReference(r.scheme, e.InvolvedObject)
+	if err != nil {
+		return err
+	}
+	now := metav1.Now()
+	_, err = r.kube.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: recordutil.GenerateEventName(object.Name, now.UnixNano())},
+		InvolvedObject: *object, Type: e.Type, Reason: e.Reason, Message: e.Message,
+		Source: source, ReportingController: source.Component, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+	}, metav1.CreateOptions{})
+	return err
 }

@@ -97,7 +97,7 @@ var _ = Describe("The completion controller", func() {
 		create(Pool("pool", Budget("1")))
 		join(NewMachine("pool", "a", Working, Drifted), NewMachine("pool", "b", Working, ConditionFor(v1.ConditionTypeDrifted, time.Minute)))
 		source := sourceOn(frozenCache())
-		c := completion.NewController(source, completion.CoreSimulator{Cluster: coreState}, kube, recorder)
+		c := completion.NewController(source, completion.CoreSimulator{Cluster: coreState}, kube, delivering{recorder})
 		Expect(c.Reconcile(ctx)).Error().NotTo(HaveOccurred())
 		// As far as the stale cache can tell, b is now the one to close.
 		stale := &v1.NodeClaimList{}
@@ -166,3 +166,24 @@ var _ = DescribeTable("Consolidation is woken",
 	Entry("by a pool's key", true, func(p *v1.NodePool, _ *Machine) { unannotate(p, apis.JobsRunToCompletionAnnotationKey) }),
 	Entry("by a node reopening", true, func(_ *v1.NodePool, m *Machine) { patch(m.Node, `{"spec":{"taints":null}}`) }),
 )
+
+var _ = It("The waker forgets a node whose job ended after the Node had gone", func() {
+	m, marker := NewMachine("pool", "a", Working), NewMachine("pool", "marker")
+	join(m, marker)
+	remove(m.Node)
+	var calls atomic.Int32
+	mgr := newManager()
+	run(mgr, wake.NewController(mgr.GetClient(), keys.Reader{}, func() { calls.Add(1) }))
+	Eventually(func() int32 {
+		annotate(marker.Claim, apis.DeprovisioningPriorityAnnotationKey, fmt.Sprint(time.Now().Nanosecond()))
+		return calls.Load()
+	}).Should(BeNumerically(">", 0))
+	quiet := func() { Eventually(calls.Swap).WithArguments(int32(0)).MustPassRepeatedly(5).Should(BeZero()) }
+	quiet()
+	finish(m.Pods[0])
+	Eventually(calls.Load).Should(BeNumerically(">", 0))
+	quiet()
+	// This wakes consolidation for a node that is remembered.
+	editStatus(m.Claim, func(claim *v1.NodeClaim) { claim.StatusConditions().SetTrue(v1.ConditionTypeConsolidatable) })
+	Consistently(calls.Load).Should(BeZero())
+})

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"slices"
 
 	"github.com/awslabs/operatorpkg/controller"
@@ -36,7 +37,7 @@ func coreControllers(c client.Client, r events.Recorder) controllerList {
 // wire attaches the extension to core's controllers, after a spec has had its way with them.
 func wire(flags options.Options, c client.Client, change func(controllerList) controllerList) (controllerList, error) {
 	return wiring.Controllers(ctx, wiring.Host{
-		Options: flags, Clock: clock, Client: c, Live: c, Recorder: recorder, OwnRecorder: recorder, CloudProvider: cloudProvider, Cluster: coreState,
+		Options: flags, Clock: clock, Client: c, Live: c, Recorder: recorder, OwnRecorder: delivering{recorder}, CloudProvider: cloudProvider, Cluster: coreState,
 		Core: func(c client.Client, r events.Recorder) controllerList { return change(coreControllers(c, r)) },
 	})
 }
@@ -160,4 +161,12 @@ func bind(m *Machine, pod *corev1.Pod) {
 	GinkgoHelper()
 	Running(pod)(m)
 	create(m.Pods[len(m.Pods)-1])
+}
+
+// delivering keeps delivered events with the published ones.
+type delivering struct{ events.Recorder }
+
+func (d delivering) Deliver(_ context.Context, e events.Event) error {
+	d.Publish(e)
+	return nil
 }

@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
@@ -31,6 +30,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/recording"
 )
 
 const (
@@ -58,14 +58,14 @@ type Controller struct {
 	source    fetch.Source
 	simulator Simulator
 	writer    client.Writer
-	recorder  events.Recorder
+	recorder  recording.Recorder
 
 	steering      plan.Steering
 	nextSteering  time.Time
 	reopening     plan.Reopening
 	nextReopening time.Time
 	// told holds what each pod has been told of its deadline. After a restart all are told again.
-	told sets.Set[warning]
+	told sets.Set[warningKey]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
 	// lastWorking is when each NodeClaim last had on-completion pods.
@@ -77,8 +77,8 @@ type Controller struct {
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, simulator Simulator, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, simulator: simulator, writer: writer, recorder: recorder}
+func NewController(source fetch.Source, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
+	return &Controller{source: source, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey]()}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -139,7 +139,8 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 	}
 	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
-	c.steering, c.reopening, c.told, c.lastWorking = plan.Steering{}, plan.Reopening{}, nil, nil
+	c.steering, c.reopening, c.lastWorking = plan.Steering{}, plan.Reopening{}, nil
+	clear(c.told)
 }
 
 // steer revises the steered nodes. Where it cannot simulate, they stay as they are.

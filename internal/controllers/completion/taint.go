@@ -36,37 +36,39 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 			continue
 		}
 		closer := plan.Closer{Now: c.source.Clock.Now(), DaemonSets: daemonSets.Items}
-		var changed *corev1.Node
-		switch {
-		case n.Leaving() && n.Closure == nil:
-		case n.Leaving():
-			changed = closer.MarkLeaving(n).Apply(n)
-		case unwanted[n] != plan.Wanted || marked(n.Node):
-			changed = closer.Mark(n, unwanted[n], guests[n] != nil).Apply(n)
-		}
 		state := n.TaintState
-		if written, err := c.write(ctx, n, changed); written {
-			state = inventory.TaintStateOf(changed)
+		var err error
+		switch {
+		case n.Leaving() && n.Closure != nil:
+			state, err = c.mark(ctx, n, closer.MarkLeaving(n))
+		case !n.Leaving() && (unwanted[n] != plan.Wanted || marked(n.Node)):
+			state, err = c.mark(ctx, n, closer.Mark(n, unwanted[n], guests[n] != nil))
 			c.announce(ctx, n, state, unwanted[n], guests[n])
-		} else if errs = append(errs, err); changed != nil {
-			continue // The pods are told once the deadline is on record.
 		}
-		warnings = append(warnings, warningsFor(n, state, inv.Now)...)
+		errs, warnings = append(errs, err), append(warnings, warningsFor(n, state, inv.Now)...)
 	}
 	c.tell(warnings)
 	return errors.Join(errs...)
 }
 
-func (c *Controller) write(ctx context.Context, n *inventory.Node, changed *corev1.Node) (written bool, err error) {
-	if changed == nil {
-		return false, nil
+// mark returns the state that the Node has afterwards. A new deadline goes on record only once its pods have been told.
+func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking plan.Marking) (inventory.TaintState, error) {
+	var untold error
+	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
+		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {
+			marking.Closure.Wait, marking.Closure.Deadline = lo.FromPtr(n.Closure).Wait, lo.FromPtr(n.Closure).Deadline
+		}
 	}
-	err = c.writer.Patch(ctx, changed, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
+	changed := marking.Apply(n)
+	if changed == nil {
+		return n.TaintState, untold
+	}
+	err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return false, nil // The change that got in first brings another pass.
+		return n.TaintState, untold // The change that got in first brings another pass.
 	} else if err != nil {
-		return false, fmt.Errorf("setting taint %s on node %s, %w", apis.AwaitingCompletionTaintKey, changed.Name, err)
+		return n.TaintState, fmt.Errorf("setting taint %s on node %s, %w", apis.AwaitingCompletionTaintKey, changed.Name, err)
 	}
 	c.overwritten[changed.Name] = n.Node.ResourceVersion
-	return true, nil
+	return inventory.TaintStateOf(changed), untold
 }

@@ -37,6 +37,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/recording"
 	"github.com/karpenter-scaledown/scaledown/internal/view"
 )
 
@@ -49,7 +50,7 @@ type Host struct {
 	Live   client.Reader
 	// Recorder is core's, and OwnRecorder takes the extension's events.
 	Recorder      events.Recorder
-	OwnRecorder   events.Recorder
+	OwnRecorder   recording.Recorder
 	CloudProvider cloudprovider.CloudProvider
 	Cluster       *state.Cluster
 	// Core builds core's controllers.

@@ -1,0 +1,85 @@
+package completion
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// stuckNotice is how long before its deadline a stuck pod is told. Most causes have passed by then.
+const stuckNotice = 5 * time.Minute
+
+// podWarning tells a pod when it loses its protection.
+type podWarning struct {
+	pod     *corev1.Pod
+	message string
+}
+
+// warningKey stands for a podWarning without keeping the pod in memory.
+type warningKey struct {
+	pod     types.UID
+	message string
+}
+
+func (w podWarning) key() warningKey { return warningKey{w.pod.UID, w.message} }
+
+func (w podWarning) event() events.Event {
+	return events.Event{InvolvedObject: w.pod, Type: corev1.EventTypeNormal, Reason: apis.EventAwaitingCompletion, Message: w.message}
+}
+
+func closedWarning(pod *corev1.Pod, deadline time.Time) podWarning {
+	until := ", with no deadline"
+	if !deadline.IsZero() {
+		until = fmt.Sprintf(" until %s; after that the pod can be evicted", deadline.UTC().Format(time.RFC3339))
+	}
+	return podWarning{pod, fmt.Sprintf("Node %s is closed and waits for this pod to end%s", pod.Spec.NodeName, until)}
+}
+
+func warningsFor(n *inventory.Node, state inventory.TaintState, now time.Time) []podWarning {
+	var warnings []podWarning
+	for _, pod := range n.Completing {
+		if state.Admission == inventory.Closed {
+			warnings = append(warnings, closedWarning(pod, state.DeadlineUnder(inventory.MaxWait(n.PoolKeys, n.Claim))))
+		}
+		if stuck := inventory.StuckOn(pod, n.Node); inventory.Passed(stuck.Deadline, now.Add(stuckNotice)) {
+			warnings = append(warnings, podWarning{pod, fmt.Sprintf("This pod cannot end while %s; if that lasts until %s, the pod can be evicted",
+				stuck.Cause, stuck.Deadline.UTC().Format(time.RFC3339))})
+		}
+	}
+	return warnings
+}
+
+// deliverDeadline does not leave the events to the recorder's queue: after a crash, the next leader could find the
+// deadline passed and drain the node with nobody told.
+func (c *Controller) deliverDeadline(ctx context.Context, n *inventory.Node, deadline time.Time) error {
+	for _, pod := range n.Completing {
+		w := closedWarning(pod, deadline)
+		// A namespace that is being deleted takes no events, and takes the pod with it.
+		if err := c.recorder.Deliver(ctx, w.event()); err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return fmt.Errorf("telling pod %s its deadline, which does not count until then, %w", klog.KObj(pod), err)
+		}
+		c.told.Insert(w.key())
+	}
+	return nil
+}
+
+// tell publishes the warnings that are new. That covers a later deadline, and a pod that arrives after the closing.
+func (c *Controller) tell(warnings []podWarning) {
+	told := sets.New[warningKey]()
+	for _, w := range warnings {
+		if told.Insert(w.key()); !c.told.Has(w.key()) {
+			c.recorder.Publish(w.event())
+		}
+	}
+	c.told = told
+}
