@@ -1,11 +1,13 @@
 package plan_test
 
 import (
+	"fmt"
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -35,4 +37,19 @@ var _ = Describe("After an abandoned exchange, a static pool gives up", func() {
 		Entry("a higher priority", []string{"a"}, 3, rack("old", 2), []*Machine{node("a", Busy, Priority(1))}, replacement("r")),
 		Entry("an empty node rather than wait for a replacement's job", []string{"a"}, 3, rack("old", 2), []*Machine{node("a")}, replacement("r", Working)),
 	)
+})
+
+var _ = It("A static pool gives up the named nodes and no others, whatever is lost, less one for each replica that is added", func() {
+	Property(func(t *rapid.T, g Gomega) {
+		count := func(name string, least, most int) int { return rapid.IntRange(least, most).Draw(t, name) }
+		named, replicas := count("named", 1, 4), count("replicas", 0, 4)
+		lost, rise := count("lost", 0, replicas), count("rise", 0, 5)
+		nodePool := pool(Replicas(replicas + rise))
+		nodePool.Generation = 3
+		record := OnClaim(apis.RemoveRequestedAnnotationKey, fmt.Sprintf(`{"replicas":%d,"generation":2}`, replicas))
+		machines := append(Alike(named, "pool", "named", Working, record), Alike(replicas-lost, "pool", "other", Priority(1))...)
+		proposal := plan.ForStatic(ClusterOf(nodePool, machines...).Inventory().Pools["pool"])
+		g.Expect(pack.Nodes(proposal.Remove...)).To(HaveLen(max(0, named-rise)))
+		g.Expect(pack.Nodes(proposal.Remove...)).NotTo(ContainElement(HaveField("Name()", HavePrefix("other"))))
+	})
 })

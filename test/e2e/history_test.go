@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
 
@@ -19,7 +20,7 @@ type nodeHistory struct {
 	mu       sync.Mutex
 	launched []string
 	removed  []string
-	gone     int
+	drained  []string
 	peak     int
 }
 
@@ -42,10 +43,11 @@ func (h *nodeHistory) observe(object client.Object, gone bool) {
 	if (gone || !claim.DeletionTimestamp.IsZero()) && !slices.Contains(h.removed, claim.Name) {
 		h.removed = append(h.removed, claim.Name)
 	}
-	if gone {
-		h.gone++
+	drained := gone || inventory.IsTrue(claim, v1.ConditionTypeVolumesDetached) || inventory.IsTrue(claim, v1.ConditionTypeInstanceTerminating)
+	if drained && !slices.Contains(h.drained, claim.Name) {
+		h.drained = append(h.drained, claim.Name)
 	}
-	h.peak = max(h.peak, len(h.removed)-h.gone)
+	h.peak = max(h.peak, len(h.removed)-len(h.drained))
 }
 
 // Launched names every NodeClaim that has existed, oldest first.
@@ -62,7 +64,7 @@ func (h *nodeHistory) Removed() []string {
 	return slices.Clone(h.removed)
 }
 
-// Peak is the most NodeClaims that were deleted but not yet gone at one time.
+// Peak is the most NodeClaims that were deleted but not yet drained at one time, which is what the cap and budgets count.
 func (h *nodeHistory) Peak() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()

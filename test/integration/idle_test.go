@@ -2,11 +2,14 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -88,4 +91,17 @@ var _ = Describe("A verified list", func() {
 		Entry("after a change of status", 1, func() { finish(a.Pods[0]) }),
 		Entry("after a creation", 1, func() { bind(a, Pod()) }),
 	)
+})
+
+var _ = It("A paged list has the objects of every page", func() {
+	create(lo.Times(501, func(i int) client.Object {
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}
+	})...)
+	DeferCleanup(func() { Expect(kube.DeleteAllOf(ctx, &corev1.Node{})).To(Succeed()) })
+	names := &metav1.PartialObjectMetadataList{}
+	names.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	for _, list := range []client.ObjectList{&corev1.NodeList{}, names} {
+		Expect(fetch.Paged(kube).List(ctx, list)).To(Succeed())
+		Expect(list).To(HaveField("Items", HaveLen(501)))
+	}
 })

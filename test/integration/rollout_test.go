@@ -1,13 +1,19 @@
 package integration
 
 import (
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -71,6 +77,21 @@ var _ = Describe("Batched replacements", func() {
 		Entry("nothing", 6, 0),
 	)
 
+	It("name the members of groups that they replace", func() {
+		create(Pool("pool", Key(apis.AtomicGroupLabelAnnotationKey, corev1.LabelHostname)))
+		join(oversized()...)
+		Expect(extended(batching).disrupt()).To(HaveLen(6))
+		Expect(launched()).To(HaveEach(HaveField("Annotations", HaveKey(apis.SuccessorOfAnnotationKey))))
+	})
+
+	It("take no more of a capacity reservation than it has", func() {
+		reserveSmallNodes(2)
+		create(Pool("pool", Require(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand, v1.CapacityTypeReserved)))
+		join(oversized()...)
+		Expect(extended(batching).disrupt()).To(HaveLen(2))
+		Expect(launched()).To(HaveEach(HaveField("Spec.Requirements", ContainElement(HaveField("Values", ConsistOf(v1.CapacityTypeReserved))))))
+	})
+
 	It("are one at a time without the flag", func() {
 		create(Pool("pool"))
 		join(oversized()...)
@@ -92,3 +113,26 @@ var _ = Describe("Batched replacements", func() {
 		Expect(extended(batching).chosen()).To(ConsistOf("n1", "n2", "n3", "n4", "n5"))
 	})
 })
+
+// reserveSmallNodes adds a capacity reservation to the provider's offerings.
+func reserveSmallNodes(capacity int) {
+	provider, label := cloudProvider, cloudprovider.ReservationIDLabel
+	DeferCleanup(func() { cloudProvider, cloudprovider.ReservationIDLabel = provider, label })
+	// KWOK has no label for reservations. Any well-known one will do.
+	cloudprovider.ReservationIDLabel = corev1.LabelTopologyRegion
+	coreoptions.FromContext(ctx).FeatureGates.ReservedCapacity = true
+	catalog := lo.Map(lo.Must(provider.GetInstanceTypes(ctx, nil)), func(it *cloudprovider.InstanceType, _ int) *cloudprovider.InstanceType {
+		if it.Name != Small {
+			return it
+		}
+		reserved := &cloudprovider.Offering{Available: true, ReservationCapacity: capacity, Requirements: corescheduling.NewLabelRequirements(map[string]string{
+			v1.CapacityTypeLabelKey: v1.CapacityTypeReserved, corev1.LabelTopologyZone: ZoneA, cloudprovider.ReservationIDLabel: "small",
+		})}
+		requirements := lo.Assign(it.Requirements)
+		requirements[v1.CapacityTypeLabelKey] = corescheduling.NewRequirement(v1.CapacityTypeLabelKey, corev1.NodeSelectorOpIn, v1.CapacityTypeOnDemand, v1.CapacityTypeReserved)
+		return &cloudprovider.InstanceType{
+			Name: it.Name, Requirements: requirements, Capacity: it.Capacity, Overhead: it.Overhead, Offerings: append(slices.Clip(it.Offerings), reserved),
+		}
+	})
+	cloudProvider = kwok.NewCloudProvider(ctx, kube, catalog)
+}

@@ -80,3 +80,10 @@ func editStatus[T client.Object](object T, edit func(T)) {
 	edit(object)
 	Expect(kube.Status().Update(ctx, object)).To(Succeed())
 }
+
+func pods() []corev1.Pod {
+	GinkgoHelper()
+	list := &corev1.PodList{}
+	Expect(kube.List(ctx, list)).To(Succeed())
+	return list.Items
+}
