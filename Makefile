@@ -3,15 +3,19 @@ export GOTOOLCHAIN := go1.27.3
 
 # End-to-end specs mostly wait, so more of them than cores can run at once. Each process has a cluster of about 600 MiB.
 E2E_PROCS ?= 8
-# A regular expression that picks end-to-end specs or workloads by name.
+# A regular expression that picks specs, workloads or fuzz targets by name.
 FOCUS ?=
 SOAK_LENGTH ?= 10m
+# How long each fuzz target runs.
+FUZZ_TIME ?= 1m
+# The commit that test/compat/testdata/release records.
+RELEASE := 0b08bbb
 # The folder of a provider's main package, within its module.
 PROVIDER_MAIN ?= cmd/controller
 IMAGE ?= karpenter-kwok:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-e2e soak bench conformance lint benchmarks provider image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance lint benchmarks provider image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,14 +26,24 @@ build: ## Build the commands into bin/
 demo: build ## Show annotated nodes leaving a static pool on a local cluster
 	bin/scaledown-sim run static-priority
 
-test: test-unit test-e2e ## Run every test
+test: test-unit test-compat test-e2e ## Run every test
 
-test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server
+test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -timeout=30m $$(go list ./... | grep -v /test/e2e)
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race -timeout=30m $$(go list ./... | grep -v -e /test/e2e -e /test/compat)
+
+test-compat: build ## Hold the product to the committed record of the release; needs no git history
+	COMPAT_RELEASE= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
 
 test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)
 	go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(E2E_PROCS) --randomize-all --timeout=45m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e
+
+compat: build ## Also build the release from git history, upgrade from it, and play its scenarios (FOCUS=regexp picks specs)
+	@hack/build-release.sh $(RELEASE) bin/release-$(RELEASE)
+	COMPAT_RELEASE=$(CURDIR)/bin/release-$(RELEASE) go run github.com/onsi/ginkgo/v2/ginkgo --procs=4 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
+
+fuzz: ## Run each fuzz target for FUZZ_TIME, a minute by default (FOCUS=regexp picks targets)
+	@hack/fuzz.sh '$(FUZZ_TIME)' '$(FOCUS)'
 
 soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
 	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h

@@ -1,0 +1,36 @@
+package compat
+
+import (
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+)
+
+var _ = forEachCheckout("The command line", func(c checkout) {
+	DescribeTable("has the recorded commands, flags, defaults and variables, in", func(program string) {
+		Expect(c.commandLine(program)).To(c.keepRecord(program + ".txt"))
+	}, Entry(nil, controller), Entry(nil, plugin), Entry(nil, simulator))
+
+	DescribeTable("answers --version, in", func(program string) {
+		Expect(outputOf(run(c.command(program, "--version")))).To(ContainSubstring(" version "))
+	}, Entry(nil, controller), Entry(nil, plugin), Entry(nil, simulator))
+
+	// --help could go on naming a variable that nothing reads.
+	It("reads each of the controller's variables, and stops at a bad value", func() {
+		variables := []string{"BIND_ADDRESS"}
+		for fact := range recorded(controller + ".txt") {
+			if _, variable, ok := strings.Cut(fact, " env "); ok {
+				variables = append(variables, variable)
+			}
+		}
+		for _, variable := range variables {
+			cmd := c.command(controller)
+			cmd.Env = append(cmd.Env, variable+"=no such value")
+			session := run(cmd)
+			Expect(session).NotTo(gexec.Exit(0))
+			Expect(string(session.Err.Contents())).To(ContainSubstring(variable))
+		}
+	})
+})

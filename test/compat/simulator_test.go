@@ -1,0 +1,57 @@
+package compat
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+	"github.com/samber/lo"
+)
+
+// everyField uses the parts of version 1 that the release's own scenarios leave out.
+const everyField = "testdata/every-field.yaml"
+
+var (
+	releasedScenarios = lo.Must(filepath.Glob(recordFolder + "/scenarios/*.yaml"))
+	// releasedFiles adds the workloads for comparisons, which take too long to play.
+	releasedFiles = lo.Must(filepath.Glob(recordFolder + "/*/*.yaml"))
+)
+
+var _ = forEachCheckout("The simulator", func(c checkout) {
+	It("accepts the release's scenarios, as files and by their built-in names", func() {
+		Expect(releasedFiles).To(HaveLen(9))
+		for _, file := range releasedFiles {
+			outputOf(c.simulate("check", file, strings.TrimSuffix(filepath.Base(file), ".yaml")))
+		}
+	})
+
+	It("accepts every field of version 1", func() { outputOf(c.simulate("check", everyField)) })
+
+	It("exits with 1 on any failure", func() {
+		Expect(c.simulate("check", "no-such-scenario")).To(gexec.Exit(1))
+		Expect(c.simulate("--no-such-flag")).To(gexec.Exit(1))
+	})
+})
+
+var _ = withRelease("The release's scenario", func() {
+	It("files are those of the record", func() {
+		for _, file := range releasedFiles {
+			Expect(os.ReadFile(release.path("kwok", strings.TrimPrefix(file, recordFolder)))).To(Equal(lo.Must(os.ReadFile(file))), file)
+		}
+	})
+
+	for _, file := range releasedScenarios {
+		It(filepath.Base(file)+" meets its expectations today", func() { outputOf(today.simulate("run", file)) })
+	}
+})
+
+var _ = withRelease("A comparison", func() {
+	DescribeTable("plays every field of version 1, and writes the recorded JSON", func(c checkout) {
+		result := filepath.Join(GinkgoT().TempDir(), "result.json")
+		outputOf(c.simulate("run", everyField, "--compare", "--json="+result))
+		Expect(fieldsOf("compare", string(lo.Must(os.ReadFile(result))))).To(c.keepRecord("compare-json.txt"))
+	}, Entry("today", today), Entry("in the release", release))
+})
