@@ -1,8 +1,10 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +14,9 @@ import (
 
 // maxProblems keeps the answer to a file of the wrong kind readable.
 const maxProblems = 10
+
+// lineBreaks, in a key or in a library's error, would part a problem from its place.
+var lineBreaks = regexp.MustCompile(`\s*[\r\n]\s*`)
 
 // source gathers the problems of one file, so that its author sees them together.
 type source struct {
@@ -38,7 +43,7 @@ func (v value) failf(format string, args ...any) {
 	if v.path != "" {
 		place += ": " + v.path
 	}
-	v.problems = append(v.problems, fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...)))
+	v.problems = append(v.problems, errors.New(lineBreaks.ReplaceAllString(place+": "+fmt.Sprintf(format, args...), " ")))
 }
 
 func (v value) at(node *yaml.Node, path string) value {
