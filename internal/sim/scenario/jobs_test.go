@@ -22,6 +22,13 @@ var _ = Describe("Seeded jobs", func() {
 		Expect(a.arrivals(1)).To(And(Equal(a.arrivals(1)), Not(Equal(a.arrivals(2)))))
 	})
 
+	// A stored scenario must go on meaning the same jobs.
+	It("are those that the first release drew", func() {
+		jobs := parseStep[jobsAction](phases).arrivals(1)
+		first, last := jobs[0], jobs[len(jobs)-1]
+		Expect([]int64{int64(len(jobs)), first.arrival.Milliseconds(), first.duration.Milliseconds(), last.arrival.Milliseconds()}).To(Equal([]int64{3588, 176, 64597, 1199497}))
+	})
+
 	It("keep to each phase's time, rate and durations", func() {
 		burst, rest := lo.FilterReject(parseStep[jobsAction](phases).arrivals(1), func(j job, _ int) bool { return j.arrival < 10*time.Minute })
 		Expect([]int{len(burst), len(rest)}).To(HaveExactElements(BeNumerically("~", 3000, 200), BeNumerically("~", 600, 90)))
