@@ -11,7 +11,8 @@ while IFS=: read -r file declaration; do
   [[ $target =~ ${focus:-.} ]] || continue
   echo "== $package $target"
   ran=$((ran + 1))
-  go test "$package" -run='^$' -fuzz="^$target\$" -fuzztime="$time" </dev/null || failed+=("$target")
+  # By default Go may spend a minute on shrinking each input that adds coverage, and so never get on with a scenario.
+  go test "$package" -run='^$' -fuzz="^$target\$" -fuzztime="$time" -fuzzminimizetime=50x </dev/null || failed+=("$target")
 done < <(grep -rEo --include='*_test.go' --exclude-dir=bin --exclude-dir=testdata '^func Fuzz[[:alnum:]_]*' . | sort)
 
 ((ran > 0)) || fail "no fuzz target matches \"$focus\""
