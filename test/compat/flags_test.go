@@ -8,7 +8,7 @@ import (
 	"github.com/onsi/gomega/gexec"
 )
 
-var _ = forEachCheckout("The command line", func(c checkout) {
+var _ = Describe("The command line", forEachCheckout(func(c checkout) {
 	DescribeTable("has the recorded commands, flags, defaults and variables, in", func(program string) {
 		Expect(c.commandLine(program)).To(c.keepRecord(program + ".txt"))
 	}, Entry(nil, controller), Entry(nil, plugin), Entry(nil, simulator))
@@ -33,4 +33,4 @@ var _ = forEachCheckout("The command line", func(c checkout) {
 			Expect(string(session.Err.Contents())).To(ContainSubstring(variable))
 		}
 	})
-})
+}))

@@ -14,7 +14,7 @@ import (
 )
 
 // One pool is arranged so that every metric has a series, and every optional field of the plugin's JSON a value.
-var _ = forEachCheckout("The output", func(c checkout) {
+var _ = Describe("The output", forEachCheckout(func(c checkout) {
 	Context("on a cluster", Ordered, ContinueOnFailure, func() {
 		var (
 			idle, waiting, ending, protected, busy, spare machine
@@ -113,4 +113,4 @@ var _ = forEachCheckout("The output", func(c checkout) {
 			}
 		})
 	})
-})
+}))

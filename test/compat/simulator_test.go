@@ -20,7 +20,7 @@ var (
 	releasedFiles = lo.Must(filepath.Glob(recordFolder + "/*/*.yaml"))
 )
 
-var _ = forEachCheckout("The simulator", func(c checkout) {
+var _ = Describe("The simulator", forEachCheckout(func(c checkout) {
 	It("accepts the release's scenarios, as files and by their built-in names", func() {
 		Expect(releasedFiles).To(HaveLen(9))
 		for _, file := range releasedFiles {
@@ -34,7 +34,7 @@ var _ = forEachCheckout("The simulator", func(c checkout) {
 		Expect(c.simulate("check", "no-such-scenario")).To(gexec.Exit(1))
 		Expect(c.simulate("--no-such-flag")).To(gexec.Exit(1))
 	})
-})
+}))
 
 var _ = withRelease("The release's scenario", func() {
 	It("files are those of the record", func() {

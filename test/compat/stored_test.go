@@ -18,7 +18,7 @@ func (m machine) closeAsReleased(at time.Time) {
 }
 
 // This is the upgrade without the released binary: the spec writes the marks by hand, while no controller runs.
-var _ = forEachCheckout("The controller", func(c checkout) {
+var _ = Describe("The controller", forEachCheckout(func(c checkout) {
 	JustAfterEach(showClusterOnFailure)
 
 	It("carries on from the marks that the release stores", func() {
@@ -71,7 +71,7 @@ var _ = forEachCheckout("The controller", func(c checkout) {
 		Expect(run(c.scaledown("cleanup --timeout=1ms"))).To(gexec.Exit(0))
 		expectNoMarks()
 	})
-})
+}))
 
 // expectNoMarks looks for all that the release writes on objects.
 func expectNoMarks() {

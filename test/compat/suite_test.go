@@ -46,8 +46,10 @@ func withRelease(text string, specs func()) bool {
 	return release != "" && Describe(text, Label("release"), specs)
 }
 
-// forEachCheckout adds the specs for today's product, and again for the release, where they prove the record true.
-func forEachCheckout(text string, specs func(checkout)) bool {
-	Describe(text+" of today", func() { specs(today) })
-	return withRelease(text+" of the release", func() { specs(release) })
+// forEachCheckout repeats the specs on today's product and on the release, where they prove the record true.
+func forEachCheckout(specs func(checkout)) func() {
+	return func() {
+		Context("of today", func() { specs(today) })
+		withRelease("of the release", func() { specs(release) })
+	}
 }
