@@ -83,7 +83,7 @@ func FuzzPodKeys(f *testing.F) {
 				pod := read(key)
 				// A typo under our own key kills no job.
 				g.Expect(pod.OnCompletion(keys.Pool{})).To(Equal(word == "on-completion" || key == ours && !isSwitch))
-				g.Expect(pod.DoNotDisruptKey != "").To(Equal(word == "false" && (key == ours || honor)))
+				g.Expect(pod.DoNotDisruptKey).To(Equal(lo.Ternary(word == "false" && (key == ours || honor), key, "")))
 				expectProblems(g, pod.Problems, key, value, isSwitch || word == "on-completion")
 				g.Expect(read(key, Daemon).OnCompletion(keys.Pool{})).To(BeFalse())
 			}
@@ -96,14 +96,40 @@ func FuzzPodKeys(f *testing.F) {
 	})
 }
 
+func restarting(policy corev1.RestartPolicy) PodOption {
+	return func(pod *corev1.Pod) { pod.Spec.RestartPolicy = policy }
+}
+
+func FuzzJobsRunToCompletion(f *testing.F) {
+	const key = "karpenter.sh/jobs-run-to-completion"
+	addSeeds(f, "true", "FALSE ", "+Any-Owner", "any-onwer", "any_owner")
+	f.Fuzz(func(t *testing.T, value string) {
+		g := NewWithT(t)
+		word, pool := plainSpelling(value), keys.Reader{}.Pool(map[string]string{key: value})
+		isSwitch := word == "true" || word == "false"
+		expectProblems(g, pool.Problems, key, value, isSwitch || word == "any-owner")
+		protects := func(options ...PodOption) bool { return keys.Reader{}.Pod(Pod(options...)).OnCompletion(pool) }
+		g.Expect(protects(OfJob, restarting(corev1.RestartPolicyNever))).To(Equal(word != "false"))
+		// A typo counts as any-owner, which protects most.
+		g.Expect(protects(restarting(corev1.RestartPolicyNever))).To(Equal(!isSwitch))
+		g.Expect(protects(OfReplicaSet, restarting(corev1.RestartPolicyOnFailure))).To(Equal(!isSwitch))
+		g.Expect(protects(restarting(corev1.RestartPolicyAlways))).To(BeFalse())
+		g.Expect(protects(Daemon, restarting(corev1.RestartPolicyNever))).To(BeFalse())
+	})
+}
+
 // poolKeyRules say for each key what an unusable value must count as, and how to write a usable one back.
 var poolKeyRules = map[string]struct {
 	safe  func(keys.Pool) bool
 	write func(keys.Pool) string
 }{
 	"karpenter.sh/jobs-run-to-completion": {
-		safe:  func(p keys.Pool) bool { return keys.Reader{}.Pod(Pod(OfJob)).OnCompletion(p) },
-		write: func(p keys.Pool) string { return strconv.FormatBool(p.JobsRunToCompletion) },
+		safe: func(p keys.Pool) bool {
+			return keys.Reader{}.Pod(Pod(OfJob)).OnCompletion(p) && keys.Reader{}.Pod(Pod(restarting(corev1.RestartPolicyNever))).OnCompletion(p)
+		},
+		write: func(p keys.Pool) string {
+			return lo.Ternary(p.AnyOwner, "any-owner", strconv.FormatBool(p.JobsRunToCompletion))
+		},
 	},
 	"karpenter.sh/max-completion-wait": {
 		safe: func(p keys.Pool) bool { return p.MaxCompletionWait != nil && p.MaxCompletionWait.Duration == nil },
@@ -111,7 +137,7 @@ var poolKeyRules = map[string]struct {
 			if p.MaxCompletionWait.Duration == nil {
 				return "Never"
 			}
-			return p.MaxCompletionWait.Duration.String()
+			return p.MaxCompletionWait.String()
 		},
 	},
 	"karpenter.sh/atomic-scale-down": {
