@@ -171,6 +171,10 @@ func FuzzPoolKeys(f *testing.F) {
 			read := func(value string) keys.Pool { return keys.Reader{}.Pool(map[string]string{key: value}) }
 			pool := read(value)
 			g.Expect(keys.Reader{Stock: true}.Pool(map[string]string{key: value})).To(BeZero())
+			copied := keys.Reader{}.Pool(pool.ForDrains())
+			g.Expect(copied).To(BeComparableTo(keys.Pool{
+				JobsRunToCompletion: pool.JobsRunToCompletion, AnyOwner: pool.AnyOwner, MaxCompletionWait: pool.MaxCompletionWait,
+			}), "the copy on a NodeClaim protects as the pool did")
 			if len(pool.Problems) > 0 {
 				expectProblems(g, pool.Problems, key, value, false)
 				g.Expect(rule.safe(pool)).To(BeTrue(), key)

@@ -2,6 +2,8 @@ package marks_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/marks"
@@ -53,7 +57,7 @@ func FuzzSettingsText(f *testing.F) {
 		settings, err := marks.SettingsOf(pool)
 		if err != nil {
 			g.Expect(settings).To(BeZero(), "half a value must not be used")
-			g.Expect(err.Error()).To(And(ContainSubstring(settingsKey), ContainSubstring("nodepool web"), Not(ContainSubstring("\n"))))
+			expectNamesPlace(g, err, settingsKey, pool.Name)
 			return
 		}
 		marks.SetSettings(pool, settings)
@@ -114,5 +118,93 @@ func FuzzMirrored(f *testing.F) {
 		write("karpenter-scaledown", append(ours, ourPrefix+"/unrelated")...)
 		write("another", theirPrefix+"/scale-down-disabled-reason", ourPrefix+"/scale-down-disabled-reason-description")
 		NewWithT(t).Expect(marks.Mirrored(node)).To(ConsistOf(ours))
+	})
+}
+
+// expectNamesPlace wants one line that says which annotation of which object cannot be read.
+func expectNamesPlace(g Gomega, err error, key, name string) {
+	g.Expect(err.Error()).To(And(ContainSubstring(key), ContainSubstring(" "+name), Not(ContainSubstring("\n"))))
+}
+
+func FuzzClosure(f *testing.F) {
+	const key = "karpenter.sh/closed"
+	for _, seed := range []string{
+		`{"since":"2026-01-02T03:04:05Z"}`,
+		`{"since":"2026-01-02T03:04:05Z","wait":"1h0m0s","deadline":"2026-01-02T04:04:05Z","cordoned":true,"foreignDaemonSet":true}`,
+		`{"since":"2026-01-02T03:04:05+01:00","fromALaterRelease":1}`, `{"since":"2026-01-02T03:04:05+24:00"}`,
+		`{"wait":"1h"}`, `{"deadline":"2026-01-02T04:04:05Z"}`, `{"cordoned":true,"since":"today"}`, "", "null",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		g := NewWithT(t)
+		node := &corev1.Node{ObjectMeta: poolWith(key, value).ObjectMeta}
+		closure, err := marks.ClosureOf(node)
+		if err != nil {
+			g.Expect(closure).To(BeNil(), "half a record must not lift a cordon or end a wait")
+			expectNamesPlace(g, err, key, node.Name)
+		} else {
+			g.Expect(closure.Deadline.IsZero()).To(Equal(closure.Wait == nil), "a deadline goes with its wait")
+			marks.SetClosure(node, closure)
+			g.Expect(marks.ClosureOf(node)).To(BeComparableTo(closure))
+		}
+		marks.SetClosure(node, nil)
+		g.Expect(marks.ClosureOf(node)).To(BeNil())
+		g.Expect(node.Annotations).To(Equal(map[string]string{"users": "own"}))
+	})
+}
+
+// patched applies a merge patch of annotations as the API server would.
+func patched(g Gomega, claim *v1.NodeClaim, patch client.Patch) *v1.NodeClaim {
+	g.Expect(patch.Type()).To(Equal(types.MergePatchType))
+	result := &v1.NodeClaim{}
+	data := lo.Must(strategicpatch.StrategicMergePatch(lo.Must(json.Marshal(claim)), lo.Must(patch.Data(claim)), result))
+	g.Expect(json.Unmarshal(data, result)).To(Succeed())
+	g.Expect(result.Annotations).To(HaveKeyWithValue("users", "own"))
+	return result
+}
+
+func FuzzRequest(f *testing.F) {
+	const key = "karpenter.sh/remove-requested"
+	for _, seed := range []string{`{"replicas":2,"generation":7}`, `{"replicas":9223372036854775807,"generation":1}`, `{"replicas":2,"generation":"7"}`, "", "true"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		g := NewWithT(t)
+		claim := &v1.NodeClaim{ObjectMeta: poolWith(key, value).ObjectMeta}
+		request, err := marks.RequestOf(claim)
+		claim = patched(g, claim, marks.RequestPatch(claim, nil))
+		g.Expect(marks.RequestOf(claim)).To(BeNil())
+		if err != nil {
+			g.Expect(request).To(BeNil(), "an unreadable record must name no node")
+			expectNamesPlace(g, err, key, claim.Name)
+			return
+		}
+		pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Generation: request.Generation}, Spec: v1.NodePoolSpec{Replicas: &request.Replicas}}
+		claim = patched(g, claim, marks.RequestPatch(claim, pool))
+		g.Expect(marks.RequestOf(claim)).To(Equal(request))
+		g.Expect(claim.Annotations[key]).To(MatchJSON(fmt.Sprintf(`{"replicas":%d,"generation":%d}`, request.Replicas, request.Generation)))
+	})
+}
+
+func FuzzCopiedPoolKeys(f *testing.F) {
+	const key = "karpenter.sh/nodepool-keys"
+	for _, seed := range []string{`{"karpenter.sh/jobs-run-to-completion":"any-owner","karpenter.sh/max-completion-wait":"1h0m0s"}`, `{"a":"b","c":1}`, "{}", "null", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		g := NewWithT(t)
+		claim := &v1.NodeClaim{ObjectMeta: poolWith(key, value).ObjectMeta}
+		copied, err := marks.PoolKeysOf(claim)
+		if err != nil {
+			g.Expect(copied).To(BeEmpty())
+			expectNamesPlace(g, err, key, claim.Name)
+			return
+		}
+		stored := patched(g, claim, marks.PoolKeysPatch(claim, copied))
+		marks.SetPoolKeys(claim, copied)
+		g.Expect(stored.Annotations).To(Equal(claim.Annotations))
+		g.Expect(lo.HasKey(claim.Annotations, key)).To(Equal(len(copied) > 0))
+		g.Expect(marks.PoolKeysOf(claim)).To(Satisfy(func(reread marks.PoolKeys) bool { return maps.Equal(reread, copied) }))
 	})
 }

@@ -73,13 +73,14 @@ var _ = Describe("The controller", forEachCheckout(func(c checkout) {
 	})
 }))
 
-// expectNoMarks looks for all that the release writes on objects.
+// expectNoMarks looks for all that the release or today's product writes on objects.
 func expectNoMarks() {
 	GinkgoHelper()
 	objects := kubectl("get nodepools,nodeclaims,nodes -o json")
 	for _, mark := range []string{
 		awaitingCompletion, disruptionBlocked, "karpenter.sh/drifted", "karpenter.sh/removing", "karpenter.sh/remove-next", "karpenter.sh/successor-of",
-		"karpenter.sh/scaledown-settings", "karpenter.sh/scaledown-probe", "karpenter.sh/scale-down-disabled-reason", `"unschedulable": true`,
+		"karpenter.sh/scaledown-settings", "karpenter.sh/scaledown-probe", "karpenter.sh/scale-down-disabled-reason",
+		"karpenter.sh/closed", "karpenter.sh/nodepool-keys", "karpenter.sh/remove-requested", `"unschedulable": true`,
 	} {
 		Expect(objects).NotTo(ContainSubstring(mark))
 	}
