@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -34,6 +35,8 @@ func TestCompat(t *testing.T) {
 	SetDefaultEventuallyTimeout(150 * time.Second)
 	SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
 	log.SetLogger(GinkgoLogr)
+	// client-go goes on complaining about the certificates of clusters that have been stopped.
+	klog.SetLogger(GinkgoLogr)
 	RunSpecs(t, "Compat")
 }
 
