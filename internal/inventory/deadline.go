@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -74,13 +75,18 @@ func StuckOn(pod *corev1.Pod, node *corev1.Node) Stuck {
 // failingSince is zero unless a container fails to start. A waiting container has no timestamp, so this is the last
 // sign of progress: the pod's start, or a container's start or end.
 func failingSince(pod *corev1.Pod) time.Time {
-	failing, since := false, lo.FromPtr(pod.Status.StartTime).Time
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for _, c := range statuses {
-			failing = failing || startFailures.Has(lo.FromPtr(c.State.Waiting).Reason)
-			since = lo.Latest(since, lo.FromPtr(c.State.Running).StartedAt.Time,
-				lo.FromPtr(c.State.Terminated).FinishedAt.Time, lo.FromPtr(c.LastTerminationState.Terminated).FinishedAt.Time)
-		}
+	containers := pod.Status.ContainerStatuses
+	// Once a main container runs, the init containers that are left are sidecars, without which the pod can still end.
+	if !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Running != nil }) {
+		containers = slices.Concat(pod.Status.InitContainerStatuses, containers)
 	}
-	return lo.Ternary(failing, since, time.Time{})
+	if !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return startFailures.Has(lo.FromPtr(c.State.Waiting).Reason) }) {
+		return time.Time{}
+	}
+	since := lo.FromPtr(pod.Status.StartTime).Time
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		since = lo.Latest(since, lo.FromPtr(c.State.Running).StartedAt.Time,
+			lo.FromPtr(c.State.Terminated).FinishedAt.Time, lo.FromPtr(c.LastTerminationState.Terminated).FinishedAt.Time)
+	}
+	return since
 }

@@ -60,6 +60,9 @@ type Inventory struct {
 	Pending []PendingPod
 	// SkipIgnored are the pods on these nodes, and the pending ones, whose skip-reschedule does not count.
 	SkipIgnored []*corev1.Pod
+
+	// ordinaryShapes has one ordinary pending pod of each shape, so that a large backlog is not tried on every node.
+	ordinaryShapes func() []PendingPod
 }
 
 // Build makes the sheets. The context carries core's options, which its eviction cost depends on.

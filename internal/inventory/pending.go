@@ -2,7 +2,9 @@ package inventory
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
+	"sync"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +40,16 @@ func (r podReader) readPending(unbound []*corev1.Pod) {
 	slices.SortFunc(r.inv.Pending, func(a, b PendingPod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	r.inv.ordinaryShapes = sync.OnceValue(func() []PendingPod {
+		return lo.UniqBy(lo.Filter(r.inv.Pending, func(p PendingPod, _ int) bool { return p.Ordinary }), PendingPod.shape)
+	})
+}
+
+// shape is the same for pods that could use the same nodes.
+func (p PendingPod) shape() string {
+	return string(lo.Must(json.Marshal(corev1.PodSpec{
+		Overhead: p.requests, NodeSelector: p.Spec.NodeSelector, Affinity: p.Spec.Affinity, Tolerations: p.Spec.Tolerations,
+	})))
 }
 
 // Room returns what the node has left beside some of its pods.
@@ -73,5 +85,5 @@ func (inv *Inventory) wantsRoom(n *Node, filler []*corev1.Pod) *corev1.Pod {
 		return nil
 	}
 	room := n.Room(func(pod *corev1.Pod) bool { return !slices.Contains(filler, pod) })
-	return lo.FindOrElse(inv.Pending, PendingPod{}, func(p PendingPod) bool { return p.Ordinary && p.CouldUse(n, room) }).Pod
+	return lo.FindOrElse(inv.ordinaryShapes(), PendingPod{}, func(p PendingPod) bool { return p.CouldUse(n, room) }).Pod
 }

@@ -20,7 +20,7 @@ func (p *Pool) names(claim *v1.NodeClaim) bool {
 
 // RecordOn returns the NodeClaim's record of the request, or nil if it has none that this copy of the pool can be judged by.
 func (p *Pool) RecordOn(claim *v1.NodeClaim) *marks.Request {
-	if record, _ := marks.RequestOf(claim); record != nil && record.Generation <= p.Generation {
+	if record, _ := marks.RequestOf(claim); record != nil && record.Pool == p.UID && record.Generation <= p.Generation {
 		return record
 	}
 	return nil

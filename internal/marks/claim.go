@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -16,6 +17,8 @@ type Request struct {
 	Replicas int64 `json:"replicas"`
 	// Generation is the pool's at those replicas. An older copy of the pool would look like a rise.
 	Generation int64 `json:"generation"`
+	// Pool tells the pool from a later one of its name, which adopts its orphaned NodeClaims but not its requests.
+	Pool types.UID `json:"pool,omitempty"`
 }
 
 // RequestOf reads the record, which is nil where there is none.
@@ -31,7 +34,7 @@ func RequestOf(claim *v1.NodeClaim) (*Request, error) {
 func RequestPatch(claim *v1.NodeClaim, pool *v1.NodePool) client.Patch {
 	var request *Request
 	if pool != nil {
-		request = &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation}
+		request = &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation, Pool: pool.UID}
 	}
 	return annotationPatch(claim, apis.RemoveRequestedAnnotationKey, encode(request))
 }

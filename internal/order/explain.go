@@ -15,10 +15,10 @@ func (m Method) Explain(pick Pick, next *Pick) string {
 	}
 	var merit string
 	switch {
-	case pick.Rank.Drifted != next.Rank.Drifted:
-		merit = "drifted"
 	case pick.Rank.Closed != next.Rank.Closed:
 		merit = "already closed"
+	case pick.Rank.Drifted != next.Rank.Drifted:
+		merit = "drifted"
 	case pick.Rank.Measure != next.Rank.Measure:
 		merit = m.Merit
 	case pick.zoneSize > 0 && pick.Zone != next.Zone:

@@ -47,7 +47,8 @@ func TierOf(n *inventory.Node) Tier {
 		return NeedsBoth
 	case len(n.Movable) > 0:
 		return NeedsEvictions
-	case len(n.Completing) > 0:
+	// A job that ends by being deleted, as a CI runner does, must not set its closed node back either.
+	case len(n.Completing) > 0 || len(n.Stopping) > 0 && n.Admission == inventory.Closed:
 		return NeedsWaiting
 	case len(n.Stopping) > 0 && n.Pool != nil && n.Pool.Static():
 		// A drain would cut their grace period short. Core calls such a node of a dynamic pool empty, and so do we.
@@ -81,17 +82,17 @@ func (c Class) Compare(other Class) int {
 // Rank is all that orders a node apart from its zone, its age and its name.
 type Rank struct {
 	Class
-	// Drifted puts a node that would have to be replaced anyway ahead of its equals.
-	Drifted bool
 	// Closed puts a node that has begun to wait ahead of its equals, so that the choice does not wander.
 	Closed bool
+	// Drifted puts a node that would have to be replaced anyway ahead of its equals.
+	Drifted bool
 	// Measure is the fourth rule, the method's own. Lower goes first.
 	Measure float64
 }
 
 // Compare puts the rank that should go first, first.
 func (r Rank) Compare(other Rank) int {
-	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Drifted, r.Drifted), falseFirst(other.Closed, r.Closed), cmp.Compare(r.Measure, other.Measure))
+	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), falseFirst(other.Drifted, r.Drifted), cmp.Compare(r.Measure, other.Measure))
 }
 
 func falseFirst(a, b bool) int {

@@ -6,11 +6,14 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 func node(name string, options ...MachineOption) *Machine {
@@ -22,6 +25,8 @@ func pool(options ...PoolOption) *v1.NodePool { return Pool("pool", options...) 
 func namesIn(unwanted plan.Unwanted) []string {
 	return lo.MapToSlice(unwanted, func(n *inventory.Node, _ plan.Cause) string { return n.Name() })
 }
+
+func shuttingDown(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(Now.Add(time.Minute))) }
 
 var _ = DescribeTable("Closing takes",
 	func(want []string, nodePool *v1.NodePool, machines ...*Machine) {
@@ -35,6 +40,12 @@ var _ = DescribeTable("Closing takes",
 		node("job", Working, Tainted(inventory.Closed, 0))),
 	Entry("a static pool's choice until it goes, though its job has ended", []string{"done"}, pool(Replicas(1)),
 		node("done", Tainted(inventory.Closed, time.Hour)), node("idle")),
+	Entry("a static pool's choice still, while its deleted job shuts down", []string{"closed"}, pool(Replicas(1)),
+		node("closed", Tainted(inventory.Closed, 0), Running(Pod(OnCompletion, shuttingDown))), node("job", Working)),
+	Entry("a static pool's choice still, when another has drifted since", []string{"closed"}, pool(Replicas(1)),
+		node("closed", Working, Tainted(inventory.Closed, 0)), node("drifted", Working, Drifted)),
+	Entry("no node that an earlier pool of the same name was asked to remove", nil, pool(Replicas(1), func(p *v1.NodePool) { p.Generation = 9 }),
+		node("orphan", Working, OnClaim(apis.RemoveRequestedAnnotationKey, `{"replicas":1,"generation":7,"pool":"earlier"}`))),
 	Entry("no drifted node while the pool is above its replicas", []string{"chosen"}, pool(Replicas(1)),
 		node("chosen", Working, Priority(1)), node("drifted", Working, Drifted)),
 

@@ -33,8 +33,8 @@ func (n need) calls(poolClosed bool) bool {
 // needsOf takes one constraint after another off the pods, and sees when they find a place.
 func needsOf(pods []*corev1.Pod, placer Placer) map[types.UID]need {
 	needs := map[types.UID]need{}
-	// Core's scheduler does not read matchFields, and would place these anywhere.
-	pinned, pods := lo.FilterReject(pods, func(pod *corev1.Pod, _ int) bool { return keys.PinnedToNode(pod) })
+	// Core's scheduler reads neither matchFields nor a local volume's host, and would place these anywhere.
+	pinned, pods := lo.FilterReject(pods, func(pod *corev1.Pod, _ int) bool { return keys.PinnedToNode(pod) || placer.HasLocalVolume(pod) })
 	note := func(pods []*corev1.Pod, n need) {
 		for _, pod := range pods {
 			needs[pod.UID] = n

@@ -22,10 +22,14 @@ const (
 	reopenTime = 45 * time.Second
 	// A pod that did not take its chance gets another after a rest, which doubles each time.
 	firstRest, longestRest = 30 * time.Second, 10 * time.Minute
+	// maxLandings bounds the nodes that one search simulates. Those that were tried longest ago come first.
+	maxLandings = 20
 )
 
 // Placer asks core's scheduler about pending pods, which it may write to.
 type Placer struct {
+	// HasLocalVolume reports whether a volume ties the pod to one node, which core's scheduler disregards.
+	HasLocalVolume func(pod *corev1.Pod) bool
 	// Homeless returns those that fit on no open node and on no new one.
 	Homeless func(pods []*corev1.Pod) []*corev1.Pod
 	// Landing returns those that would run on a closed node if it were open.
@@ -36,6 +40,8 @@ type Placer struct {
 // after a restart, merely closes them and tries again.
 type Reopening struct {
 	attempts map[guest]attempt
+	// triedAt is when each closed NodeClaim was last simulated.
+	triedAt map[types.UID]time.Time
 }
 
 // guest is a pending pod and the NodeClaim that was opened for it.
@@ -74,37 +80,46 @@ func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer P
 		return false
 	}
 	nodes, served := reopenable(inv, unwanted), sets.New[types.UID]()
+	slices.SortStableFunc(nodes, func(a, b *inventory.Node) int { return r.triedAt[a.Claim.UID].Compare(r.triedAt[b.Claim.UID]) })
+	r.attempts, r.triedAt = lo.Assign(r.attempts), lo.PickByKeys(r.triedAt, inventory.UIDs(nodes))
 	for g, a := range r.attempts {
 		if inv.Now.Sub(a.at) < reopenTime {
 			served.Insert(g.pod)
 		}
 	}
-	suitors := map[*inventory.Node][]*corev1.Pod{}
-	for _, n := range nodes {
-		room := n.Room(func(*corev1.Pod) bool { return true })
-		suitors[n] = lo.FilterMap(inv.Pending, func(p inventory.PendingPod, _ int) (*corev1.Pod, bool) {
-			last := r.attempts[guest{p.UID, n.Claim.UID}]
-			return p.Pod, !served.Has(p.UID) && inv.Now.Sub(last.at) >= reopenTime+last.rest && p.CouldUse(n, room)
-		})
-	}
-	needs := needsOf(lo.Uniq(lo.FlatMap(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return suitors[n] })), placer)
-	for _, n := range nodes {
-		poolClosed := lo.EveryBy(n.Pool.Active, isClosed)
-		guests := lo.Filter(suitors[n], func(pod *corev1.Pod, _ int) bool {
+	fitting := lo.Map(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return r.fitting(inv, n, served) })
+	needs, landings := needsOf(lo.Uniq(lo.Flatten(fitting)), placer), 0
+	poolClosed := lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) bool { return lo.EveryBy(pool.Active, isClosed) })
+	for i, n := range nodes {
+		guests := lo.Filter(fitting[i], func(pod *corev1.Pod, _ int) bool {
 			peer := needs[pod.UID] >= needsRoom && isPeer(pod, n)
 			pending = pending || peer
-			return !served.Has(pod.UID) && (needs[pod.UID].calls(poolClosed) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay)
+			due := needs[pod.UID].calls(poolClosed[n.Pool.Name]) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay
+			return due && !served.Has(pod.UID)
 		})
 		if len(guests) == 0 {
 			continue
 		}
+		if landings++; landings > maxLandings {
+			return true
+		}
+		r.triedAt[n.Claim.UID] = inv.Now
 		for _, pod := range placer.Landing(lo.Map(guests, func(pod *corev1.Pod, _ int) *corev1.Pod { return withoutGuesses(pod) }), n) {
 			g := guest{pod.UID, n.Claim.UID}
-			r.attempts = lo.Assign(r.attempts, map[guest]attempt{g: {at: inv.Now, rest: lo.Clamp(2*r.attempts[g].rest, firstRest, longestRest)}})
+			r.attempts[g] = attempt{at: inv.Now, rest: lo.Clamp(2*r.attempts[g].rest, firstRest, longestRest)}
 			served.Insert(pod.UID)
 		}
 	}
 	return pending || served.Len() > 0
+}
+
+// fitting returns the pending pods that the node has room for, but for those that have a node open or are resting.
+func (r *Reopening) fitting(inv *inventory.Inventory, n *inventory.Node, served sets.Set[types.UID]) []*corev1.Pod {
+	room := n.Room(func(*corev1.Pod) bool { return true })
+	return lo.FilterMap(inv.Pending, func(p inventory.PendingPod, _ int) (*corev1.Pod, bool) {
+		last := r.attempts[guest{p.UID, n.Claim.UID}]
+		return p.Pod, !served.Has(p.UID) && inv.Now.Sub(last.at) >= reopenTime+last.rest && p.CouldUse(n, room)
+	})
 }
 
 // isPeer reports whether the pod has the same owner as a pod that the node, or its group, waits for.

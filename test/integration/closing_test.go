@@ -8,6 +8,8 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -144,6 +146,7 @@ var _ = Describe("A closed node", func() {
 		Entry("that must share the job's node", dynamic, full, Beside("run", hostname)),
 		Entry("that must share the job's node, in a static pool", static, full, Beside("run", hostname)),
 		Entry("that must share the job's zone", static, traits{Busy}, Beside("run", zone)),
+		Entry("whose local volume is on the node", dynamic, traits{Busy}, volumeOn("a")),
 		Entry("that names the node", dynamic, full, Selecting(hostname, "a")),
 		Entry("whose zone spread needs the node", static, traits{Running(Pod(App("web")))}, spreadOver(zone)),
 		Entry("whose hostname spread needs the node", static, traits{Running(Pod(App("web")))}, spreadOver(hostname)),
@@ -159,6 +162,7 @@ var _ = Describe("A closed node", func() {
 		Entry("that only waits for room in a pool that cannot grow", static, full),
 		Entry("that has a spread, but only waits for room", static, full, spreadOver(zone)),
 		Entry("of the job's owner for which a node can be launched", dynamic, full, OfJob),
+		Entry("whose local volume is on another node", dynamic, full, volumeOn("other")),
 		Entry("that is too large for it", static, full, OfJob, CPU("4")),
 		Entry("that it would not help", static, traits{Busy}, Beside("nothing", hostname)),
 	)
@@ -204,3 +208,24 @@ var _ = It("Steering simulates under core's --min-values-policy", func() {
 	Expect(tainted(inventory.Steered)).To(HaveLen(1))
 	Expect(published(events.NoCompatibleInstanceTypes)).To(BeEmpty())
 })
+
+// volumeOn gives the pod a claim that is bound to a local volume.
+func volumeOn(host string) PodOption {
+	return func(pod *corev1.Pod) {
+		size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+		volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "local"}, Spec: corev1.PersistentVolumeSpec{
+			Capacity: size, AccessModes: modes, PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/scratch"}},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{host}}},
+			}}}},
+		}}
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: "local"}, Spec: corev1.PersistentVolumeClaimSpec{
+			VolumeName: volume.Name, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
+		}}
+		create(volume, claim)
+		DeferCleanup(remove, claim, volume)
+		pod.Spec.Volumes = []corev1.Volume{{Name: "local", VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+		}}}
+	}
+}

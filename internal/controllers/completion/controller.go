@@ -48,7 +48,8 @@ type Simulator interface {
 	Ready(context.Context) bool
 	// Fits answers plan.Fits.
 	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
-	// Homeless and Landing answer plan.Placer.
+	// These answer plan.Placer.
+	HasLocalVolume(ctx context.Context, pod *corev1.Pod) bool
 	Homeless(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error)
 	Landing(ctx context.Context, pods []*corev1.Pod, n *inventory.Node) ([]*corev1.Pod, error)
 }

@@ -92,7 +92,7 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (overs
 		if claim := &claims.Items[i]; claim.DeletionTimestamp.IsZero() {
 			undeleted++
 			record, _ := marks.RequestOf(claim)
-			requested = requested || record != nil
+			requested = requested || record != nil && record.Pool == nodePool.UID
 		}
 	}
 	return undeleted > *nodePool.Spec.Replicas, requested, nil
