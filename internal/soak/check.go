@@ -1,38 +1,54 @@
 // Package soak judges the recorded history of a cluster against the extension's promises. It is pure, and shares no
 // logic with the controllers, so that a mistake of theirs is not repeated here.
 //
-// It knows what the soak uses and no more. Only Karpenter deletes nodes and running jobs; nothing expires or has a
-// deadline; on-completion pods have the annotation; budgets are one whole number; limits are never tightened.
+// It knows what the soak uses and no more. Nothing expires, is repaired or has a terminationGracePeriod; no user
+// cordons a node or deletes a running job; budgets are whole numbers; floors never change. Every pod but a DaemonSet's
+// selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority.
 package soak
 
 import (
-	"fmt"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Change is one write to a NodePool, a NodeClaim, a Node or a Pod.
+// Change is one write to a NodePool, a NodeClaim, a Node, a Pod, a DaemonSet, an Event or the leader's Lease.
 type Change struct {
+	// At is when the write was seen, which is never before it happened.
 	At     time.Time
 	Object client.Object
 	// Gone means that the object has ceased to exist.
 	Gone bool
 }
 
+// A write does not say who made it, so the soak annotates the NodeClaims that it creates or deletes itself.
+const (
+	// AddedAnnotationKey is on a NodeClaim that Karpenter did not create.
+	AddedAnnotationKey = "example.com/added"
+	// LostAnnotationKey is put on a NodeClaim just before someone other than Karpenter deletes it or its Node.
+	LostAnnotationKey = "example.com/lost"
+)
+
 // Fault is a way to break a promise.
 type Fault string
 
 // The faults.
 const (
-	JobEvicted   Fault = "on-completion pod evicted"
-	GroupSplit   Fault = "group split"
-	CapPassed    Fault = "cap passed"
-	BudgetPassed Fault = "budget passed"
-	FloorPassed  Fault = "floor passed"
-	WrongSize    Fault = "static pool not at its size"
-	TaintLeft    Fault = "taint left over"
-	Unfinished   Fault = "work unfinished"
+	JobEvicted      Fault = "on-completion pod evicted"
+	DeadlineBroken  Fault = "on-completion pod evicted before its deadline"
+	GroupSplit      Fault = "group split"
+	CapPassed       Fault = "cap passed"
+	BudgetPassed    Fault = "budget passed"
+	FloorPassed     Fault = "floor passed"
+	NotEmpty        Fault = "node in use removed as empty"
+	NeedlessLaunch  Fault = "launch beyond demand"
+	PodPending      Fault = "pod left pending"
+	DaemonMissing   Fault = "DaemonSet pod missing"
+	UnnamedNodeWent Fault = "unnamed node removed"
+	NamedNodeStays  Fault = "named node not removed"
+	WrongSize       Fault = "static pool not at its size"
+	TaintLeft       Fault = "taint or cordon left over"
+	Unfinished      Fault = "work unfinished"
 )
 
 // Finding is one occurrence of a Fault.
@@ -41,22 +57,31 @@ type Finding struct {
 	Detail string
 }
 
-// Feat is something that must happen for a run to have put the promises to the test.
-type Feat string
+// Activity is something that must happen for a run to have put the promises to the test.
+type Activity string
 
-// The feats.
+// The activities.
 const (
-	ScaledDown    Feat = "static scale-down"
-	StaticDrift   Feat = "static drift"
-	Drift         Feat = "drift"
-	Emptiness     Feat = "emptiness"
-	Consolidation Feat = "consolidation"
-	GroupRemoved  Feat = "group removed"
-	JobSucceeded  Feat = "job succeeded"
-	JobAwaited    Feat = "job awaited on a tainted node"
-	CapReached    Feat = "cap reached"
-	BudgetReached Feat = "budget reached"
-	FloorReached  Feat = "floor reached"
+	ScaledDown      Activity = "static scale-down"
+	StaticDrift     Activity = "static drift"
+	Drift           Activity = "drift"
+	Emptiness       Activity = "emptiness"
+	Consolidation   Activity = "consolidation"
+	GroupRemoved    Activity = "group removed"
+	NamedRemoved    Activity = "named node removed"
+	NodeLost        Activity = "node lost"
+	LaunchFailed    Activity = "launch failed"
+	NodeNotReady    Activity = "node NotReady"
+	PoolDeleted     Activity = "pool deleted"
+	RemoveRequested Activity = "remove requested"
+	JobSucceeded    Activity = "job succeeded"
+	JobAwaited      Activity = "job awaited on a tainted node"
+	DeadlineReached Activity = "job evicted after its deadline"
+	DaemonOnClosed  Activity = "DaemonSet pod bound to a closed node"
+	FollowerPlaced  Activity = "pod with an affinity bound to a node that was closed"
+	CapReached      Activity = "cap reached"
+	BudgetReached   Activity = "budget reached"
+	FloorReached    Activity = "floor reached"
 )
 
 // Report is the verdict on a history.
@@ -65,27 +90,7 @@ type Report struct {
 	Violations []Finding
 	// Leftovers are wrong only if the history ends here.
 	Leftovers []Finding
-	Feats     map[Feat]int
+	Seen      map[Activity]int
 	// Journal has a line for each step in the life of a NodeClaim, and for each violation.
 	Journal []string
-}
-
-// Check replays a history, which has every change in the order of writing, under --max-scale-down-parallelism.
-func Check(history []Change, parallelism int) Report {
-	r := newReplay(parallelism)
-	for _, change := range history {
-		r.apply(change)
-	}
-	r.report.Leftovers = r.leftovers()
-	return r.report
-}
-
-func (r *replay) note(format string, args ...any) {
-	r.report.Journal = append(r.report.Journal, r.now.Format(time.StampMilli)+" "+fmt.Sprintf(format, args...))
-}
-
-func (r *replay) violate(fault Fault, format string, args ...any) {
-	detail := fmt.Sprintf(format, args...)
-	r.note("%s: %s", fault, detail)
-	r.report.Violations = append(r.report.Violations, Finding{fault, r.now.Format(time.StampMilli) + " " + detail})
 }

@@ -3,6 +3,7 @@ package soak
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -11,36 +12,57 @@ import (
 
 // checkGroup runs when a removal is past recall: at the record on the pool, or else at the delete. All members must be
 // on the record by then. That they go at some time would prove little, since in a soak every node does.
-func (r *replay) checkGroup(first *machine) {
-	group := r.groupOf(first)
+func (r *Replay) checkGroup(first *machine) {
+	p, group := r.poolOf(first), r.groupOf(first)
 	if group == "" || first.owedTo != "" {
 		return
 	}
-	fellows := r.machinesWhere(func(m *machine) bool {
-		return m != first && m.pool() == first.pool() && m.owedTo == "" && !m.deleted() && r.groupOf(m) == group
+	others := lo.Filter(r.members(p), func(m *machine, _ int) bool {
+		accountedFor := m == first || m.owedTo != "" || m.deleted() || m.lost
+		return !accountedFor && r.groupOf(m) == group
 	})
 	first.owedTo = first.Name
-	if len(fellows) > 0 {
-		r.report.Feats[GroupRemoved]++
+	if len(others) > 0 {
+		r.report.Seen[GroupRemoved]++
 	}
-	for _, m := range fellows {
-		m.owedTo = first.Name
-		if !r.committed(m) {
+	for _, m := range others {
+		switch {
+		case p.lists(apis.RemovingAnnotationKey, m.UID):
+			m.owedTo = first.Name
+		case !r.cameTooLate(m, first) && !r.cameTooLate(first, m):
+			m.owedTo = first.Name
 			r.violate(GroupSplit, "%s is going without %s", first.Name, m.Name)
 		}
 	}
 }
 
 // groupOf is empty for a machine that may go by itself.
-func (r *replay) groupOf(m *machine) string {
+func (r *Replay) groupOf(m *machine) string {
 	// A replacement joins no group while the one that it replaces is there and has not begun to go.
 	predecessors := strings.Split(m.Annotations[apis.SuccessorOfAnnotationKey], ",")
 	if lo.SomeBy(lo.Values(r.machines), func(old *machine) bool { return slices.Contains(predecessors, string(old.UID)) && old.owedTo == "" }) {
 		return ""
 	}
-	keys := r.pools[m.pool()].Annotations
-	if keys[apis.AtomicScaleDownAnnotationKey] == "true" {
-		return m.pool()
+	p := r.poolOf(m)
+	if p.Annotations[apis.AtomicScaleDownAnnotationKey] == "true" {
+		return p.Name
 	}
-	return m.Labels[keys[apis.AtomicGroupLabelAnnotationKey]]
+	return m.Labels[p.Annotations[apis.AtomicGroupLabelAnnotationKey]]
+}
+
+// cameTooLate reports whether the newcomer is in a group of its own: it was not there yet, or still starting, when the
+// other was closed or chosen.
+func (r *Replay) cameTooLate(newcomer, other *machine) bool {
+	var settledAt time.Time
+	switch {
+	case r.nodeOf(other).waiting:
+		settledAt = r.nodeOf(other).closedAt
+	case other.leaving:
+		settledAt = other.decidedAt
+	default:
+		return false
+	}
+	n := r.nodeOf(newcomer)
+	launchedTogether := newcomer.CreationTimestamp.Sub(other.CreationTimestamp.Time).Abs() <= time.Second
+	return !launchedTogether && (!n.initialized() || settledAt.Sub(n.initializedAt) <= writeLag)
 }

@@ -1,14 +1,10 @@
 package soak
 
 import (
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -21,13 +17,17 @@ type machine struct {
 	reason v1.DisruptionReason
 	// leaving means that its removal has been decided.
 	leaving bool
-	// waitedUntil is when a job last ended on it while it was leaving.
+	// decidedAt is when it last began to leave, and sparedAt when a decision or a `remove` was last taken back.
+	decidedAt, sparedAt time.Time
+	// lost means that a user or the cloud removes it, or that its pool was deleted.
+	lost bool
+	// named means that a `kubectl scaledown remove` stands for it.
+	named bool
+	// waitedUntil is when a job last ended on it.
 	waitedUntil time.Time
 	// owedTo names the member of its group that went first.
 	owedTo string
 }
-
-func (m *machine) pool() string { return m.Labels[v1.NodePoolLabelKey] }
 
 func (m *machine) deleted() bool { return m.DeletionTimestamp != nil }
 
@@ -40,38 +40,124 @@ func (m *machine) is(conditionType string) bool {
 	return found
 }
 
-// machinesWhere is sorted, so that one history always gives one report.
-func (r *replay) machinesWhere(test func(*machine) bool) []*machine {
-	return lo.FilterMap(slices.Sorted(maps.Keys(r.machines)), func(name string, _ int) (*machine, bool) {
-		return r.machines[name], test(r.machines[name])
-	})
-}
-
 func names(machines []*machine) []string {
 	return lo.Map(machines, func(m *machine, _ int) string { return m.Name })
 }
 
-func (r *replay) machineOn(node string) *machine {
-	m, _ := lo.Find(lo.Values(r.machines), func(m *machine) bool { return m.Status.NodeName == node })
+func (r *Replay) poolOf(m *machine) *pool { return r.pools[m.Labels[v1.NodePoolLabelKey]] }
+
+func (r *Replay) nodeOf(m *machine) *node { return r.nodeNamed(m.Status.NodeName) }
+
+// machineOn is nil for a Node that no NodeClaim has.
+func (r *Replay) machineOn(node string) *machine {
+	m, _ := lo.Find(lo.Values(r.machines), func(m *machine) bool { return node != "" && m.Status.NodeName == node })
 	return m
 }
 
-func (r *replay) initialized(m *machine) bool {
-	node := r.nodes[m.Status.NodeName]
-	return node != nil && node.Labels[v1.NodeInitializedLabelKey] == "true"
+// justLost returns the pool's machines that others have deleted so lately that a controller may still count on them.
+func (r *Replay) justLost(p *pool) []*machine {
+	return lo.Filter(r.lost, func(m *machine, _ int) bool { return r.poolOf(m) == p && m.leaving && r.lately(m.decidedAt) })
 }
 
-func (r *replay) static(m *machine) bool { return r.pools[m.pool()].Spec.Replicas != nil }
-
-// committed reports whether the machine is on its pool's record of groups that have begun to go.
-func (r *replay) committed(m *machine) bool {
-	return slices.Contains(strings.Split(r.pools[m.pool()].Annotations[apis.RemovingAnnotationKey], ","), string(m.UID))
+func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
+	m, known := r.machines[claim.Name]
+	if !known {
+		m = &machine{NodeClaim: &v1.NodeClaim{}}
+		r.machines[claim.Name] = m
+	}
+	before := *m
+	m.NodeClaim = claim
+	if gone && !m.deleted() {
+		// Without a finalizer, the delete is the only write.
+		m.NodeClaim = claim.DeepCopy()
+		m.DeletionTimestamp = &m.CreationTimestamp
+	}
+	if !known {
+		r.note("%s created", m.Name)
+		r.checkLaunch(m)
+	}
+	if m.Annotations[LostAnnotationKey] != "" || r.poolOf(m).gone {
+		r.markLost(m)
+	}
+	r.updateLeaving(m)
+	if mark, marked := m.condition(v1.ConditionTypeDisruptionReason); marked && !before.is(v1.ConditionTypeDisruptionReason) {
+		m.reason = v1.DisruptionReason(mark.Reason)
+		r.note("%s chosen as %s", m.Name, m.reason)
+		r.checkDisruption(m)
+	}
+	if m.deleted() && !before.deleted() {
+		r.checkDelete(m)
+	}
+	if gone {
+		r.note("%s gone", m.Name)
+		delete(r.machines, m.Name)
+	}
 }
 
-func (r *replay) jobsOn(node string) []string {
-	return slices.Sorted(maps.Keys(lo.PickBy(r.jobs, func(_ string, pod *corev1.Pod) bool { return pod.Spec.NodeName == node })))
+func (r *Replay) markLost(m *machine) {
+	if !m.lost {
+		m.lost, r.lost = true, append(r.lost, m)
+		r.allowRelaunch(r.poolOf(m))
+	}
 }
 
-func hasTaint(node *corev1.Node, key string) bool {
-	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+func (r *Replay) updateLeaving(m *machine) {
+	was := m.leaving
+	m.leaving = m.deleted() || m.is(v1.ConditionTypeDisruptionReason) || r.poolOf(m).lists(apis.RemovingAnnotationKey, m.UID)
+	switch {
+	case m.leaving && !was:
+		m.decidedAt = r.now
+		if !r.lately(m.sparedAt) {
+			m.reason = ""
+		}
+		if !m.lost {
+			r.checkCap(m)
+		}
+	case was && !m.leaving:
+		m.sparedAt = r.now
+		r.note("%s no longer chosen", m.Name)
+	}
+}
+
+func (r *Replay) checkDisruption(m *machine) {
+	if !m.lost {
+		r.checkBudget(m)
+		r.checkFloors(m)
+		r.checkEmpty(m)
+	}
+}
+
+func (r *Replay) checkDelete(m *machine) {
+	kind := r.kindOfRemoval(m)
+	r.note("%s deleted: %s", m.Name, kind)
+	r.report.Seen[kind]++
+	if m.lost {
+		return
+	}
+	r.checkGroup(m)
+	switch {
+	case m.reason != "":
+	case r.poolOf(m).static():
+		r.checkNamed(m)
+	default:
+		// A static pool's scale-down has no reason and heeds no budget. A dynamic pool has no such excuse.
+		r.checkDisruption(m)
+	}
+}
+
+func (r *Replay) kindOfRemoval(m *machine) Activity {
+	switch {
+	case m.lost:
+		return lo.Ternary(r.nodeOf(m).initialized(), NodeLost, LaunchFailed)
+	case m.named:
+		return NamedRemoved
+	case m.reason == v1.DisruptionReasonDrifted:
+		return lo.Ternary(r.poolOf(m).static(), StaticDrift, Drift)
+	case m.reason == v1.DisruptionReasonEmpty:
+		return Emptiness
+	case m.reason == v1.DisruptionReasonUnderutilized:
+		return Consolidation
+	default:
+		return ScaledDown
+	}
 }

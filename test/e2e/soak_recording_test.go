@@ -20,11 +20,18 @@ import (
 )
 
 // soakKeys are where etcd has what the checker reads. Nodes go by their old name there.
-var soakKeys = []string{"/registry/karpenter.sh/nodepools/", "/registry/karpenter.sh/nodeclaims/", "/registry/minions/", "/registry/pods/"}
+var soakKeys = []string{
+	"/registry/karpenter.sh/nodepools/", "/registry/karpenter.sh/nodeclaims/", "/registry/minions/", "/registry/pods/",
+	"/registry/daemonsets/", "/registry/events/", "/registry/leases/kube-system/karpenter-leader-election",
+}
 
 // soakRecording is the history of a cluster so far.
 type soakRecording struct {
-	mu       sync.Mutex
+	// replay is kept out of the goroutine that records, whose delay would make changes look later than they were.
+	replay *soak.Replay
+
+	mu sync.Mutex
+	// changes have not been replayed yet.
 	changes  []soak.Change
 	revision int64
 	err      error
@@ -36,7 +43,7 @@ func recordSoak(own *cluster.Cluster) *soakRecording {
 	DeferCleanup(stop)
 	writes, err := own.WatchWrites(running)
 	Expect(err).NotTo(HaveOccurred())
-	r := &soakRecording{}
+	r := &soakRecording{replay: soak.NewReplay(soakCap)}
 	go func() {
 		defer writes.Close()
 		for r.add(writes.Next()) {
@@ -67,25 +74,28 @@ func (r *soakRecording) add(writes []cluster.Write, err error) bool {
 	return r.err == nil
 }
 
-func (r *soakRecording) snapshot() ([]soak.Change, int64) {
+// advance replays what has been recorded, and returns the revision that it has reached.
+func (r *soakRecording) advance() int64 {
 	GinkgoHelper()
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	Expect(r.err).NotTo(HaveOccurred())
-	return r.changes, r.revision
+	changes, revision, err := r.changes, r.revision, r.err
+	r.changes = nil
+	r.mu.Unlock()
+	Expect(err).NotTo(HaveOccurred())
+	for _, change := range changes {
+		r.replay.Apply(change)
+	}
+	return revision
 }
 
 func (r *soakRecording) check() soak.Report {
 	GinkgoHelper()
-	changes, _ := r.snapshot()
-	return soak.Check(changes, soakCap)
+	r.advance()
+	return r.replay.Report()
 }
 
 // catchUp waits until the recording includes a write.
 func (r *soakRecording) catchUp(resourceVersion string) {
 	GinkgoHelper()
-	Eventually(func() int64 {
-		_, revision := r.snapshot()
-		return revision
-	}).WithTimeout(soakPatience).Should(BeNumerically(">=", lo.Must(strconv.ParseInt(resourceVersion, 10, 64))))
+	Eventually(r.advance).WithTimeout(soakPatience).Should(BeNumerically(">=", lo.Must(strconv.ParseInt(resourceVersion, 10, 64))))
 }

@@ -12,7 +12,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/soak"
@@ -43,40 +42,42 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 			keepSoakEvidence(own, recording, faults.replicas)
 		}
 	})
-	load := newSoakLoad(lo.Must(client.New(lo.Must(own.RESTConfig()), client.Options{})), seed)
+	users := newSoakClient(own)
+	load, episodes := newSoakLoad(users, seed), newSoakEpisodes(ctx, users, startSoakCloud(users.kube), seed)
 
-	// tend stands in for what the local cluster lacks, and ends the run at the first violation.
+	// tend stands in for a kubelet, and ends the run at the first violation.
 	tend := func() soak.Report {
 		faults.revive(ctx)
-		load.bootLostMachines(ctx)
 		report := recording.check()
 		Expect(report.Violations).To(BeEmpty())
 		return report
 	}
 	atRest := func() []soak.Finding { return tend().Leftovers }
-	load.begin(ctx)
-	recording.catchUp(load.lastVersion)
+	recording.catchUp(soakSetUp(ctx, users))
 	Eventually(ctx, atRest).WithTimeout(soakPatience).Should(BeEmpty())
 
 	pace := time.NewTicker(soakPace)
 	defer pace.Stop()
-	for start := time.Now(); time.Since(start) < length || !faults.done(); <-pace.C {
+	for start := time.Now(); time.Since(start) < length || !faults.done() || !episodes.allDealt(); <-pace.C {
 		Expect(time.Since(start)).To(BeNumerically("<", length+2*soakPatience), "no replica has taken the lead")
 		load.step(ctx)
+		episodes.step(ctx)
 		faults.step(ctx, time.Since(start))
 		tend()
 	}
 
 	soakLog("settling")
-	load.end(ctx)
-	recording.catchUp(load.lastVersion)
+	episodes.stop()
+	recording.catchUp(load.end(ctx))
 	Eventually(ctx, func(g Gomega) {
 		g.Expect(atRest()).To(BeEmpty())
+		g.Expect(episodes.unfinished()).To(BeEmpty())
 		g.Expect(faults.leader(ctx)).NotTo(BeNil())
 	}).WithTimeout(soakPatience).WithPolling(time.Second).MustPassRepeatedly(5).Should(Succeed())
+	soakLog("at rest")
 
-	feats := tend().Feats
-	AddReportEntry("Exercised", fmt.Sprint(feats, " ", faults.dealt))
+	seen := tend().Seen
+	AddReportEntry("Exercised", fmt.Sprint(seen, " ", faults.dealt, " ", episodes.dealt))
 	for _, replica := range faults.replicas {
 		// A restart would hide these. Core also panics, on purpose, when it loses its lease.
 		log := strings.Split(string(lo.Must(os.ReadFile(replica.Log()))), "\n")
@@ -84,10 +85,11 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 			return strings.Contains(line, "runtime error") || strings.HasPrefix(line, "fatal error")
 		})).To(BeEmpty())
 	}
-	Expect(feats).To(HaveKey(soak.JobSucceeded))
+	Expect(lo.Keys(seen)).To(ContainElements(soak.JobSucceeded, soak.NodeLost, soak.PoolDeleted, soak.RemoveRequested))
 	if length >= thoroughSoak {
-		Expect(lo.Keys(feats)).To(ContainElements(soak.ScaledDown, soak.StaticDrift, soak.Drift, soak.Emptiness, soak.Consolidation,
-			soak.GroupRemoved, soak.JobAwaited, soak.CapReached, soak.BudgetReached, soak.FloorReached))
+		Expect(lo.Keys(seen)).To(ContainElements(soak.ScaledDown, soak.StaticDrift, soak.Drift, soak.Emptiness, soak.Consolidation,
+			soak.GroupRemoved, soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.JobAwaited, soak.DeadlineReached,
+			soak.DaemonOnClosed, soak.FollowerPlaced, soak.CapReached, soak.BudgetReached, soak.FloorReached))
 	}
 })
 
@@ -118,7 +120,7 @@ func keepSoakEvidence(own *cluster.Cluster, recording *soakRecording, replicas [
 		log, _ := os.ReadFile(replica.Log())
 		keep(replica.Name()+".log", log)
 	}
-	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,events", "-o=yaml")
+	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,daemonsets,pdb,events", "-o=yaml")
 	keep("cluster.yaml", []byte(state))
 	journal := recording.check().Journal
 	keep("journal.txt", []byte(strings.Join(journal, "\n")))

@@ -1,0 +1,48 @@
+package soak
+
+import (
+	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// trackRequest knows a `kubectl scaledown remove` by its one write, which lowers replicas and names the nodes. What
+// becomes of the annotation afterwards changes nothing: only raising replicas takes the request back.
+func (r *Replay) trackRequest(p *pool, before *v1.NodePool) {
+	change := lo.FromPtr(p.Spec.Replicas) - lo.FromPtr(before.Spec.Replicas)
+	if change != 0 {
+		r.note("%s scaled to %d", p.Name, *p.Spec.Replicas)
+	}
+	switch {
+	case change > 0:
+		p.shrunkByName = false
+		for _, m := range r.members(p) {
+			if m.named {
+				m.named, m.sparedAt = false, r.now
+			}
+		}
+	case change < 0 && p.Annotations[apis.RemoveNextAnnotationKey] != before.Annotations[apis.RemoveNextAnnotationKey]:
+		p.shrunkByName = true
+		r.report.Seen[RemoveRequested]++
+		for _, m := range r.members(p) {
+			if p.lists(apis.RemoveNextAnnotationKey, m.UID) {
+				m.named = true
+				r.note("%s named", m.Name)
+			}
+		}
+	}
+}
+
+// checkNamed judges a static scale-down. An unnamed node may still go if the pool has too many without the named ones.
+func (r *Replay) checkNamed(deleted *machine) {
+	p := r.poolOf(deleted)
+	if !p.shrunkByName || deleted.named {
+		return
+	}
+	undeleted := lo.Reject(r.members(p), func(m *machine, _ int) bool { return m.deleted() })
+	unnamed := lo.Reject(lo.Union(undeleted, r.justLost(p)), func(m *machine, _ int) bool { return m.named })
+	if int64(len(unnamed)) < *p.Spec.Replicas {
+		r.violate(UnnamedNodeWent, "without %s, only %v are to stay for %d replicas", deleted.Name, names(unnamed), *p.Spec.Replicas)
+	}
+}

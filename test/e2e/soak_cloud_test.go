@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/soak"
+)
+
+const (
+	soakBootDelay = 3 * time.Second
+	// soakStartupTime is how long a Node keeps its start-up taint. Controllers get a few turns in that time.
+	soakStartupTime = 4 * time.Second
+	soakNoCapacity  = "no capacity"
+)
+
+var soakStartupTaint = corev1.Taint{Key: "example.com/starting", Effect: corev1.TaintEffectNoSchedule}
+
+// soakCloud does what a cloud and its machines would, and the KWOK provider does not. It ignores errors, since each
+// round does whatever is still to be done.
+type soakCloud struct {
+	kube client.Client
+	// shortage is how many of the next launches fail.
+	shortage atomic.Int32
+}
+
+func startSoakCloud(kube client.Client) *soakCloud {
+	c := &soakCloud{kube: kube}
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { wait.UntilWithContext(ctx, c.round, time.Second) })
+	DeferCleanup(func() {
+		stop()
+		running.Wait()
+	})
+	return c
+}
+
+func (c *soakCloud) round(ctx context.Context) {
+	// Nodes first, so that none is newer than the list that its NodeClaim is sought in.
+	nodes, claims := &corev1.NodeList{}, &v1.NodeClaimList{}
+	if c.kube.List(ctx, nodes) != nil || c.kube.List(ctx, claims) != nil {
+		return
+	}
+	byName := lo.KeyBy(claims.Items, func(claim v1.NodeClaim) string { return claim.Name })
+	for _, node := range nodes.Items {
+		claim, found := byName[node.Labels[corev1.LabelHostname]]
+		switch {
+		case !found || claim.Status.ProviderID != "" && claim.Status.ProviderID != node.Spec.ProviderID:
+			c.terminateOrphan(ctx, &node)
+		case claim.Status.NodeName != "" && time.Since(node.CreationTimestamp.Time) > soakStartupTime:
+			c.finishStartup(ctx, &node)
+		}
+	}
+	for _, claim := range claims.Items {
+		booting := claim.Status.NodeName == "" && claim.DeletionTimestamp.IsZero()
+		switch {
+		case claim.Annotations[soak.LostAnnotationKey] == soakNoCapacity:
+			_ = c.kube.Delete(ctx, &claim)
+		case booting && c.shortage.Load() > 0:
+			c.failLaunch(ctx, &claim)
+		case booting:
+			c.bootIfForgotten(ctx, &claim)
+		}
+	}
+}
+
+// terminateOrphan clears away the Node that the provider creates even for a launch that was given up or made twice.
+func (c *soakCloud) terminateOrphan(ctx context.Context, node *corev1.Node) {
+	if node.Labels[v1.NodeRegisteredLabelKey] == "" {
+		_ = c.kube.Delete(ctx, node, client.Preconditions{ResourceVersion: &node.ResourceVersion})
+	}
+}
+
+func (c *soakCloud) finishStartup(ctx context.Context, node *corev1.Node) {
+	started := node.DeepCopy()
+	started.Spec.Taints = slices.DeleteFunc(started.Spec.Taints, func(t corev1.Taint) bool { return t.Key == soakStartupTaint.Key })
+	if len(started.Spec.Taints) < len(node.Spec.Taints) {
+		_ = c.kube.Patch(ctx, started, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}))
+	}
+}
+
+// failLaunch has the next round delete the NodeClaim, as core does on an InsufficientCapacityError.
+func (c *soakCloud) failLaunch(ctx context.Context, claim *v1.NodeClaim) {
+	before := claim.DeepCopy()
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, soak.LostAnnotationKey, soakNoCapacity)
+	if c.kube.Patch(ctx, claim, client.MergeFrom(before)) == nil {
+		soakLog("%s fails to launch", claim.Name)
+		c.shortage.Add(-1)
+	}
+}
+
+// bootIfForgotten makes up for the provider, which creates a Node from inside the controller and so can lose it to a
+// fault. A real machine would boot regardless.
+func (c *soakCloud) bootIfForgotten(ctx context.Context, claim *v1.NodeClaim) {
+	launched := claim.StatusConditions().Get(v1.ConditionTypeLaunched)
+	if !launched.IsTrue() || claim.Status.ProviderID == "" || time.Since(launched.LastTransitionTime.Time) < 2*soakBootDelay {
+		return
+	}
+	_ = c.kube.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        strings.TrimPrefix(claim.Status.ProviderID, "kwok://"),
+			Labels:      claim.Labels,
+			Annotations: map[string]string{"kwok.x-k8s.io/node": "fake"},
+		},
+		Spec:   corev1.NodeSpec{ProviderID: claim.Status.ProviderID, Taints: []corev1.Taint{v1.UnregisteredNoExecuteTaint}},
+		Status: corev1.NodeStatus{Capacity: claim.Status.Capacity, Allocatable: claim.Status.Allocatable, Phase: corev1.NodePending},
+	})
+}
