@@ -74,7 +74,7 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 	c.create(ctx, deployment(soakApart, 2, inPool(soakWeb), soakOnePerNode))
 	for _, filler := range soakFillers {
 		c.create(ctx, &schedulingv1.PriorityClass{ObjectMeta: soakNamed(filler.name), Value: filler.priority})
-		c.create(ctx, deployment(filler.name, 1, inPool(soakBatch), CPU("800m"), SkipReschedule, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = filler.name }))
+		c.create(ctx, deployment(filler.name, 0, inPool(soakBatch), CPU("800m"), SkipReschedule, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = filler.name }))
 	}
 	// Chance does not bring consolidation and a floor in every run. These fill two nodes, until the large pods end.
 	for i := range 2 {
