@@ -42,6 +42,7 @@ const (
 	FloorPassed     Fault = "floor passed"
 	NotEmpty        Fault = "node in use removed as empty"
 	NeedlessLaunch  Fault = "launch beyond demand"
+	ClosedEarly     Fault = "node closed before it was initialized"
 	PodPending      Fault = "pod left pending"
 	DaemonMissing   Fault = "DaemonSet pod missing"
 	UnnamedNodeWent Fault = "unnamed node removed"

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/soak"
@@ -31,6 +32,11 @@ var _ = Describe("Of launches, the checker", func() {
 		}),
 		Entry("one for filler", soak.NeedlessLaunch, plain, func(s *story) { s.pod("filler", "", SkipReschedule, OfReplicaSet); s.launch("e") }),
 		Entry("one for a DaemonSet's pod", soak.NeedlessLaunch, plain, func(s *story) { s.pod("agent", "", Daemon); s.launch("e") }),
+		Entry("one that is closed while it starts", soak.ClosedEarly, plain, func(s *story) {
+			s.pod("web", "")
+			s.launch("e", Labeled(v1.NodeInitializedLabelKey, ""))
+			s.change("e", closed)
+		}),
 		Entry("a loop in a static pool", soak.NeedlessLaunch, Replicas(4), func(s *story) { s.churn("efgh") }),
 	)
 

@@ -98,6 +98,10 @@ func (r *Replay) trackClosing(n *node) {
 	switch {
 	case n.closed() && !n.waiting:
 		n.waiting = true
+		if !n.initialized() {
+			// The pod that it was launched for then gets another, which is closed in its turn.
+			r.violate(ClosedEarly, "%s is closed", n.Name)
+		}
 		// A controller that has missed a short opening still counts from the closing before it.
 		if !r.lately(n.reopenedAt) {
 			n.closedAt = r.now

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	"github.com/samber/lo"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -60,7 +61,10 @@ func (c *soakCloud) round(ctx context.Context) {
 		switch {
 		case !found || claim.Status.ProviderID != "" && claim.Status.ProviderID != node.Spec.ProviderID:
 			c.terminateOrphan(ctx, &node)
-		case claim.Status.NodeName != "" && time.Since(node.CreationTimestamp.Time) > soakStartupTime:
+		case time.Since(node.CreationTimestamp.Time) < soakStartupTime:
+		case node.Status.Phase != corev1.NodeRunning:
+			c.wakeKubelet(ctx, &node)
+		case claim.Status.NodeName != "":
 			c.finishStartup(ctx, &node)
 		}
 	}
@@ -82,6 +86,20 @@ func (c *soakCloud) terminateOrphan(ctx context.Context, node *corev1.Node) {
 	if node.Labels[v1.NodeRegisteredLabelKey] == "" {
 		_ = c.kube.Delete(ctx, node, client.Preconditions{ResourceVersion: &node.ResourceVersion})
 	}
+}
+
+// wakeKubelet has KWOK look at a Node again. Just after an outage it can fail to create the Node's Lease, or to see
+// that it has, and then leaves the Node alone for minutes.
+func (c *soakCloud) wakeKubelet(ctx context.Context, node *corev1.Node) {
+	others := &coordinationv1.LeaseList{}
+	if c.kube.List(ctx, others, client.InNamespace(corev1.NamespaceNodeLease), client.Limit(1)) == nil && len(others.Items) > 0 {
+		_ = c.kube.Create(ctx, &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}, Spec: others.Items[0].Spec,
+		})
+	}
+	woken := node.DeepCopy()
+	metav1.SetMetaDataAnnotation(&woken.ObjectMeta, "example.com/woken", time.Now().Format(time.RFC3339))
+	_ = c.kube.Patch(ctx, woken, client.MergeFrom(node))
 }
 
 func (c *soakCloud) finishStartup(ctx context.Context, node *corev1.Node) {
