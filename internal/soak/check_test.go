@@ -37,6 +37,15 @@ func check(option PoolOption, tell func(*story)) soak.Report {
 	return replay.Report()
 }
 
+// closeBeforeNewcomer leaves a and b closed, and e open.
+func (s *story) closeBeforeNewcomer() {
+	s.lose("cd")
+	s.remove("cd")
+	s.change("ab", closed)
+	s.add("e")
+	s.pass(time.Minute)
+}
+
 // These are the bodies of the tables.
 
 func catches(fault soak.Fault, option PoolOption, tell func(*story)) {
@@ -64,6 +73,12 @@ var _ = DescribeTable("The checker catches", catches,
 		s.lose("cd")
 		s.remove("cd")
 		s.add("e")
+		s.pass(time.Minute)
+		s.commit("ab")
+	}),
+	Entry("a group that reopened long ago, and goes without a newcomer", soak.GroupSplit, atomic, func(s *story) {
+		s.closeBeforeNewcomer()
+		s.change("ab", reopened)
 		s.pass(time.Minute)
 		s.commit("ab")
 	}),
@@ -136,13 +151,10 @@ var _ = DescribeTable("The checker allows", allows,
 	}),
 	Entry("a user to delete one member of a group", atomic, func(s *story) { s.lose("a"); s.remove("a") }),
 	Entry("a closed group to go without a node that came later", atomic, func(s *story) {
-		s.lose("cd")
-		s.remove("cd")
-		s.change("ab", closed)
-		s.add("e")
-		s.pass(time.Minute)
+		s.closeBeforeNewcomer()
 		s.commit("ab")
 	}),
+	Entry("that decision to cross the group's reopening", atomic, func(s *story) { s.closeBeforeNewcomer(); s.change("ab", reopened); s.commit("ab") }),
 	Entry("a node with only filler to go as empty", plain, func(s *story) {
 		s.pod("filler", "a", SkipReschedule, OfReplicaSet, ofPriority(0))
 		s.pod("agent", "a", Daemon)

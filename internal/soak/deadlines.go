@@ -77,7 +77,7 @@ func (r *Replay) checkDeadline(job *pod, n *node) {
 // earliestFairDeadline counts each wait from the closing, or from when it was set if that is later. Zero means never.
 func (r *Replay) earliestFairDeadline(n *node) time.Time {
 	p := r.pools[n.Labels[v1.NodePoolLabelKey]]
-	if p == nil || !n.waiting && !r.lately(n.reopenedAt) {
+	if p == nil || !r.maybeWaiting(n) {
 		return time.Time{}
 	}
 	return lo.Earliest(lo.FilterMap(p.waits, func(w wait, _ int) (time.Time, bool) {

@@ -55,7 +55,7 @@ func (r *Replay) groupOf(m *machine) string {
 func (r *Replay) cameTooLate(newcomer, other *machine) bool {
 	var settledAt time.Time
 	switch {
-	case r.nodeOf(other).waiting:
+	case r.maybeWaiting(r.nodeOf(other)):
 		settledAt = r.nodeOf(other).closedAt
 	case other.leaving:
 		settledAt = other.decidedAt

@@ -116,6 +116,9 @@ func (r *Replay) surelyDown(n *node) bool { return !n.ready() && !r.lately(n.fai
 
 func (r *Replay) maybeDown(n *node) bool { return !n.ready() || r.lately(n.recoveredAt) }
 
+// maybeWaiting reports whether any controller takes the node for closed.
+func (r *Replay) maybeWaiting(n *node) bool { return n.waiting || r.lately(n.reopenedAt) }
+
 // nodeNamed returns one that is gone and never initialized if there has been none of that name.
 func (r *Replay) nodeNamed(name string) *node {
 	if n := r.nodes[name]; n != nil {
