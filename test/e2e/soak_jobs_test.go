@@ -33,12 +33,12 @@ func (e soakEpisode) outlastDeadline(ctx context.Context) {
 	pool := soakOneOf(e.random, soakFleet, soakWeb, soakRacks)
 	e.setWait(ctx, pool, soakOneOf(e.random, "", "Never", "1h", "20s"))
 	e.hold(ctx, e.name, pool)
-	if e.closeHostOf(ctx, e.name) {
-		// If this is longer than the new wait, a controller that counted from the closing would evict at once.
-		e.pause(soakSeconds(e.random, 2, 25))
-		e.setWait(ctx, pool, "20s")
-		e.awaitUpTo(time.Minute, func() bool { return e.hostOf(ctx, e.name) == nil })
-	}
+	e.closeHostOf(ctx, e.name)
+	// If this is longer than the new wait, a controller that counted from the closing would evict at once.
+	e.pause(soakSeconds(e.random, 2, 25))
+	e.setWait(ctx, pool, "20s")
+	// Drift may have to wait for the budget, the cap and its turn.
+	e.awaitUpTo(4*time.Minute, func() bool { return e.hostOf(ctx, e.name) == nil })
 	e.setWait(ctx, pool, "")
 	e.release(ctx, e.name)
 }
@@ -108,17 +108,17 @@ func (e soakEpisode) setWait(ctx context.Context, pool, wait string) {
 	e.annotate(ctx, &v1.NodePool{ObjectMeta: soakNamed(pool)}, apis.MaxCompletionWaitAnnotationKey, wait)
 }
 
-// closeHostOf makes an app's node drift, alone, and reports whether it was closed for that.
-func (e soakEpisode) closeHostOf(ctx context.Context, app string) bool {
+// closeHostOf makes an app's node drift, alone, and gives Karpenter some time to close it.
+func (e soakEpisode) closeHostOf(ctx context.Context, app string) {
 	var host *corev1.Node
 	if !e.awaitUpTo(time.Minute, func() bool { host = e.hostOf(ctx, app); return host != nil }) {
-		return false
+		return
 	}
 	// The KWOK provider gives a Node the name of its NodeClaim as its hostname.
 	claim := &v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname])}
 	soakLog("%s drifts under %s", claim.Name, app)
 	e.annotate(ctx, claim, v1.NodePoolHashAnnotationKey, fmt.Sprint("before-", app))
-	return e.awaitUpTo(30*time.Second, func() bool { return soakClosed(e.hostOf(ctx, app)) })
+	e.awaitUpTo(time.Minute, func() bool { return soakClosed(e.hostOf(ctx, app)) })
 }
 
 func (e soakEpisode) podsOf(ctx context.Context, app string) []corev1.Pod {

@@ -23,8 +23,9 @@ func (e soakEpisode) removeByName(ctx context.Context) {
 		if e.requested(ctx) {
 			return true
 		}
-		members := e.members(ctx, soakMetal)
-		if len(members) != soakMetalSize || len(lo.Filter(members, soakServing)) != soakMetalSize {
+		// One that was lost since the last attempt is still there, waiting for this episode's job.
+		members := lo.Filter(e.members(ctx, soakMetal), soakServing)
+		if len(members) != soakMetalSize {
 			return false
 		}
 		named, others = members[:2], members[2:]

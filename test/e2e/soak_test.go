@@ -26,6 +26,10 @@ const (
 	thoroughSoak = 10 * time.Minute
 )
 
+var soakEpisodeActivities = []soak.Activity{
+	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced,
+}
+
 var _ = It("The soak keeps every promise through crashes, handovers and API server restarts", Label("soak"), SpecPriority(2), func(ctx context.Context) {
 	length := soakSetting("SOAK_LENGTH", time.Minute, time.ParseDuration)
 	seed := soakSetting("SOAK_SEED", GinkgoRandomSeed(), func(s string) (int64, error) { return strconv.ParseInt(s, 10, 64) })
@@ -58,7 +62,12 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 
 	pace := time.NewTicker(soakPace)
 	defer pace.Stop()
-	for start := time.Now(); time.Since(start) < length || !faults.done() || !episodes.allDealt(); <-pace.C {
+	playedOut := func(elapsed time.Duration) bool {
+		// On a busy machine fewer episodes get to their point, so a thorough run goes on until each has.
+		thorough := length < thoroughSoak || elapsed > length+soakPatience || lo.Every(lo.Keys(recording.check().Seen), soakEpisodeActivities)
+		return elapsed >= length && faults.done() && episodes.allDealt() && thorough
+	}
+	for start := time.Now(); !playedOut(time.Since(start)); <-pace.C {
 		Expect(time.Since(start)).To(BeNumerically("<", length+2*soakPatience), "no replica has taken the lead")
 		load.step(ctx)
 		episodes.step(ctx)
@@ -88,8 +97,8 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 	Expect(lo.Keys(seen)).To(ContainElements(soak.JobSucceeded, soak.NodeLost, soak.PoolDeleted, soak.RemoveRequested))
 	if length >= thoroughSoak {
 		Expect(lo.Keys(seen)).To(ContainElements(soak.ScaledDown, soak.StaticDrift, soak.Drift, soak.Emptiness, soak.Consolidation,
-			soak.GroupRemoved, soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.JobAwaited, soak.DeadlineReached,
-			soak.DaemonOnClosed, soak.FollowerPlaced, soak.CapReached, soak.BudgetReached, soak.FloorReached))
+			soak.GroupRemoved, soak.JobAwaited, soak.CapReached, soak.BudgetReached, soak.FloorReached))
+		Expect(lo.Keys(seen)).To(ContainElements(soakEpisodeActivities))
 	}
 })
 
