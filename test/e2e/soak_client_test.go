@@ -85,7 +85,9 @@ func (c soakClient) members(ctx context.Context, pool string) []v1.NodeClaim {
 
 // pickClaim takes a position from 0 to 1, which can be drawn before it is known how many there are.
 func (c soakClient) pickClaim(ctx context.Context, position float64) (v1.NodeClaim, bool) {
-	serving := lo.Filter(c.claims(ctx), soakServing)
+	serving := lo.Filter(c.claims(ctx), func(claim v1.NodeClaim, i int) bool {
+		return soakServing(claim, i) && claim.Labels[v1.NodePoolLabelKey] != soakPair
+	})
 	if len(serving) == 0 {
 		return v1.NodeClaim{}, false
 	}
