@@ -82,6 +82,10 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 		g.Expect(atRest()).To(BeEmpty())
 		g.Expect(episodes.unfinished()).To(BeEmpty())
 		g.Expect(faults.leader(ctx)).NotTo(BeNil())
+		if length >= thoroughSoak {
+			// Consolidation comes last among the methods, and may get its first turn only now.
+			g.Expect(lo.Keys(recording.check().Seen)).To(ContainElements(soak.Consolidation, soak.FloorReached))
+		}
 	}).WithTimeout(soakPatience).WithPolling(time.Second).MustPassRepeatedly(5).Should(Succeed())
 	soakLog("at rest")
 
