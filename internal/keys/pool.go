@@ -47,8 +47,8 @@ func (p Pool) ForDrains() map[string]string {
 	}
 	if wait := p.MaxCompletionWait; wait != nil {
 		annotations[apis.MaxCompletionWaitAnnotationKey] = v1.Never
-		if wait.Duration != nil {
-			annotations[apis.MaxCompletionWaitAnnotationKey] = wait.Duration.String()
+		if limit := wait.Duration; limit != nil {
+			annotations[apis.MaxCompletionWaitAnnotationKey] = limit.String()
 		}
 	}
 	return annotations

@@ -92,7 +92,7 @@ func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer P
 	poolClosed := lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) bool { return lo.EveryBy(pool.Active, isClosed) })
 	for i, n := range nodes {
 		guests := lo.Filter(fitting[i], func(pod *corev1.Pod, _ int) bool {
-			peer := needs[pod.UID] >= needsRoom && isPeer(pod, n)
+			peer := needs[pod.UID] != needsNothing && isPeer(pod, n)
 			pending = pending || peer
 			due := needs[pod.UID].calls(poolClosed[n.Pool.Name]) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay
 			return due && !served.Has(pod.UID)

@@ -75,7 +75,8 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 	if len(r.outcome.Remove) != len(r.fresh) {
 		return nil, refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", pool.Name)
 	}
-	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, append(f.Warnings, gitOpsWarnings(r.nodePool, r.fresh, f.Replicas.After)...)
+	f.Warnings = append(f.Warnings, gitOpsWarnings(r.nodePool, r.fresh, f.Replicas.After)...)
+	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, f.Warnings
 	return r, nil
 }
 

@@ -53,6 +53,6 @@ func withRelease(text string, specs func()) bool {
 func forEachCheckout(specs func(checkout)) func() {
 	return func() {
 		Context("of today", func() { specs(today) })
-		withRelease("of the release", func() { specs(release) })
+		_ = withRelease("of the release", func() { specs(release) })
 	}
 }

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/karpenter-scaledown/scaledown/internal/fetch"
 )
 
 const (
@@ -51,7 +53,7 @@ func (s *Scenario) run(ctx context.Context, cluster Cluster, steps []step, side 
 		return context.Cause(ctx)
 	}
 	var events corev1.EventList
-	if err := listInPages(ctx, kube, &events, client.MatchingFields{"involvedObject.kind": "NodeClaim"}); err != nil {
+	if err := fetch.Paged(kube).List(ctx, &events, client.MatchingFields{"involvedObject.kind": "NodeClaim"}); err != nil {
 		failure = errors.Join(failure, fmt.Errorf("listing events, %w", err))
 	}
 	r.report.summary(r.history.snapshot(), r.picks, events.Items)
@@ -113,7 +115,7 @@ func (r *runner) observe(ctx context.Context, checks []check) (state, error) {
 		jobs  batchv1.JobList
 	)
 	for _, list := range []client.ObjectList{&nodes, &pods, &jobs} {
-		if err := listInPages(ctx, r.client, list); err != nil {
+		if err := fetch.Paged(r.client).List(ctx, list); err != nil {
 			return state{}, fmt.Errorf("reading the cluster, %w", err)
 		}
 	}
