@@ -45,7 +45,7 @@ var _ = BeforeSuite(func() {
 })
 
 // withRelease adds specs that need the release.
-func withRelease(text string, specs func()) bool {
+func withRelease(text string, specs func()) bool { //nolint:unparam // The result lets a file call it at the top level, as it can Describe.
 	return release != "" && Describe(text, Label("release"), specs)
 }
 
@@ -53,6 +53,6 @@ func withRelease(text string, specs func()) bool {
 func forEachCheckout(specs func(checkout)) func() {
 	return func() {
 		Context("of today", func() { specs(today) })
-		_ = withRelease("of the release", func() { specs(release) })
+		withRelease("of the release", func() { specs(release) })
 	}
 }
