@@ -10,9 +10,9 @@ linters:
           files: ["**/internal/{keys,marks,inventory,order,pack,plan,blockers}/*.go"]
           deny:
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/controllers, desc: decisions are pure}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/fetch, desc: decisions are pure}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/inventory/fetch, desc: decisions are pure}
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/plugin, desc: decisions are pure}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/view, desc: decisions are pure}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/core/view, desc: decisions are pure}
         product:
           files: ["**/internal/**/*.go", "**/pkg/**/*.go", "!**/internal/sim/**/*.go", "!$test"]
           deny:

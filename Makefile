@@ -60,7 +60,7 @@ lint: ## Check types, style and go.mod
 	go tool -modfile=hack/tools.mod golangci-lint run
 
 benchmarks: ## Measure the pure decisions
-	go test -run='^$$' -bench=. -count=5 ./internal/order ./internal/pack ./internal/plugin
+	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack ./internal/plugin
 
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
 	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller

@@ -46,7 +46,7 @@ func (b Budget) Prepaid() sets.Set[*Node] {
 	if len(b.UsedBy) > b.Allowed {
 		return nil
 	}
-	return sets.New(lo.Filter(b.UsedBy, func(n *Node, _ int) bool { return !n.Ready && !n.Leaving() && len(n.Fellows()) > 1 })...)
+	return sets.New(lo.Filter(b.UsedBy, func(n *Node, _ int) bool { return !n.Ready && !n.Leaving() && len(n.GroupMembers()) > 1 })...)
 }
 
 // DriftBudgetBesideFreezes returns what the drift budget allows if its scheduled budgets of 0 are left out.

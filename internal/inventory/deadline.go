@@ -10,7 +10,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 )
 
 // stuckAfter is how long a pod must have been unable to end before it loses its protection.
@@ -34,7 +34,7 @@ func MaxWait(pool keys.Pool, claim *v1.NodeClaim) *time.Duration {
 // because the pods have not been told of it before.
 func (s TaintState) DeadlineUnder(wait *time.Duration) time.Time {
 	switch {
-	case s.Admission != Closed || s.TaintedAt.IsZero() || wait == nil:
+	case s.TaintMode != Closed || s.TaintedAt.IsZero() || wait == nil:
 		return time.Time{}
 	case s.Closure == nil:
 		return s.TaintedAt.Add(*wait)

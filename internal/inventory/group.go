@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -58,7 +58,7 @@ func (p *Pool) formGroups() {
 // generations sets apart the nodes that were launched after a drifted group had closed, mostly for the jobs that it
 // turned away. As members they would be closed in their turn, and the group would grow for ever.
 func generations(nodes []*Node) [][]*Node {
-	closed := lo.Filter(nodes, func(n *Node, _ int) bool { return n.Admission == Closed && !n.TaintedAt.IsZero() })
+	closed := lo.Filter(nodes, func(n *Node, _ int) bool { return n.TaintMode == Closed && !n.TaintedAt.IsZero() })
 	if len(closed) == 0 || !slices.ContainsFunc(nodes, (*Node).Drifted) {
 		return [][]*Node{nodes}
 	}
@@ -95,8 +95,8 @@ func promisedLabel(n *Node, key string) string {
 	return ""
 }
 
-// Fellows returns the nodes that would go with this one, itself included.
-func (n *Node) Fellows() []*Node {
+// GroupMembers returns the nodes that would go with this one, itself included.
+func (n *Node) GroupMembers() []*Node {
 	if n.Group == nil {
 		return []*Node{n}
 	}

@@ -1,5 +1,5 @@
-// Package inventory turns API objects into one fact sheet per node. Every decision and every explanation starts from
-// these sheets, so that what is said and what is done cannot differ.
+// Package inventory turns API objects into a snapshot with one entry per node. Every decision and every explanation starts from
+// these entries, so that what is said and what is done cannot differ.
 //
 // The objects may be an informer cache's own: nothing here writes to them, and neither may a caller.
 package inventory
@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // Objects is the input of Build.
@@ -31,7 +31,7 @@ type Objects struct {
 	Marked sets.Set[string]
 }
 
-// Settings are the controller's flags that bear on the sheets.
+// Settings are the controller's flags that bear on the entries.
 type Settings struct {
 	Keys keys.Reader
 	// Cap is the most nodes that may be removed at once in the cluster. Zero means no cap.
@@ -52,7 +52,7 @@ type Inventory struct {
 	Settings
 	Now   time.Time
 	Pools map[string]*Pool
-	// Nodes has a sheet for each NodeClaim.
+	// Nodes has an entry for each NodeClaim.
 	Nodes []*Node
 	// Unmanaged are the Nodes that have no NodeClaim.
 	Unmanaged []*corev1.Node
@@ -65,7 +65,7 @@ type Inventory struct {
 	ordinaryShapes func() []PendingPod
 }
 
-// Build makes the sheets. The context carries core's options, which its eviction cost depends on.
+// Build makes the entries. The context carries core's options, which its eviction cost depends on.
 func Build(ctx context.Context, objects Objects, settings Settings, now time.Time) *Inventory {
 	reader := settings.Keys
 	inv := &Inventory{

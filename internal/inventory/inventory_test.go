@@ -16,15 +16,15 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-func sheet(options ...MachineOption) *inventory.Node {
+func entry(options ...MachineOption) *inventory.Node {
 	return ClusterOf(Pool("pool"), NewMachine("pool", "a", options...)).Inventory().Nodes[0]
 }
 
-var _ = Describe("A node's sheet", func() {
+var _ = Describe("A node's entry", func() {
 	const priority = apis.DeprovisioningPriorityAnnotationKey
 
 	DescribeTable("takes the priority",
-		func(want int, options ...MachineOption) { Expect(sheet(options...).Priority).To(BeEquivalentTo(want)) },
+		func(want int, options ...MachineOption) { Expect(entry(options...).Priority).To(BeEquivalentTo(want)) },
 		Entry("from the Node", 5, OnNode(priority, "5")),
 		Entry("from the NodeClaim first", -1, OnNode(priority, "5"), Priority(-1)),
 		Entry("from the NodeClaim even if that says 0", 0, OnNode(priority, "5"), Priority(0)),
@@ -32,7 +32,7 @@ var _ = Describe("A node's sheet", func() {
 	)
 
 	DescribeTable("says whether the node is protected",
-		func(want bool, options ...MachineOption) { Expect(sheet(options...).Protected()).To(Equal(want)) },
+		func(want bool, options ...MachineOption) { Expect(entry(options...).Protected()).To(Equal(want)) },
 		Entry("by its Node", true, DoNotDisrupt),
 		Entry("by its NodeClaim", true, OnClaim(v1.DoNotDisruptAnnotationKey, "true"), Unlaunched),
 		Entry("by a pod", true, Running(Pod(Protected))),
@@ -43,12 +43,12 @@ var _ = Describe("A node's sheet", func() {
 	)
 
 	It("says when a timed protection ends", func() {
-		n := sheet(Running(Pod(Annotated(v1.DoNotDisruptAnnotationKey, "5m"))))
+		n := entry(Running(Pod(Annotated(v1.DoNotDisruptAnnotationKey, "5m"))))
 		Expect(n.Protections[0].Until).To(Equal(Now.Add(4 * time.Minute)))
 	})
 
 	DescribeTable("says whether the node is leaving",
-		func(want bool, options ...MachineOption) { Expect(sheet(options...).Leaving()).To(Equal(want)) },
+		func(want bool, options ...MachineOption) { Expect(entry(options...).Leaving()).To(Equal(want)) },
 		Entry("deleted", true, Deleting),
 		Entry("its Node deleted", true, func(m *Machine) { m.Node.DeletionTimestamp = new(metav1.NewTime(Now)) }),
 		Entry("being replaced", true, Condition(v1.ConditionTypeDisruptionReason)),

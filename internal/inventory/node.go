@@ -11,11 +11,11 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Node is the fact sheet of one machine: its NodeClaim, its Node and its pods.
+// Node is what is known about one machine: its NodeClaim, its Node and its pods.
 type Node struct {
 	Claim *v1.NodeClaim
 	// Node is nil until the machine has joined the cluster.
@@ -166,6 +166,23 @@ func (n *Node) InService() bool { return n.Ready && !n.Cordoned }
 func (n *Node) Drained() bool {
 	detached := IsTrue(n.Claim, v1.ConditionTypeDrained) && IsTrue(n.Claim, v1.ConditionTypeVolumesDetached)
 	return n.Deleting && (detached || n.Node == nil || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating))
+}
+
+// ExpiresAt is when core deletes the node for its age. Zero means never.
+func (n *Node) ExpiresAt() time.Time {
+	if after := n.Claim.Spec.ExpireAfter.Duration; after != nil {
+		return n.Claim.CreationTimestamp.Add(*after)
+	}
+	return time.Time{}
+}
+
+// LaunchError is what the cloud answered to a launch that core is still retrying, if anything.
+func (n *Node) LaunchError() string {
+	launched := Condition(n.Claim, v1.ConditionTypeLaunched)
+	if launched == nil || launched.IsTrue() || launched.Reason == "AwaitingReconciliation" {
+		return ""
+	}
+	return launched.Message
 }
 
 // Condition finds a condition of a NodeClaim, or returns nil. Core's StatusConditions would write to the object.

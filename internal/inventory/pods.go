@@ -12,7 +12,7 @@ import (
 	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 )
 
 // lifetimeSteps coarsens the expiry discount. Taken exactly, it would tell apart nodes that were launched a second
@@ -30,7 +30,7 @@ type Protection struct {
 	Completing bool
 }
 
-// podReader sorts the pods of a node into the lists of its sheet.
+// podReader sorts the pods of a node into the lists of its entry.
 type podReader struct {
 	inv   *Inventory
 	pdbs  pdbIndex
@@ -51,7 +51,7 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 		if awaited {
 			n.Awaited = append(n.Awaited, pod)
 		}
-		completing := awaited || running && n.Admission == Closed
+		completing := awaited || running && n.TaintMode == Closed
 		switch {
 		case completing:
 			n.Completing = append(n.Completing, pod)

@@ -11,12 +11,12 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Pool is the fact sheet of a NodePool.
+// Pool is what is known about a NodePool.
 type Pool struct {
 	*v1.NodePool
 	Keys keys.Pool
@@ -67,6 +67,9 @@ func (p *Pool) Static() bool { return p.Spec.Replicas != nil }
 func (p *Pool) Consolidates() bool {
 	return !p.Static() && p.Spec.Disruption.ConsolidateAfter.Duration != nil
 }
+
+// Reorders reports whether the pool has asked for anything that changes which of its nodes go first.
+func (p *Pool) Reorders() bool { return p.Prioritized || p.Keys.Grouped() }
 
 // ExceedsCap reports whether that many nodes could never be removed at once.
 func (p *Pool) ExceedsCap(nodes int) bool { return p.settings.Cap > 0 && nodes > p.settings.Cap }

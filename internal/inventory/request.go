@@ -7,7 +7,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // A request is what "kubectl scaledown remove" leaves: lower replicas, and the nodes that they were lowered for. It is
@@ -41,13 +41,13 @@ func (p *Pool) settleRequest() {
 	}
 	needed := min(rise, *p.Spec.Replicas-int64(len(p.Active)-len(named)))
 	slices.SortFunc(named, func(a, b *Node) int {
-		return cmp.Or(cmp.Compare(len(a.Fellows()), len(b.Fellows())), cmp.Compare(a.Claim.Name, b.Claim.Name))
+		return cmp.Or(cmp.Compare(len(a.GroupMembers()), len(b.GroupMembers())), cmp.Compare(a.Claim.Name, b.Claim.Name))
 	})
 	for _, n := range named {
 		if needed <= 0 {
 			break
 		}
-		for _, member := range n.Fellows() {
+		for _, member := range n.GroupMembers() {
 			if member.Requested && !member.Leaving() {
 				member.Requested, member.TakenBack = false, true
 				needed--
@@ -57,7 +57,7 @@ func (p *Pool) settleRequest() {
 	}
 }
 
-// Rescale makes this the sheet of the same pool at other replicas.
+// Rescale makes this the entry of the same pool at other replicas.
 func (p *Pool) Rescale(replicas int64) {
 	p.NodePool = p.DeepCopy()
 	p.Spec.Replicas = &replicas

@@ -6,23 +6,23 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Admission says how a node takes new pods. Its values are the usual effects of the awaiting-completion taint.
-type Admission corev1.TaintEffect
+// TaintMode says how a node takes new pods. Its values are the usual effects of the awaiting-completion taint.
+type TaintMode corev1.TaintEffect
 
 // The states of the taint.
 const (
-	Open    Admission = ""
-	Steered           = Admission(corev1.TaintEffectPreferNoSchedule)
-	Closed            = Admission(corev1.TaintEffectNoSchedule)
+	Open    TaintMode = ""
+	Steered           = TaintMode(corev1.TaintEffectPreferNoSchedule)
+	Closed            = TaintMode(corev1.TaintEffectNoSchedule)
 )
 
 // TaintState is what the taint and the record beside it say about a Node.
 type TaintState struct {
-	Admission Admission
+	TaintMode TaintMode
 	// TaintedAt is when the node was steered or closed. It is zero for a taint that someone added by hand.
 	TaintedAt time.Time
 	// Closure is nil unless the node is closed. It is also nil where an earlier release closed it, which kept no record.
@@ -37,8 +37,8 @@ type TaintState struct {
 func TaintStateOf(node *corev1.Node) TaintState {
 	var s TaintState
 	for _, taint := range node.Spec.Taints {
-		if taint.Key == apis.AwaitingCompletionTaintKey && s.Admission != Closed {
-			s.Admission, s.TaintedAt = Admission(taint.Effect), lo.FromPtr(taint.TimeAdded).Time
+		if taint.Key == apis.AwaitingCompletionTaintKey && s.TaintMode != Closed {
+			s.TaintMode, s.TaintedAt = TaintMode(taint.Effect), lo.FromPtr(taint.TimeAdded).Time
 		}
 	}
 	record, err := marks.ClosureOf(node)
@@ -48,39 +48,39 @@ func TaintStateOf(node *corev1.Node) TaintState {
 	}
 	s.OwnCordon = record != nil && record.Cordoned
 	if record != nil && !s.TaintedAt.IsZero() && record.Since.Equal(s.TaintedAt) {
-		s.Reopened = s.Admission != Closed && !node.Spec.Unschedulable
-		s.Admission, s.Closure = Closed, record
+		s.Reopened = s.TaintMode != Closed && !node.Spec.Unschedulable
+		s.TaintMode, s.Closure = Closed, record
 	}
 	return s
 }
 
-// AdmissionOf is short for the first two fields of the TaintState.
-func AdmissionOf(node *corev1.Node) (admission Admission, since time.Time) {
+// TaintModeOf is short for the first two fields of the TaintState.
+func TaintModeOf(node *corev1.Node) (mode TaintMode, since time.Time) {
 	s := TaintStateOf(node)
-	return s.Admission, s.TaintedAt
+	return s.TaintMode, s.TaintedAt
 }
 
-// Stance says how far a node is on its way out, as its jobs see it.
-type Stance string
+// WaitState says how far a node is on its way out, as its jobs see it.
+type WaitState string
 
 // The stances.
 const (
-	StanceOpen     Stance = "open"
-	StanceSteered  Stance = "steered"
-	StanceClosed   Stance = "closed"
-	StanceDraining Stance = "draining"
+	WaitStateOpen     WaitState = "open"
+	WaitStateSteered  WaitState = "steered"
+	WaitStateClosed   WaitState = "closed"
+	WaitStateDraining WaitState = "draining"
 )
 
-// Stance returns the node's.
-func (n *Node) Stance() Stance {
+// WaitState returns the node's.
+func (n *Node) WaitState() WaitState {
 	switch {
 	case n.Deleting:
-		return StanceDraining
-	case n.Admission == Closed:
-		return StanceClosed
-	case n.Admission == Steered:
-		return StanceSteered
+		return WaitStateDraining
+	case n.TaintMode == Closed:
+		return WaitStateClosed
+	case n.TaintMode == Steered:
+		return WaitStateSteered
 	default:
-		return StanceOpen
+		return WaitStateOpen
 	}
 }

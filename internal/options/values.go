@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 )
 
 // word is a flag that takes "true" or "false".

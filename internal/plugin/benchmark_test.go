@@ -36,7 +36,7 @@ func large() inventory.Objects {
 	return c.Objects()
 }
 
-// BenchmarkRender measures all that follows the fetch: the sheets, the decision and the printing.
+// BenchmarkRender measures all that follows the fetch: the entries, the decision and the printing.
 func BenchmarkRender(b *testing.B) {
 	objects := large()
 	for _, command := range []struct {

@@ -128,7 +128,7 @@ func (s *snapshot) losses() *sweep {
 		func(n *inventory.Node) bool { return (n.Requested || n.TakenBack) && !n.Leaving() })
 	warn("A static pool is above its replicas while it waits, and stock Karpenter will shrink it at once. Raise replicas to keep %s",
 		func(n *inventory.Node) bool {
-			return n.Admission == inventory.Closed && !n.Requested && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0
+			return n.TaintMode == inventory.Closed && !n.Requested && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0
 		})
 	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
 		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })

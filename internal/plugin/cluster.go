@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 const fieldOwner = "kubectl-scaledown"

@@ -33,8 +33,8 @@ func fail(code int, format string, args ...any) failure {
 
 func refuse(format string, args ...any) error { return fail(exitRefused, format, args...) }
 
-// explain words any error for an operator.
-func explain(err error) failure {
+// withAdvice words any error for an operator.
+func withAdvice(err error) failure {
 	if f, ok := errors.AsType[failure](err); ok {
 		return f
 	}

@@ -12,11 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/order"
-	"github.com/karpenter-scaledown/scaledown/internal/pack"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
@@ -109,14 +109,14 @@ func (s *snapshot) plan(name string, replicas int64) (*forecast, error) {
 	return f, nil
 }
 
-// forecast leaves the pool's sheet at the new replicas.
+// forecast leaves the pool's entry at the new replicas.
 func (s *snapshot) forecast(p provider, pool *inventory.Pool, replicas int64) *forecast {
 	f := &forecast{
 		NodePool: pool.Name, Replicas: change[int64]{*pool.Spec.Replicas, replicas}, Remove: []removal{},
 		Zones: change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, now: s.now,
 	}
 	pool.Rescale(replicas)
-	proposal := plan.ForStatic(pool)
+	proposal := scaledown.For(pool)
 	waiting := lo.Keyify(pack.Nodes(proposal.Waiting()...))
 	for _, u := range proposal.Remove {
 		for _, member := range u {
@@ -156,7 +156,7 @@ func sizeWarnings(pool *inventory.Pool, removed int) []string {
 	}
 	if removed < pool.Surplus() {
 		warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
-		if reachable, ok := plan.ReachableReplicas(pool); ok {
+		if reachable, ok := scaledown.ReachableReplicas(pool); ok {
 			warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
 		}
 		warnings = append(warnings, warning)

@@ -58,7 +58,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	} else if ctx.Err() != nil {
 		err = fail(exitInterrupted, "interrupted; the command is safe to repeat")
 	}
-	f := explain(err)
+	f := withAdvice(err)
 	_, _ = fmt.Fprintln(streams.ErrOut, "error:", printable(f.message))
 	return f.code
 }

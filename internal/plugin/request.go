@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
@@ -132,11 +132,11 @@ func checkNode(n *inventory.Node, limit int) error {
 		first := n.Protections[0]
 		return refuse("node %s is protected by %s on pod %s/%s%s; wait for the pod, or remove its annotation",
 			n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, words.More(len(n.Protections)-1))
-	case slices.ContainsFunc(n.Fellows(), func(fellow *inventory.Node) bool { return !fellow.Requested }):
+	case slices.ContainsFunc(n.GroupMembers(), func(fellow *inventory.Node) bool { return !fellow.Requested }):
 		return refuse("node %s is part of group %s, which goes only as a whole; also name %s",
-			n.Name(), n.Group.Name, strings.Join(namesOf(lo.Reject(n.Fellows(), isRequested)), " "))
-	case n.Pool.ExceedsCap(len(n.Fellows())):
-		return refuse("group %s has %d nodes; raise --max-scale-down-parallelism, %d, to at least that", n.Group.Name, len(n.Fellows()), limit)
+			n.Name(), n.Group.Name, strings.Join(namesOf(lo.Reject(n.GroupMembers(), isRequested)), " "))
+	case n.Pool.ExceedsCap(len(n.GroupMembers())):
+		return refuse("group %s has %d nodes; raise --max-scale-down-parallelism, %d, to at least that", n.Group.Name, len(n.GroupMembers()), limit)
 	}
 	return nil
 }

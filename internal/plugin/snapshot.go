@@ -12,9 +12,9 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -101,7 +101,7 @@ func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {
 	return provider{}, nil, fail(exitNotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
 }
 
-// node finds a sheet by the name of its Node or else of its NodeClaim, or returns nil.
+// node finds an entry by the name of its Node or else of its NodeClaim, or returns nil.
 func (s *snapshot) node(name string) *inventory.Node {
 	var byClaim *inventory.Node
 	for _, p := range s.providers {

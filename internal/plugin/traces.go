@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -63,7 +64,9 @@ var (
 	claimErasers = []eraser[*v1.NodeClaim]{
 		{erase: func(claim *v1.NodeClaim) []trace { return eraseAnnotations(claim, marks.OnNodeClaims...) }},
 		{status: true, erase: func(claim *v1.NodeClaim) []trace {
-			return eraseItem(&claim.Status.Conditions, trace{conditionTrace, apis.ConditionTypeDisruptionBlocked}, func(c status.Condition) string { return c.Type })
+			ours, others := lo.FilterReject(claim.Status.Conditions, func(c status.Condition, _ int) bool { return explain.OwnsCondition(c.Type) })
+			claim.Status.Conditions = others
+			return lo.Map(ours, func(c status.Condition, _ int) trace { return trace{conditionTrace, c.Type} })
 		}},
 	}
 	poolErasers = []eraser[*v1.NodePool]{{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }}}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -13,9 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -37,7 +40,7 @@ func (a *app) whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why [NODE]",
 		Short: "Say why nodes are still here",
-		Long:  "List the nodes that something holds, or show one node with every blocker and the way out. Needs only the right to read.",
+		Long:  "List the nodes that are wanted gone, NotReady or held, or show one node with every blocker and the way out. Needs only the right to read.",
 		Example: `  kubectl scaledown why
   kubectl scaledown why ip-10-1-7
   kubectl scaledown why --nodepool=web --all
@@ -67,7 +70,7 @@ func (a *app) whyCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&q.nodePool, "nodepool", "", "Show only this NodePool's nodes")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Show only the nodes whose labels match")
-	cmd.Flags().BoolVar(&q.all, "all", false, "Also show the nodes that their pool needs, and those that nothing holds")
+	cmd.Flags().BoolVar(&q.all, "all", false, "Also show the nodes that are needed or merely in use")
 	lo.Must0(cmd.RegisterFlagCompletionFunc("nodepool", a.completing(poolNames)))
 	return cmd
 }
@@ -100,16 +103,26 @@ type verdict struct {
 	Blockers []blocker              `json:"blockers"`
 	// ControllerMessage is the condition's, where it has more to say for the same reason.
 	ControllerMessage string `json:"controllerMessage,omitempty"`
+	// Cause is why the node is wanted gone, if it is.
+	Cause     decide.Cause `json:"cause,omitempty"`
+	Draining  bool         `json:"draining,omitempty"`
+	NotReady  bool         `json:"notReady,omitempty"`
+	ExpiresAt time.Time    `json:"expiresAt,omitzero"`
+
+	situation, causeWords, remark string
 }
 
 type blocker struct {
-	Reason  apis.Reason `json:"reason"`
-	Message string      `json:"message"`
-	Objects []described `json:"objects"`
-	Until   time.Time   `json:"until,omitzero"`
-	WayOut  string      `json:"wayOut"`
+	Reason  apis.Reason   `json:"reason"`
+	Message string        `json:"message"`
+	Objects []described   `json:"objects"`
+	Since   time.Time     `json:"since,omitzero"`
+	Until   time.Time     `json:"until,omitzero"`
+	WayOut  decide.WayOut `json:"wayOut"`
 
 	brief string
+	// routine keeps the reason out of the table, unless it is the first.
+	routine bool
 }
 
 type note struct {
@@ -130,9 +143,9 @@ func (s *snapshot) why(q question) (*answer, error) {
 	}
 	a := &answer{Nodes: []verdict{}, Warnings: append([]string{}, s.complaints...), now: s.now, inFull: q.node != ""}
 	for _, p := range s.providers {
-		for i, report := range blockers.Evaluate(p.Inventory, blockers.Insight{}) {
-			if n := p.Nodes[i]; n == named || q.selects(labelsOf(n)) {
-				a.addManaged(q, p, n, report)
+		for _, report := range explain.Reports(decide.Decide(p.Inventory, observedIn(p.Inventory))) {
+			if report.Node == named || q.selects(labelsOf(report.Node)) {
+				a.addManaged(q, p, report)
 			}
 		}
 	}
@@ -162,78 +175,89 @@ func labelsOf(n *inventory.Node) labels.Set {
 	return labels.Merge(n.Claim.Labels, n.Node.Labels)
 }
 
-func (a *answer) addManaged(q question, p provider, n *inventory.Node, report blockers.Report) {
+func (a *answer) addManaged(q question, p provider, report explain.Report) {
+	n := report.Node
 	a.Stock = a.Stock || p.stock
-	for _, found := range blockers.Notes(p.Inventory, n) {
+	for _, found := range explain.Notes(p.Inventory, n) {
 		a.Notes = append(a.Notes, note{Object: referenceTo(found.Object.Kind, found.Object), Message: found.Message})
 	}
-	condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked))
-	said := apis.Reason(condition.Reason)
-	report, adopted := join(report, said, condition.Message)
-	if a.omits(q, report) {
+	if report = withStored(report); a.omits(q, report) {
 		return
 	}
 	v := verdictOf(machineOf(n), report)
 	v.NodePool = n.Claim.Labels[v1.NodePoolLabelKey]
-	switch {
-	case adopted:
-		v.Message = condition.Message
-	case p.stock && v.Reason == apis.ReasonNotEvaluated:
-		v.Message = "Nothing that can be read keeps the node; it is up to Karpenter's simulation."
-	case said == v.Reason && condition.Message != v.Message:
-		v.ControllerMessage = condition.Message
+	if p.stock && v.Reason == apis.ReasonNotEvaluated {
+		v.remark = "Nothing that can be read keeps the node; it is up to Karpenter's simulation."
+		v.Message = strings.Replace(v.Message, report.Remark(), v.remark, 1)
 	}
-	if said == v.Reason {
-		v.Since = condition.LastTransitionTime.UTC()
+	if condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)); condition.Reason == string(v.Reason) {
+		v.Since = lo.CoalesceOrEmpty(report.Since(v.Reason), condition.LastTransitionTime.Time).UTC()
+		v.ControllerMessage = lo.Ternary(condition.Message == v.Message, "", condition.Message)
 	}
 	a.Nodes = append(a.Nodes, v)
 }
 
 func (a *answer) addUnmanaged(q question, node *corev1.Node) {
-	if report := blockers.Unmanaged(node); !a.omits(q, report) {
+	if report := explain.Unmanaged(node); !a.omits(q, report) {
 		a.Nodes = append(a.Nodes, verdictOf(machine{Node: node.Name}, report))
 	}
 }
 
-// join adds what only the running controller can know, and reports whether it did. Its condition may be some seconds
-// old, so it never overrules what the objects show.
-func join(report blockers.Report, said apis.Reason, message string) (blockers.Report, bool) {
-	if report.Reason == apis.ReasonNotEvaluated && said == apis.ReasonEligible {
-		return blockers.Report{Reason: said}, true
-	}
-	if blockers.KindOf(said).Inside && report.Reason != apis.ReasonDisrupting {
-		if joined := report.With(said, message); joined.Reason == said {
-			return joined, true
+// observedIn takes the controller's word that consolidation could remove a node.
+func observedIn(inv *inventory.Inventory) decide.Observed {
+	observed := decide.Observed{Nodes: map[types.UID]decide.ObservedNode{}}
+	for _, n := range inv.Nodes {
+		if lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)).Reason == string(apis.ReasonEligible) {
+			observed.Nodes[n.Claim.UID] = decide.ObservedNode{Consolidation: decide.Verdict{Finding: decide.CanGo}}
 		}
 	}
-	return report, false
+	return observed
+}
+
+// withStored adds the blockers that only the running controller can know. Its conditions may be some seconds old, so
+// they never overrule what the objects show.
+func withStored(report explain.Report) explain.Report {
+	n, own := report.Node, report.BlockerReasons()
+	// What was written before the node was deleted is about another question.
+	stale := n.Deleting && report.Since(apis.ReasonDrainStuck).IsZero()
+	return report.With(lo.Filter(explain.StoredBlockers(n.Claim), func(b decide.Blocker, _ int) bool {
+		// A limit can be both used up and held for a group. Any other reason that the objects show needs no second telling.
+		twice := slices.Contains(own, b.Reason) && b.Reason != apis.ReasonBudgetExhausted && b.Reason != apis.ReasonParallelismLimitReached
+		return !stale && !twice
+	})...)
 }
 
 // omits counts the node if it is not to be shown.
-func (a *answer) omits(q question, report blockers.Report) bool {
+func (a *answer) omits(q question, report explain.Report) bool {
 	switch {
 	case q.all || a.inFull:
 		return false
-	case len(report.Blockers) == 0:
-		a.Omitted.Unblocked++
 	case report.Reason == apis.ReasonNotAutoscaled:
 		a.Omitted.Unmanaged++
-	case report.Needed():
-		a.Omitted.Needed++
-	default:
+	case report.NeedsAttention():
 		return false
+	case len(report.Blockers) == 0:
+		a.Omitted.Unblocked++
+	default:
+		a.Omitted.Needed++
 	}
 	return true
 }
 
-func verdictOf(m machine, report blockers.Report) verdict {
-	return verdict{
+func verdictOf(m machine, report explain.Report) verdict {
+	v := verdict{
 		machine: m, Status: report.Status(), Reason: report.Reason, Message: report.Message(),
-		Blockers: lo.Map(report.Blockers, func(b blockers.Blocker, _ int) blocker {
+		Cause: report.Cause, ExpiresAt: report.ExpiresAt().UTC(), situation: report.Situation(), causeWords: report.CauseWords(), remark: report.Remark(),
+		Blockers: lo.Map(report.Blockers, func(b decide.Blocker, _ int) blocker {
 			return blocker{
-				Reason: b.Reason, Message: b.Message(), Until: b.Until.UTC(), WayOut: blockers.KindOf(b.Reason).WayOut, brief: b.Brief,
-				Objects: lo.Map(b.Objects, func(o blockers.Object, _ int) described { return describe(o.Kind, o.Object) }),
+				Reason: b.Reason, Message: explain.Sentence(b), Since: report.Since(b.Reason).UTC(), Until: b.Until.UTC(), WayOut: b.WayOut,
+				Objects: lo.Map(b.Objects, func(o decide.Object, _ int) described { return describe(o.Kind, o.Object) }),
+				brief:   b.Brief, routine: b.Routine && b.Reason != apis.ReasonAwaitingCompletion,
 			}
 		}),
 	}
+	if n := report.Node; n != nil {
+		v.Draining, v.NotReady = n.Deleting, n.Initialized && !n.Ready
+	}
+	return v
 }

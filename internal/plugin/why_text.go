@@ -6,13 +6,13 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // These keep the text readable; JSON has everything.
 const (
-	maxDetailRunes = 80
+	maxDetailRunes = 160
 	maxTableNotes  = 5
 	maxListed      = 20
 )
@@ -58,23 +58,24 @@ func (a *answer) overview(p *page) {
 		}
 	}
 	summarize(a.Omitted.Needed, "needed")
-	summarize(a.Omitted.Unblocked, "eligible, leaving or not evaluated")
+	summarize(a.Omitted.Unblocked, "not evaluated")
 	summarize(a.Omitted.Unmanaged, "in no NodePool")
 }
 
-// detail is the first blocker in brief, and the other reasons that would still hold the node without it.
+// detail is the node's state, the first blocker in brief, and the other reasons that would still hold the node without it.
 func (v verdict) detail() string {
+	parts := lo.Compact([]string{strings.Join(lo.Compact([]string{
+		v.causeWords, lo.Ternary(v.Draining, "draining", ""), lo.Ternary(v.NotReady, "NotReady", ""),
+	}), ", ")})
 	if len(v.Blockers) == 0 {
-		return lo.Ellipsis(v.Message, maxDetailRunes)
+		return strings.Join(append(parts, lo.Ellipsis(v.remark, maxDetailRunes)), "; ")
 	}
-	detail := lo.Ellipsis(v.Blockers[0].brief, maxDetailRunes)
-	others := lo.Uniq(lo.FilterMap(v.Blockers, func(b blocker, _ int) (string, bool) {
-		return string(b.Reason), b.Reason != v.Reason && !blockers.KindOf(b.Reason).Needed
-	}))
+	parts = append(parts, lo.Ellipsis(v.Blockers[0].brief, maxDetailRunes))
+	others := lo.Uniq(lo.FilterMap(v.Blockers, func(b blocker, _ int) (string, bool) { return string(b.Reason), b.Reason != v.Reason && !b.routine }))
 	if len(others) > 0 {
-		detail += "; also " + strings.Join(others, ", ")
+		parts = append(parts, "also "+strings.Join(others, ", "))
 	}
-	return detail
+	return strings.Join(parts, "; ")
 }
 
 func (a *answer) oneNode(p *page, v verdict) {
@@ -82,16 +83,21 @@ func (a *answer) oneNode(p *page, v verdict) {
 	if !v.Since.IsZero() {
 		reason += ", for " + age(v.Since, a.now)
 	}
-	p.table([][]string{
+	head := [][]string{
 		{"Node:", cmp.Or(v.Node, none)}, {"NodeClaim:", cmp.Or(v.NodeClaim, none)}, {"NodePool:", cmp.Or(v.NodePool, none)}, {"Reason:", reason},
-	})
+		{"State:", strings.TrimSpace(lo.Ternary(v.Cause == decide.CauseNone, "Not wanted gone. ", "") + v.situation)},
+	}
+	if !v.ExpiresAt.IsZero() {
+		head = append(head, []string{"Expires:", deadline(v.ExpiresAt, a.now)})
+	}
+	p.table(head)
 	if len(v.Blockers) == 0 {
 		p.line("")
-		p.line("%s", v.Message)
+		p.line("%s", v.remark)
 	}
 	for _, b := range v.Blockers {
 		p.line("")
-		p.line("%s", b.Reason)
+		p.line("%s%s", b.Reason, lo.Ternary(b.Since.IsZero(), "", ", for "+age(b.Since, a.now)))
 		p.line("  %s", b.Message)
 		if len(b.Objects) > 0 {
 			rows := [][]string{{"  OBJECT", "OWNER", "AGE"}}
@@ -106,7 +112,9 @@ func (a *answer) oneNode(p *page, v verdict) {
 		if !b.Until.IsZero() {
 			p.line("  Until: %s", deadline(b.Until, a.now))
 		}
-		p.line("  Way out: %s", b.WayOut)
+		if b.WayOut != "" {
+			p.line("  Way out: %s", b.WayOut)
+		}
 	}
 	if v.ControllerMessage != "" {
 		p.line("")

@@ -4,6 +4,7 @@ package words
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 )
@@ -31,3 +32,6 @@ func More(n int) string {
 func ForShell(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
+
+// Time is a moment as messages give it.
+func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -3,7 +3,11 @@ package apis
 // ConditionTypeDisruptionBlocked is True, on a NodeClaim and its Node, while something keeps the node.
 const ConditionTypeDisruptionBlocked = "DisruptionBlocked"
 
-// Reason is the reason of that condition, and the reason label of the metrics.
+// ConditionTypeBlockerPrefix, followed by a Reason, is the type of a condition that a NodeClaim has for each reason that
+// keeps it. Its lastTransitionTime is when that began.
+const ConditionTypeBlockerPrefix = "blocker.karpenter.sh/"
+
+// Reason is the reason of the DisruptionBlocked condition, and the reason label of the metrics.
 type Reason string
 
 // The reasons of a condition that is not True.
@@ -42,6 +46,9 @@ const (
 	ReasonNoPlaceToMovePods            Reason = "NoPlaceToMovePods"
 	ReasonNoCheaperReplacement         Reason = "NoCheaperReplacement"
 	ReasonSavingsBelowThreshold        Reason = "SavingsBelowThreshold"
+	ReasonDrainStuck Reason = "DrainStuck"
+	ReasonAwaitingReplacement Reason = "AwaitingReplacement"
+	ReasonReplacementFailing Reason = "ReplacementFailing"
 )
 
 // The names, after the prefix and a slash, of the Node annotations that --annotate-unremovable-nodes writes.

@@ -19,7 +19,7 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
 	"github.com/karpenter-scaledown/scaledown/internal/version"

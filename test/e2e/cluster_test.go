@@ -133,24 +133,24 @@ func dynamicPool(name string, size int, options ...PoolOption) []machine {
 }
 
 // admissionOf returns a function that reads the awaiting-completion taint.
-func admissionOf(m machine) func() inventory.Admission {
-	return func() inventory.Admission {
+func admissionOf(m machine) func() inventory.TaintMode {
+	return func() inventory.TaintMode {
 		GinkgoHelper()
 		node := &corev1.Node{}
 		Expect(kube.Get(ctx, client.ObjectKey{Name: m.node}, node)).To(Succeed())
-		admission, _ := inventory.AdmissionOf(node)
-		return admission
+		mode, _ := inventory.TaintModeOf(node)
+		return mode
 	}
 }
 
 // nodesThatAre names the Nodes with that taint.
-func nodesThatAre(want inventory.Admission) []string {
+func nodesThatAre(want inventory.TaintMode) []string {
 	GinkgoHelper()
 	list := &corev1.NodeList{}
 	Expect(kube.List(ctx, list)).To(Succeed())
 	return lo.FilterMap(list.Items, func(node corev1.Node, _ int) (string, bool) {
-		admission, _ := inventory.AdmissionOf(&node)
-		return node.Name, admission == want
+		mode, _ := inventory.TaintModeOf(&node)
+		return node.Name, mode == want
 	})
 }
 

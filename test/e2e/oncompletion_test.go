@@ -152,7 +152,7 @@ var _ = Describe("An on-completion Job", func() {
 		deadlineOf := func(m machine) time.Time {
 			node := &corev1.Node{}
 			Expect(kube.Get(ctx, client.ObjectKey{Name: m.node}, node)).To(Succeed())
-			_, since := inventory.AdmissionOf(node)
+			_, since := inventory.TaintModeOf(node)
 			return since.Add(wait)
 		}
 		deadlines := map[string]time.Time{}

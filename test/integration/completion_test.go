@@ -12,18 +12,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
+	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-func tainted(want inventory.Admission) []string {
+func tainted(want inventory.TaintMode) []string {
 	return lo.FilterMap(nodes(), func(node corev1.Node, _ int) (string, bool) {
-		admission, _ := inventory.AdmissionOf(&node)
-		return node.Name, admission == want
+		mode, _ := inventory.TaintModeOf(&node)
+		return node.Name, mode == want
 	})
 }
 
@@ -97,7 +98,7 @@ var _ = Describe("The completion controller", func() {
 		create(Pool("pool", Budget("1")))
 		join(NewMachine("pool", "a", Working, Drifted), NewMachine("pool", "b", Working, ConditionFor(v1.ConditionTypeDrifted, time.Minute)))
 		source := sourceOn(frozenCache())
-		c := completion.NewController(source, completion.CoreSimulator{Cluster: coreState}, kube, delivering{recorder})
+		c := completion.NewController(source, trackerOn(source), simulate.Simulator{Cluster: coreState}, kube, delivering{recorder})
 		Expect(c.Reconcile(ctx)).Error().NotTo(HaveOccurred())
 		// As far as the stale cache can tell, b is now the one to close.
 		stale := &v1.NodeClaimList{}

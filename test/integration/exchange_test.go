@@ -20,8 +20,8 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

@@ -17,7 +17,6 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -213,7 +212,7 @@ var _ = Describe("The cap", func() {
 		join(slices.Concat(Alike(2, "a", "a"), Alike(2, "b", "b"))...)
 		source := sourceOn(frozenCache())
 		source.Cap = 3
-		c := static.NewController(source, ledger.New(source), kube, kube, recorder)
+		c := static.NewController(source, trackerOn(source), kube, kube, recorder)
 		for _, pool := range slices.Concat(pools, pools) {
 			Expect(c.Reconcile(ctx, pool.DeepCopy())).Error().NotTo(HaveOccurred())
 		}

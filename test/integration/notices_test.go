@@ -8,9 +8,9 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

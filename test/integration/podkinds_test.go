@@ -20,7 +20,7 @@ func prioritized(value int32, policy corev1.PreemptionPolicy) PodOption {
 		GinkgoHelper()
 		InClass(PriorityClass(value, policy))(pod)
 		Expect(client.IgnoreAlreadyExists(kube.Create(ctx, PriorityClass(value, policy)))).To(Succeed())
-		// Admission reads classes from a cache.
+		// TaintMode reads classes from a cache.
 		probe := Pod(Named("probe"), InClass(PriorityClass(value, policy)))
 		Eventually(func() error { return kube.Create(ctx, probe.DeepCopy(), client.DryRunAll) }).Should(Succeed())
 	}

@@ -16,8 +16,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	ourstatus "github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -279,6 +279,6 @@ var _ = Describe("The condition", func() {
 
 	It("has a provocation above for every reason", func() {
 		Expect(lo.Uniq(lo.Map(provocations, func(p provocation, _ int) apis.Reason { return p.reason }))).
-			To(Equal(lo.Map(blockers.Catalog, func(k blockers.Kind, _ int) apis.Reason { return k.Reason })))
+			To(Equal(explain.Reasons))
 	})
 })

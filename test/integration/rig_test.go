@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 )

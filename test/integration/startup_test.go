@@ -15,7 +15,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
 )

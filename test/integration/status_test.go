@@ -22,7 +22,6 @@ import (
 	. "sigs.k8s.io/karpenter/pkg/test/expectations"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -158,8 +157,7 @@ var _ = Describe("The status controller", func() {
 	It("erases no condition that its cache has not seen, and puts its own back when core drops it", func() {
 		m := NewMachine("pool", "a", DoNotDisrupt)
 		join(m)
-		stale := status.NewController(sourceOn(frozenCache()), func(*inventory.Inventory) blockers.Insight { return blockers.Insight{} },
-			kube, recorder, options.Defaults().Mirror)
+		stale := status.NewController(trackerOn(sourceOn(frozenCache())), cloudProvider, clock, kube, recorder, options.Defaults().Mirror)
 		Drifted(m)
 		Expect(kube.Status().Update(ctx, m.Claim)).To(Succeed())
 		m.Node.Status.Conditions = append(m.Node.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue})

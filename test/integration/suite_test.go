@@ -26,8 +26,11 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	coretest "sigs.k8s.io/karpenter/pkg/test"
 
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 )
 
@@ -121,5 +124,9 @@ func (c *impatientClock) After(wait time.Duration) <-chan time.Time {
 }
 
 func sourceOn(cache client.Reader) fetch.Source {
-	return fetch.Source{Cache: cache, Clock: clock, CloudProvider: cloudProvider, Marked: fetch.MarkedIn(coreState)}
+	return fetch.Source{Cache: cache, Clock: clock, NodeClasses: wiring.NodeClasses(cloudProvider), Marked: disruption.NewObserver(coreState, clock).Marked}
+}
+
+func trackerOn(source fetch.Source) *removal.Tracker {
+	return removal.NewTracker(source.Cluster, disruption.NewObserver(coreState, clock).Observe)
 }

@@ -22,10 +22,10 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	coretest "sigs.k8s.io/karpenter/pkg/test"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/core/view"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/view"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

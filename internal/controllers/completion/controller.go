@@ -1,4 +1,4 @@
-// Package completion is the one writer of the awaiting-completion taint. It steers and closes the nodes that are wanted
+// Package completion keeps the awaiting-completion taint. It steers and closes the nodes that are wanted
 // gone while on-completion pods run on them, and reopens them.
 package completion
 
@@ -15,7 +15,6 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -25,12 +24,14 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 const (
@@ -46,9 +47,9 @@ const (
 type Simulator interface {
 	// Ready reports whether simulations can be trusted now.
 	Ready(context.Context) bool
-	// Fits answers plan.Fits.
+	// Fits answers steering.Fits.
 	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
-	// These answer plan.Placer.
+	// These answer steering.Placer.
 	HasLocalVolume(ctx context.Context, pod *corev1.Pod) bool
 	Homeless(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error)
 	Landing(ctx context.Context, pods []*corev1.Pod, n *inventory.Node) ([]*corev1.Pod, error)
@@ -57,20 +58,19 @@ type Simulator interface {
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
 	source    fetch.Source
+	tracker   *removal.Tracker
 	simulator Simulator
 	writer    client.Writer
 	recorder  recording.Recorder
 
-	steering      plan.Steering
+	steering      steering.Steering
 	nextSteering  time.Time
-	reopening     plan.Reopening
+	reopening     steering.Reopening
 	nextReopening time.Time
 	// told holds what each pod has been told of its deadline. After a restart all are told again.
 	told sets.Set[warningKey]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
-	// lastWorking is when each NodeClaim last had on-completion pods.
-	lastWorking map[types.UID]time.Time
 	// inUse lets a cluster without on-completion pods skip nearly all passes. Meanwhile, widestKeys tells which new pods
 	// some pool might make on-completion.
 	inUse      atomic.Bool
@@ -78,8 +78,8 @@ type Controller struct {
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
-	return &Controller{source: source, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey]()}
+func NewController(source fetch.Source, tracker *removal.Tracker, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
+	return &Controller{source: source, tracker: tracker, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey]()}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -90,11 +90,12 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
 	// Whatever changes while the inventory is read must bring another pass.
 	c.inUse.Store(true)
-	inv, err := c.source.Cluster(ctx)
+	decisions, err := c.tracker.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	if !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Node != nil && marked(n.Node) }) {
+	inv, unwanted := decisions.Inventory, decisions.Taints
+	if len(unwanted) == 0 && !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Node != nil && marked(n.Node) }) {
 		c.rest(inv)
 		return reconciler.Result{}, nil
 	}
@@ -104,10 +105,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}) {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
-	c.rememberWork(inv)
-	unwanted := plan.Closing(inv)
-	plan.Keep(inv, unwanted)
-	pending, steeringErr := c.steer(ctx, inv, unwanted)
+	pending, steeringErr := c.steer(ctx, decisions)
 	podsPending, reopeningErr := c.reopen(ctx, inv, unwanted)
 	if err := errors.Join(steeringErr, reopeningErr, c.apply(ctx, inv, unwanted)); err != nil {
 		return reconciler.Result{}, err
@@ -118,20 +116,6 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	return reconciler.Result{RequeueAfter: restingPeriod}, nil
 }
 
-// rememberWork covers the moment between a long job's end and core's note of it, in which its node would look as if it
-// had been idle all along and lose its taint. The end of a scheduled budget of 0 is such a moment too.
-func (c *Controller) rememberWork(inv *inventory.Inventory) {
-	lastWorking := map[types.UID]time.Time{}
-	frozen := lo.PickBy(inv.Pools, func(_ string, pool *inventory.Pool) bool { return pool.Frozen() })
-	for _, n := range inv.Nodes {
-		held := len(n.Completing) > 0 || n.Admission == inventory.Closed && frozen[n.Claim.Labels[v1.NodePoolLabelKey]] != nil
-		if at := lo.Ternary(held, inv.Now, c.lastWorking[n.Claim.UID]); !at.IsZero() {
-			lastWorking[n.Claim.UID], n.QuietSince = at, lo.Latest(n.QuietSince, at)
-		}
-	}
-	c.lastWorking = lastWorking
-}
-
 func (c *Controller) rest(inv *inventory.Inventory) {
 	var widest keys.Pool
 	for _, pool := range inv.Pools {
@@ -140,17 +124,18 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 	}
 	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
-	c.steering, c.reopening, c.lastWorking = plan.Steering{}, plan.Reopening{}, nil
+	c.steering, c.reopening = steering.Steering{}, steering.Reopening{}
 	clear(c.told)
 }
 
 // steer revises the steered nodes. Where it cannot simulate, they stay as they are.
-func (c *Controller) steer(ctx context.Context, inv *inventory.Inventory, unwanted plan.Unwanted) (pending bool, err error) {
+func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions) (pending bool, err error) {
+	inv, unwanted := decisions.Inventory, decisions.Taints
 	if inv.Now.Before(c.nextSteering) || !c.simulator.Ready(ctx) {
 		return true, nil
 	}
 	revised := maps.Clone(unwanted)
-	pending = c.steering.Revise(inv, revised, func(vacated, shunned []*inventory.Node) (fits bool) {
+	pending = c.steering.Revise(inv, revised, decisions.SteeringProspects(), func(vacated, shunned []*inventory.Node) (fits bool) {
 		if err == nil {
 			fits, err = c.simulator.Fits(ctx, vacated, shunned)
 		}
@@ -158,7 +143,7 @@ func (c *Controller) steer(ctx context.Context, inv *inventory.Inventory, unwant
 	})
 	c.nextSteering = inv.Now.Add(restFactor * c.source.Clock.Since(inv.Now))
 	if err != nil {
-		c.steering = plan.Steering{}
+		c.steering = steering.Steering{}
 		return true, err
 	}
 	clear(unwanted)
@@ -168,7 +153,7 @@ func (c *Controller) steer(ctx context.Context, inv *inventory.Inventory, unwant
 
 // Register implements operatorpkg's controller.Controller.
 func (c *Controller) Register(_ context.Context, m manager.Manager) error {
-	onChange := batch.After(workingPeriod, c.matters)
+	onChange := debounce.After(workingPeriod, c.matters)
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
 		Watches(&v1.NodePool{}, onChange).
@@ -176,7 +161,7 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		Watches(&corev1.Node{}, onChange).
 		Watches(&corev1.Pod{}, onChange).
 		Watches(&appsv1.DaemonSet{}, onChange, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WithOptions(batch.Options(workingPeriod)).
+		WithOptions(debounce.Options(workingPeriod)).
 		Complete(singleton.AsReconciler(c))
 }
 
@@ -186,7 +171,8 @@ func (c *Controller) matters(object client.Object) bool {
 	}
 	switch object := object.(type) {
 	case *v1.NodePool:
-		return c.source.Keys.Pool(object.Annotations).JobsRunToCompletion
+		// Under a cap, a static pool that shrinks steers the nodes that wait their turn.
+		return c.source.Keys.Pool(object.Annotations).JobsRunToCompletion || c.source.Cap > 0 && object.Spec.Replicas != nil
 	case *corev1.Node:
 		return marked(object)
 	case *corev1.Pod:

@@ -11,31 +11,32 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-var announcements = map[plan.Cause]string{
-	plan.Wanted:     "Reopened to new pods: the node is no longer on its way out",
-	plan.Surplus:    "Steering new pods elsewhere: the node is surplus, and can go once its on-completion pods have ended",
-	plan.Drifted:    "Closed to new pods: the node has drifted, and is replaced once its on-completion pods have ended",
-	plan.ScaledDown: "Closed to new pods: its NodePool was scaled down, and the node goes once its on-completion pods have ended",
+var announcements = map[steering.Cause]string{
+	steering.None:       "Reopened to new pods: the node is no longer on its way out",
+	steering.Surplus:    "Steering new pods elsewhere: the node is surplus, and can go once its on-completion pods have ended",
+	steering.Drifted:    "Closed to new pods: the node has drifted, and is replaced once its on-completion pods have ended",
+	steering.ScaledDown: "Closed to new pods: its NodePool was scaled down, and the node goes once its on-completion pods have ended",
+	steering.Queued:     "Steering new pods elsewhere: its NodePool was scaled down, and the node goes once --max-scale-down-parallelism has room",
 }
 
 // announce tells of a change in whether or how the node takes pods. The guest is the pod that it was reopened for.
-func (c *Controller) announce(ctx context.Context, n *inventory.Node, after inventory.TaintState, cause plan.Cause, guest *corev1.Pod) {
-	same := after.Admission == n.Admission && after.TaintedAt.Equal(n.TaintedAt) && after.Reopened == n.Reopened && after.OwnCordon == n.OwnCordon
+func (c *Controller) announce(ctx context.Context, n *inventory.Node, after inventory.TaintState, cause steering.Cause, guest *corev1.Pod) {
+	same := after.TaintMode == n.TaintMode && after.TaintedAt.Equal(n.TaintedAt) && after.Reopened == n.Reopened && after.OwnCordon == n.OwnCordon
 	if same {
 		return
 	}
-	reason, message := lo.Ternary(cause == plan.Wanted, apis.EventReopened, apis.EventAwaitingCompletion), announcements[cause]
+	reason, message := lo.Ternary(cause == steering.None, apis.EventReopened, apis.EventAwaitingCompletion), announcements[cause]
 	if guest != nil {
 		reason, message = apis.EventReopened, fmt.Sprintf("Reopened for pod %s, which can run nowhere else; the node closes again afterwards, with the same deadline", klog.KObj(guest))
 	} else if after.OwnCordon {
 		message += ". It is cordoned, because a NoSchedule taint would shut out a DaemonSet"
 	}
-	log.FromContext(ctx).Info("changed awaiting-completion taint", "Node", klog.KObj(n.Node), "effect", cause.Admission(), "why", message)
+	log.FromContext(ctx).V(1).Info("changed awaiting-completion taint", "Node", klog.KObj(n.Node), "effect", cause.TaintMode(), "why", message)
 	for _, object := range []client.Object{n.Node, n.Claim} {
 		c.recorder.Publish(events.Event{InvolvedObject: object, Type: corev1.EventTypeNormal, Reason: reason, Message: message})
 	}

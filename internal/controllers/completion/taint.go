@@ -11,18 +11,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // marked reports whether a Node has our taint or our record.
 func marked(node *corev1.Node) bool {
-	admission, _ := inventory.AdmissionOf(node)
+	admission, _ := inventory.TaintModeOf(node)
 	return admission != inventory.Open || lo.HasKey(node.Annotations, apis.ClosedAnnotationKey)
 }
 
-func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwanted plan.Unwanted) error {
+func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwanted steering.Unwanted) error {
 	daemonSets := &appsv1.DaemonSetList{}
 	if err := c.source.Cache.List(ctx, daemonSets, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing daemonsets, %w", err)
@@ -35,13 +35,13 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 		if n.Node == nil {
 			continue
 		}
-		closer := plan.Closer{Now: c.source.Clock.Now(), DaemonSets: daemonSets.Items}
+		closer := steering.Closer{Now: c.source.Clock.Now(), DaemonSets: daemonSets.Items}
 		state := n.TaintState
 		var err error
 		switch {
 		case n.Leaving() && n.Closure != nil:
 			state, err = c.mark(ctx, n, closer.MarkLeaving(n))
-		case !n.Leaving() && (unwanted[n] != plan.Wanted || marked(n.Node)):
+		case !n.Leaving() && (unwanted[n] != steering.None || marked(n.Node)):
 			state, err = c.mark(ctx, n, closer.Mark(n, unwanted[n], guests[n] != nil))
 			c.announce(ctx, n, state, unwanted[n], guests[n])
 		}
@@ -52,7 +52,7 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 }
 
 // mark returns the state that the Node has afterwards. A new deadline goes on record only once its pods have been told.
-func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking plan.Marking) (inventory.TaintState, error) {
+func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steering.Marking) (inventory.TaintState, error) {
 	var untold error
 	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
 		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {

@@ -48,7 +48,7 @@ func closedWarning(pod *corev1.Pod, deadline time.Time) podWarning {
 func warningsFor(n *inventory.Node, state inventory.TaintState, now time.Time) []podWarning {
 	var warnings []podWarning
 	for _, pod := range n.Completing {
-		if state.Admission == inventory.Closed {
+		if state.TaintMode == inventory.Closed {
 			warnings = append(warnings, closedWarning(pod, state.DeadlineUnder(inventory.MaxWait(n.PoolKeys, n.Claim))))
 		}
 		if stuck := inventory.StuckOn(pod, n.Node); inventory.Passed(stuck.Deadline, now.Add(stuckNotice)) {

@@ -1,3 +1,5 @@
+// Package groups makes a group's removal all or nothing. The decision is one write to the NodePool, made before the
+// first delete; from then on the controller here finishes the removal, whatever becomes of the one that began it.
 package groups
 
 import (
@@ -23,8 +25,9 @@ import (
 	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -63,7 +66,7 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	if err == nil {
 		// All are deleted now, which nobody can undo.
 		delete(c.unfinished, nodePool.UID)
-		err = record(ctx, c.kube, nodePool, present)
+		err = removal.SetRecord(ctx, c.kube, nodePool, present)
 	}
 	if err != nil && !apierrors.IsConflict(err) {
 		return reconcile.Result{}, err
@@ -102,6 +105,6 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
 		For(&v1.NodePool{}, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
-		WithOptions(batch.Options(period)).
+		WithOptions(debounce.Options(period)).
 		Complete(reconcile.AsReconciler(m.GetClient(), c))
 }

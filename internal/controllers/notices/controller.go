@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

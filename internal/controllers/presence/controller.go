@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

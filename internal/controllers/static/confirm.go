@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/order"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
 
 // maxChallengers bounds the nodes that are read although they stay. In a busy pool that would otherwise be all of them.
@@ -27,7 +27,7 @@ var errPoolChanged = errors.New("the nodepool has changed")
 
 // confirm plans from the API server. Each kind has its own watch, so the event for a scale can arrive ahead of the
 // annotation or cordon that was written just before it.
-func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached plan.Static) (plan.Static, error) {
+func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached scaledown.Plan) (*inventory.Inventory, scaledown.Plan, error) {
 	// Listing every pod of a large cluster is dear. Read those that could change the outcome, and take the rest from the cache.
 	var (
 		objects   inventory.Objects
@@ -44,25 +44,26 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached 
 	})
 	err := reads.Wait()
 	if err != nil {
-		return plan.Static{}, err
+		return nil, scaledown.Plan{}, err
 	}
 	rest := lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return lo.HasKey(confirmed, node.Name) })
 	if objects.Pods, err = fetch.Pods(ctx, c.source.Cache, rest); err != nil {
-		return plan.Static{}, err
+		return nil, scaledown.Plan{}, err
 	}
 	for {
 		maps.Copy(objects.Pods, confirmed)
-		proposal := plan.ForStatic(c.source.Build(ctx, objects).Pools[nodePool.Name])
+		inv := c.source.Build(ctx, objects)
+		proposal := scaledown.For(inv.Pools[nodePool.Name])
 		pods, err := fetch.Pods(ctx, c.livePods, doubtful(proposal, confirmed))
 		if err != nil || len(pods) == 0 {
-			return proposal, err
+			return inv, proposal, err
 		}
 		maps.Copy(confirmed, pods)
 	}
 }
 
 // doubtful returns the contenders whose pods have not been confirmed.
-func doubtful(proposal plan.Static, confirmed map[string][]*corev1.Pod) []*corev1.Node {
+func doubtful(proposal scaledown.Plan, confirmed map[string][]*corev1.Pod) []*corev1.Node {
 	return lo.FilterMap(contenders(proposal), func(pick order.Pick, _ int) (*corev1.Node, bool) {
 		return pick.Node.Node, pick.Node.Node != nil && !lo.HasKey(confirmed, pick.Node.Node.Name)
 	})
@@ -70,7 +71,7 @@ func doubtful(proposal plan.Static, confirmed map[string][]*corev1.Pod) []*corev
 
 // contenders are the nodes to remove, and those that would take the place of one if their pods had just been annotated
 // to their advantage.
-func contenders(proposal plan.Static) []order.Pick {
+func contenders(proposal scaledown.Plan) []order.Pick {
 	if len(proposal.Remove) == 0 {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,12 +24,12 @@ import (
 	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/ledger"
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/pack"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -42,9 +43,9 @@ const (
 
 // Controller removes the nodes by which a static pool exceeds its replicas.
 type Controller struct {
-	source fetch.Source
-	ledger *ledger.Ledger
-	live   client.Reader
+	source  fetch.Source
+	tracker *removal.Tracker
+	live    client.Reader
 	// livePods skips the check of metadata, which for one node's pods costs as much as reading them.
 	livePods client.Reader
 	writer   client.Writer
@@ -52,8 +53,8 @@ type Controller struct {
 }
 
 // NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
-func NewController(source fetch.Source, shared *ledger.Ledger, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, ledger: shared, live: fetch.Verified(source.Cache, live), livePods: live, writer: writer, recorder: recorder}
+func NewController(source fetch.Source, tracker *removal.Tracker, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
+	return &Controller{source: source, tracker: tracker, live: fetch.Verified(source.Cache, live), livePods: live, writer: writer, recorder: recorder}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -62,7 +63,7 @@ func (c *Controller) Name() string { return "static.deprovisioning" }
 // Reconcile brings one pool down to its replicas.
 func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	if !nodepoolutils.IsManaged(nodePool, c.source.CloudProvider) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
+	if !c.source.Manages(nodePool) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
 		return reconcile.Result{}, nil
 	}
 	oversized, requested, err := c.findWork(ctx, nodePool)
@@ -99,23 +100,34 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (overs
 }
 
 func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
-	pool, err := c.source.Pool(ctx, nodePool)
+	inv, err := c.source.Pool(ctx, nodePool)
 	if err != nil {
 		return err
 	}
-	proposal := plan.ForStatic(pool)
+	pool := inv.Pools[nodePool.Name]
+	proposal := scaledown.For(pool)
 	if len(proposal.Due()) == 0 {
 		c.warnIfHeld(pool, proposal)
 		return nil
 	}
-	if room, err := c.ledger.Room(ctx); err != nil || len(pack.Pick(proposal.Due(), pack.Limits{Cap: room})) == 0 {
-		return err
+	// Confirming is dear, so first see whether the cap has room.
+	if c.source.Cap > 0 {
+		decisions, err := c.tracker.Decide(ctx)
+		if err != nil || len(decisions.Queue(turnOf(pool.Active)).Starts()) == 0 {
+			return err
+		}
 	}
-	confirmed, err := c.confirm(ctx, nodePool, proposal)
+	live, confirmed, err := c.confirm(ctx, nodePool, proposal)
 	if err != nil {
 		return err
 	}
-	return c.remove(ctx, nodePool, confirmed)
+	return c.remove(ctx, nodePool, live, confirmed)
+}
+
+// turnOf offers these nodes for a scale-down. They may be of another inventory than the decisions.
+func turnOf(nodes []*inventory.Node) decide.Turn {
+	offered := sets.New(inventory.UIDs(nodes)...)
+	return decide.Turn{Method: decide.ByScaleDown, Offered: func(n *inventory.Node) bool { return offered.Has(n.Claim.UID) }}
 }
 
 // Register implements operatorpkg's controller.Controller.

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/pack"
-	"github.com/karpenter-scaledown/scaledown/internal/plan"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -18,7 +18,7 @@ import (
 const reminderPeriod = 30 * time.Minute
 
 // warnIfHeld tells of a pool that stays above its replicas, because core neither drifts nor repairs such a pool.
-func (c *Controller) warnIfHeld(pool *inventory.Pool, proposal plan.Static) {
+func (c *Controller) warnIfHeld(pool *inventory.Pool, proposal scaledown.Plan) {
 	if pool.Surplus() == 0 {
 		return
 	}
@@ -32,7 +32,7 @@ func (c *Controller) warnIfHeld(pool *inventory.Pool, proposal plan.Static) {
 		causes = append(causes, "a key for its groups is unusable")
 	case pack.Size(proposal.Remove...) < pool.Surplus():
 		causes = append(causes, "no more whole groups fit the difference and the cap")
-		if lower, ok := plan.ReachableReplicas(pool); ok {
+		if lower, ok := scaledown.ReachableReplicas(pool); ok {
 			ends += fmt.Sprintf(", or to %d", lower)
 		}
 	}

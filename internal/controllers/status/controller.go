@@ -7,43 +7,40 @@ import (
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
+	"k8s.io/utils/clock"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/batch"
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 // period is the time between passes. The controller polls, because much that changes an answer has no event: a timed
 // protection ends, a budget's schedule begins, a simulation returns.
 const period = 4 * time.Second
 
-// Insight is all that the controller needs of core's state.
-type Insight func(*inventory.Inventory) blockers.Insight
-
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
-	source   fetch.Source
-	insight  Insight
+	tracker  *removal.Tracker
+	journal  journal
 	writer   *writer
 	notifier notifier
 	meter    *meter
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, insight Insight, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
+func NewController(tracker *removal.Tracker, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
 	return &Controller{
-		source:   source,
-		insight:  insight,
-		writer:   &writer{kube: kube, clock: source.Clock, mirror: mirror},
+		tracker:  tracker,
+		writer:   &writer{kube: kube, clock: clk, mirror: mirror},
 		notifier: notifier{recorder: recorder},
-		meter:    newMeter(source.CloudProvider),
+		meter:    newMeter(cloudProvider),
 	}
 }
 
@@ -53,11 +50,12 @@ func (c *Controller) Name() string { return "scaledown.status" }
 // Reconcile makes one pass.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	inv, err := c.source.Cluster(ctx)
+	decisions, err := c.tracker.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	reports := blockers.Evaluate(inv, c.insight(inv))
+	inv, reports := decisions.Inventory, explain.Reports(decisions)
+	c.journal = c.journal.log(ctx, reports)
 	c.meter.measure(ctx, inv, reports)
 	c.writer.write(ctx, inv, reports)
 	c.notifier.notify(inv, reports)
@@ -70,6 +68,6 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
 		WatchesRawSource(singleton.Source()).
-		WithOptions(batch.Options(period)).
+		WithOptions(debounce.Options(period)).
 		Complete(singleton.AsReconciler(c))
 }

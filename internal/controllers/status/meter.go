@@ -12,7 +12,7 @@ import (
 	coremetrics "sigs.k8s.io/karpenter/pkg/metrics"
 	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -46,7 +46,7 @@ func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
 	return &meter{cloudProvider: cloudProvider, gauges: coremetrics.NewStore()}
 }
 
-func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []blockers.Report) {
+func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	m.readPrices(ctx, inv)
 	nodes, cost, longest := map[series]float64{}, map[series]float64{}, map[series]float64{}
 	for i, n := range inv.Nodes {
@@ -98,7 +98,7 @@ func (m *meter) followWaits(inv *inventory.Inventory) {
 	waits := map[types.UID]wait{}
 	for _, n := range inv.Nodes {
 		if awaited(n) && n.Pool != nil {
-			waits[n.Claim.UID] = wait{series: series{pool: n.Pool.Name, value: string(n.Stance())}, since: lo.Ternary(n.Deleting, n.LeavingSince, n.TaintedAt)}
+			waits[n.Claim.UID] = wait{series: series{pool: n.Pool.Name, value: string(n.WaitState())}, since: lo.Ternary(n.Deleting, n.LeavingSince, n.TaintedAt)}
 		}
 	}
 	for uid, w := range m.waits {
@@ -115,4 +115,4 @@ func age(inv *inventory.Inventory, since time.Time) float64 {
 }
 
 // awaited reports whether the node is wanted gone and waits for its jobs.
-func awaited(n *inventory.Node) bool { return n.Waiting() && n.Stance() != inventory.StanceOpen }
+func awaited(n *inventory.Node) bool { return n.Waiting() && n.WaitState() != inventory.WaitStateOpen }

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
-	"github.com/karpenter-scaledown/scaledown/internal/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 

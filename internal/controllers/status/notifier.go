@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/karpenter/pkg/events"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -31,7 +31,7 @@ type notifier struct {
 	warned sets.Set[types.UID]
 }
 
-func (t *notifier) notify(inv *inventory.Inventory, reports []blockers.Report) {
+func (t *notifier) notify(inv *inventory.Inventory, reports []explain.Report) {
 	if t.lastSeen == nil {
 		t.lastSeen = map[types.UID]time.Time{}
 	}
@@ -47,7 +47,7 @@ func (t *notifier) notify(inv *inventory.Inventory, reports []blockers.Report) {
 					room--
 					t.recorder.Publish(events.Event{
 						InvolvedObject: object.Object, Type: corev1.EventTypeNormal, Reason: apis.EventBlocksDisruption,
-						Message: fmt.Sprintf("This %s keeps node %s from being removed (%s). %s", kind, n.Name(), b.Reason, blockers.KindOf(b.Reason).WayOut),
+						Message: fmt.Sprintf("This %s keeps node %s from being removed (%s). %s", kind, n.Name(), b.Reason, b.WayOut),
 					})
 				}
 				t.lastSeen[object.GetUID()] = inv.Now

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	opstatus "github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/blockers"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -39,7 +40,7 @@ type answer struct {
 	message string
 }
 
-func answerOf(report blockers.Report) answer {
+func answerOf(report explain.Report) answer {
 	return answer{status: report.Status(), reason: string(report.Reason), message: report.Message()}
 }
 
@@ -62,14 +63,14 @@ type writer struct {
 	refusedAt time.Time
 }
 
-func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []blockers.Report) {
+func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	var changes []*change
 	for i, n := range inv.Nodes {
 		if !n.Initialized && inv.Now.Sub(n.Claim.CreationTimestamp.Time) < startTime {
 			continue
 		}
 		a := answerOf(reports[i])
-		changes = append(changes, w.claimChange(n.Claim, a))
+		changes = append(changes, w.claimChange(reports[i], a))
 		if n.Node != nil {
 			changes = append(changes, w.nodeChange(n.Node, a, n.Pool != nil))
 		}
@@ -77,7 +78,7 @@ func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []
 	for _, node := range inv.Unmanaged {
 		// One with the label is another provider's, or is just arriving or leaving.
 		if node.Labels[v1.NodePoolLabelKey] == "" && inv.Now.Sub(node.CreationTimestamp.Time) >= startTime {
-			changes = append(changes, w.nodeChange(node, answerOf(blockers.Unmanaged(node)), false))
+			changes = append(changes, w.nodeChange(node, answerOf(explain.Unmanaged(node)), false))
 		}
 	}
 	if w.written == nil {
@@ -103,20 +104,28 @@ func (w *writer) apply(ctx context.Context, c *change) {
 	w.written[c.object.GetUID()] = w.clock.Now()
 }
 
-func (w *writer) claimChange(claim *v1.NodeClaim, a answer) *change {
-	var old opstatus.Condition
-	if found := inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked); found != nil {
-		old = *found
-	}
-	if (answer{status: old.Status, reason: old.Reason, message: old.Message}) == a {
+func (w *writer) claimChange(report explain.Report, a answer) *change {
+	claim := report.Node.Claim
+	old := lo.FromPtr(inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked))
+	wanted := append(report.BlockerConditions(w.clock.Now()), opstatus.Condition{
+		Type: apis.ConditionTypeDisruptionBlocked, Status: a.status, Reason: a.reason, Message: a.message,
+		LastTransitionTime: w.since(a, old.Reason, old.LastTransitionTime),
+	})
+	present := lo.Filter(claim.Status.Conditions, func(c opstatus.Condition, _ int) bool { return explain.OwnsCondition(c.Type) })
+	if len(present) == len(wanted) && lo.EveryBy(wanted, func(c opstatus.Condition) bool {
+		has := lo.FromPtr(inventory.Condition(claim, c.Type))
+		return has.Status == c.Status && has.Reason == c.Reason && has.Message == c.Message
+	}) {
 		return nil
 	}
-	return &change{object: claim, lastChanged: old.LastTransitionTime.Time, write: func(ctx context.Context) error {
+	lastChanged := lo.Latest(lo.Map(present, func(c opstatus.Condition, _ int) time.Time { return c.LastTransitionTime.Time })...)
+	return &change{object: claim, lastChanged: lastChanged, write: func(ctx context.Context) error {
 		changed := claim.DeepCopy()
-		changed.StatusConditions(opstatus.WithClock(w.clock)).Set(opstatus.Condition{
-			Type: apis.ConditionTypeDisruptionBlocked, Status: a.status, Reason: a.reason, Message: a.message,
-		})
-		inventory.Condition(changed, apis.ConditionTypeDisruptionBlocked).LastTransitionTime = w.since(a, old.Reason, old.LastTransitionTime)
+		changed.Status.Conditions = slices.DeleteFunc(changed.Status.Conditions, func(c opstatus.Condition) bool { return explain.OwnsCondition(c.Type) })
+		for _, c := range wanted {
+			changed.StatusConditions(opstatus.WithClock(w.clock)).Set(c)
+			inventory.Condition(changed, c.Type).LastTransitionTime = c.LastTransitionTime
+		}
 		// The patch replaces the whole list, so without the lock it could erase a condition of core's.
 		return w.kube.Status().Patch(ctx, changed, client.MergeFromWithOptions(claim, client.MergeFromWithOptimisticLock{}))
 	}}

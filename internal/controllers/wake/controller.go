@@ -21,8 +21,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/keys"
 )
 
 // echoDelay is the time to a second call. A node that was nominated for a short job is no candidate until 20 seconds later.
@@ -94,8 +94,8 @@ func (c *Controller) matters(ctx context.Context, before, after client.Object) b
 			released && !inventory.IsTrue(was, v1.ConditionTypeConsolidatable) && inventory.IsTrue(after, v1.ConditionTypeConsolidatable)
 	case *corev1.Node:
 		was, _ := before.(*corev1.Node)
-		admissionWas, _ := inventory.AdmissionOf(was)
-		admission, _ := inventory.AdmissionOf(after)
+		admissionWas, _ := inventory.TaintModeOf(was)
+		admission, _ := inventory.TaintModeOf(after)
 		return c.nodeKeysChanged(before, after) || admissionWas == inventory.Closed && admission != inventory.Closed
 	case *corev1.Pod:
 		was, _ := before.(*corev1.Pod)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/karpenter-scaledown/scaledown/internal/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
 
 const (

@@ -1,0 +1,63 @@
+package keys_test
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+)
+
+var _ = Describe("A pool's keys", func() {
+	never := keys.Pool{MaxCompletionWait: &v1.NillableDuration{}}
+	read := func(key, value string) (keys.Pool, []keys.Problem) {
+		pool := keys.Reader{}.Pool(map[string]string{"karpenter.sh/" + key: value})
+		problems := pool.Problems
+		pool.Problems = nil
+		return pool, problems
+	}
+	describe := func(key, value string, _ keys.Pool) string { return key + "=" + value }
+
+	DescribeTable("are read as people type them",
+		func(key, value string, want keys.Pool) { Expect(read(key, value)).To(BeComparableTo(want)) },
+		describe,
+		Entry(nil, "jobs-run-to-completion", " True", keys.Pool{JobsRunToCompletion: true}),
+		Entry(nil, "jobs-run-to-completion", "Any-Owner ", keys.Pool{JobsRunToCompletion: true, AnyOwner: true}),
+		Entry(nil, "jobs-run-to-completion", "false", keys.Pool{}),
+		Entry(nil, "max-completion-wait", "+1H30m ", keys.Pool{MaxCompletionWait: &v1.NillableDuration{Duration: new(90 * time.Minute)}}),
+		Entry(nil, "max-completion-wait", "NEVER", never),
+		Entry(nil, "atomic-scale-down", "TRUE", keys.Pool{Atomic: true}),
+		Entry(nil, "atomic-group-label", " example.com/Rack ", keys.Pool{GroupLabel: "example.com/Rack"}),
+		Entry(nil, "min-nodes", " +3", keys.Pool{MinNodes: 3}),
+		Entry(nil, "min-resources", "CPU = +64, memory=256Gi,nvidia.com/gpu=8", keys.Pool{MinResources: corev1.ResourceList{
+			"cpu": resource.MustParse("64"), "memory": resource.MustParse("256Gi"), "nvidia.com/gpu": resource.MustParse("8"),
+		}}),
+	)
+
+	DescribeTable("fail safe",
+		func(key, value string, want keys.Pool) {
+			pool, problems := read(key, value)
+			Expect(pool).To(BeComparableTo(want))
+			Expect(problems).To(ConsistOf(HaveField("Value", value)))
+		},
+		describe,
+		Entry(nil, "jobs-run-to-completion", "any-onwer", keys.Pool{JobsRunToCompletion: true, AnyOwner: true}),
+		Entry(nil, "max-completion-wait", "2d", never),
+		Entry(nil, "max-completion-wait", "-1h", never),
+		Entry(nil, "atomic-scale-down", "yes", keys.Pool{GroupsUnknown: true}),
+		Entry(nil, "atomic-group-label", "rack=a", keys.Pool{GroupsUnknown: true}),
+		Entry(nil, "atomic-group-label", "", keys.Pool{GroupsUnknown: true}),
+		Entry(nil, "min-nodes", "-1", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-nodes", "10%", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "cpus=64", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "cpu=-1", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "cpu=1,cpu=2", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "cpu=64,memory=256GB", keys.Pool{FloorsUnknown: true}),
+		Entry(nil, "min-resources", "cpu=1e999999999", keys.Pool{FloorsUnknown: true}),
+	)
+})

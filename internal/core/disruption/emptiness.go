@@ -1,0 +1,65 @@
+package disruption
+
+import (
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+
+	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+)
+
+type emptiness struct {
+	coredisruption.Method
+	*executor
+	validator coredisruption.Validator
+}
+
+func newEmptiness(s *executor) *emptiness {
+	methods := s.newCoreMethods()
+	return &emptiness{Method: methods.emptiness, executor: s, validator: methods.emptinessValidator}
+}
+
+// ComputeCommands hands core exactly the nodes that are to start.
+func (e *emptiness) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*coredisruption.Candidate) ([]coredisruption.Command, error) {
+	p, err := e.begin(ctx, decide.ByEmptiness, budgets, candidates)
+	if err != nil {
+		return nil, err
+	}
+	picked := p.queue.Starts()
+	// Given no nodes, core would conclude that there are none, and not look again for minutes.
+	if len(picked) == 0 {
+		return nil, nil
+	}
+	// The pick is within the budgets, and core would charge a group's NotReady members a second time.
+	command, err := first(e.Method.ComputeCommands(ctx, countByPool(p.candidatesOf(picked...)), p.candidatesOf(picked...)...))
+	if err != nil || command.Decision() == coredisruption.NoOpDecision {
+		return nil, err
+	}
+	// Validation silently drops the nodes that no longer qualify. TaintMode then drops their groups.
+	if command.Candidates, err = e.stillEmpty(ctx, p, command.Candidates); err != nil {
+		return nil, err
+	}
+	return e.admit(ctx, p, command, unitByUnit)
+}
+
+// stillEmpty waits, and has core's validator check the candidates that need a place in the budget. The others need only
+// be candidates still, under a budget that still counts them.
+func (e *emptiness) stillEmpty(ctx context.Context, p *pass, candidates []*coredisruption.Candidate) ([]*coredisruption.Candidate, error) {
+	prepaid, charged := lo.FilterReject(candidates, func(c *coredisruption.Candidate, _ int) bool { return p.prepaid(c) })
+	valid, err := e.validate(ctx, e.validator, coredisruption.Command{Candidates: charged}, core.ValidationDelay)
+	if err != nil || len(prepaid) == 0 {
+		return valid.Candidates, err
+	}
+	stillPrepaid, err := e.prepaidNow(ctx, e.Reason())
+	if err != nil {
+		return nil, err
+	}
+	prepaid, err = e.candidates(ctx, e.Class(), func(ctx context.Context, c *coredisruption.Candidate) bool {
+		wasPicked := slices.ContainsFunc(prepaid, func(picked *coredisruption.Candidate) bool { return picked.NodeClaim.UID == c.NodeClaim.UID })
+		return wasPicked && stillPrepaid.Has(c.NodeClaim.UID) && e.ShouldDisrupt(ctx, c)
+	})
+	return append(valid.Candidates, prepaid...), err
+}

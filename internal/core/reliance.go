@@ -1,0 +1,70 @@
+// Package core, with the packages below it, is the only code here that imports the controllers of
+// sigs.k8s.io/karpenter. This file lists what they rely on that the compiler cannot check. Read it again when core's
+// version changes.
+package core
+
+import (
+	"regexp"
+	"time"
+)
+
+// The names that core's controllers put into their context. The client that core is given behaves by who is calling.
+const (
+	ProvisionerName        = "provisioner"
+	DisruptionName         = "disruption"
+	NodeStateName          = "state.node"
+	StaticProvisioningName = "static.provisioning"
+)
+
+// Core's own numbers, which it does not export.
+const (
+	// ValidationDelay is the wait between computing a command and checking it.
+	ValidationDelay = 15 * time.Second
+	// MaxCommandSize is the most nodes that one consolidation takes.
+	MaxCommandSize = 100
+)
+
+// Core gives the outcome of a simulation only in the text of an event. These begin such a text.
+const (
+	NoPlaceText         = "Not all pods would schedule"
+	NothingCheaperText  = "Can't replace with a cheaper node"
+	MinValuesText       = "Filtering by price"
+	SpotToSpotOffText   = "SpotToSpotConsolidation is disabled"
+	TooFewSpotTypesText = "SpotToSpotConsolidation requires"
+	// PoolPolicyText, and BufferText at the end, are for causes that have rules of their own.
+	PoolPolicyText = "NodePool "
+	BufferText     = "has buffer pods"
+)
+
+// These pick names and numbers out of such texts.
+var (
+	// UnplacedPod begins the error of each of up to five pods, in map order, and UnnamedPods counts the others.
+	UnplacedPod = regexp.MustCompile(`([-a-z0-9]+)/([-a-z0-9.]+) => `)
+	UnnamedPods = regexp.MustCompile(` and (\d+) other\(s\)$`)
+	NewNodes    = regexp.MustCompile(`^Can't remove without creating (\d+) `)
+	// The next three match the error of one pod.
+	BootingNode    = regexp.MustCompile(`^would schedule against uninitialized nodeclaim/([-a-z0-9.]+)`)
+	PoolAtLimits   = regexp.MustCompile(`(?:exceed limits|limits have been exhausted) for nodepool \(NodePool=([-a-z0-9.]+)\)`)
+	NoMatchingNode = regexp.MustCompile(`no instance type|incompatible requirements|did not tolerate|unsatisfiable topology|filtered out all`)
+	// PlaceholderHost is the name of a node that exists only in one simulation.
+	PlaceholderHost = regexp.MustCompile(`hostname-placeholder-\d+`)
+	// NominatedClaim is in the Nominated event of a pod.
+	NominatedClaim = regexp.MustCompile(`^Pod should schedule on: nodeclaim/([-a-z0-9.]+)`)
+	// CapacityError begins the InsufficientCapacityError event of a NodeClaim.
+	CapacityError = regexp.MustCompile(`^NodeClaim \S+ event: `)
+	// BlamedPod is in the DisruptionBlocked event for a pod with do-not-disrupt.
+	BlamedPod = regexp.MustCompile(`\(Pod=([^/]+)/([^)]+)\)`)
+)
+
+// How core behaves:
+//
+//   - Its loop calls one method at a time, and has tried to start a method's commands by the time that the pass returns.
+//   - Starting a command marks its nodes in core's memory at once, and giving it up unmarks them.
+//   - The queue deletes NodeClaims through the client that it was given, under its own controller name.
+//   - The queue follows a command by its first candidate only, which core's comments do not promise. See disruption.Queue.
+//   - A consolidation method that finds nothing calls markConsolidated, and then skips the whole cluster until
+//     something changes or 5 minutes have passed.
+//   - Each command of static drift holds a place under limits.nodes, which only starting it gives back.
+//   - Drift takes a node in spite of protected pods and PodDisruptionBudgets if it has a terminationGracePeriod.
+//   - Its scheduler takes a PreferNoSchedule taint for a hard one.
+//   - A pod that a DaemonSet owns needs no new place, and does not make a node non-empty.

@@ -1,0 +1,108 @@
+// Package simulate asks core's scheduler the questions that steering and reopening have.
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/operator/logging"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/core/view"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Simulator asks core's scheduler. Core's SimulateScheduling will not do: it leaves out protected pods, and the
+// jobs that run today are the best guess at the room that tomorrow's will need.
+type Simulator struct {
+	// View is the client that core was given.
+	View        client.Client
+	Cluster     *state.Cluster
+	Provisioner *provisioning.Provisioner
+	Clock       clock.Clock
+}
+
+// Ready implements completion.Simulator.
+func (s Simulator) Ready(ctx context.Context) bool { return s.Cluster.Synced(ctx) }
+
+// Fits implements completion.Simulator.
+func (s Simulator) Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error) {
+	moving := lo.FlatMap(vacated, func(n *inventory.Node, _ int) []*corev1.Pod { return slices.Concat(n.Movable, n.Completing) })
+	if len(moving) == 0 {
+		return true, nil
+	}
+	unavailable := sets.New[string]()
+	for _, n := range slices.Concat(vacated, shunned) {
+		unavailable.Insert(n.Claim.Status.ProviderID)
+	}
+	results, err := s.solve(quietly(ctx), moving, unavailable)
+	if errors.Is(err, provisioning.ErrNodePoolsNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("simulating the steering of %d nodes, %w", len(vacated), err)
+	}
+	homeless := uids(moving)
+	for _, node := range results.ExistingNodes {
+		if node.Initialized() {
+			homeless.Delete(uids(node.Pods).UnsortedList()...)
+		}
+	}
+	return homeless.Len() == 0, nil
+}
+
+func (s Simulator) solve(ctx context.Context, moving []*corev1.Pod, unavailable sets.Set[string]) (scheduling.Results, error) {
+	nodes := s.Cluster.DeepCopyNodes()
+	// Pods that are on their way compete for the same room.
+	pending, err := s.Provisioner.GetPendingPods(ctx)
+	if err != nil {
+		return scheduling.Results{}, err
+	}
+	displaced, err := nodes.Deleting().CurrentlyReschedulablePods(ctx, s.View, s.Clock, nil)
+	if err != nil {
+		return scheduling.Results{}, err
+	}
+	// The scheduler writes to the pods that it is given.
+	bound := slices.Concat(displaced, lo.Map(moving, func(pod *corev1.Pod, _ int) *corev1.Pod {
+		pod = pod.DeepCopy()
+		view.TolerateSoftTaints(pod)
+		return pod
+	}))
+	pods := slices.Concat(pending, bound)
+	open := lo.Reject(nodes.Active(), func(n *state.StateNode, _ int) bool { return unavailable.Has(n.ProviderID()) })
+	scheduler, err := s.Provisioner.NewScheduler(ctx, pods, open, uids(bound), schedulerOptions(ctx)...)
+	if err != nil {
+		return scheduling.Results{}, err
+	}
+	return scheduler.Solve(ctx, pods)
+}
+
+// quietly returns the context for a simulation, which logs nothing.
+func quietly(ctx context.Context) context.Context {
+	return log.IntoContext(view.As(ctx, view.Scheduling), logging.NopLogger)
+}
+
+// schedulerOptions carries core's flags into a simulation, as its provisioner does.
+func schedulerOptions(ctx context.Context) []scheduling.Options {
+	flags := coreoptions.FromContext(ctx)
+	opts := []scheduling.Options{scheduling.MinValuesPolicy(flags.MinValuesPolicy)}
+	if flags.PreferencePolicy == coreoptions.PreferencePolicyIgnore {
+		opts = append(opts, scheduling.IgnorePreferences)
+	}
+	return opts
+}
+
+func uids(pods []*corev1.Pod) sets.Set[types.UID] {
+	return sets.New(lo.Map(pods, func(pod *corev1.Pod, _ int) types.UID { return pod.UID })...)
+}

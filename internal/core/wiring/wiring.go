@@ -1,0 +1,147 @@
+// Package wiring joins the extension to core: it takes core's controllers, swaps some and adds its own.
+package wiring
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/awslabs/operatorpkg/controller"
+	"github.com/awslabs/operatorpkg/object"
+	opstatus "github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	nodepoolmetrics "sigs.k8s.io/karpenter/pkg/controllers/metrics/nodepool"
+	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
+	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/deprovisioning"
+	staticprovisioning "sigs.k8s.io/karpenter/pkg/controllers/static/provisioning"
+	"sigs.k8s.io/karpenter/pkg/events"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+	"sigs.k8s.io/karpenter/pkg/state/cost"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
+	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
+	"github.com/karpenter-scaledown/scaledown/internal/core/view"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/recording"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
+)
+
+// Host is what a provider's main hands over.
+type Host struct {
+	Options options.Options
+	Clock   clock.Clock
+	// Client reads from the cache, and Live from the API server.
+	Client client.Client
+	Live   client.Reader
+	// Recorder is core's, and OwnRecorder takes the extension's events.
+	Recorder      events.Recorder
+	OwnRecorder   recording.Recorder
+	CloudProvider cloudprovider.CloudProvider
+	Cluster       *state.Cluster
+	// Core builds core's controllers.
+	Core func(client.Client, events.Recorder) []controller.Controller
+}
+
+// Controllers returns all that should run, or an error if core is not what the extension was written for.
+func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
+	gates := coreoptions.FromContext(ctx).FeatureGates
+	published := marks.Settings{
+		MaxScaleDownParallelism:           host.Options.MaxScaleDownParallelism,
+		HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
+		PodDeletionCostManagement:         gates.PodDeletionCostManagement,
+		TerminateFirstDrift:               gates.TerminateFirstDrift,
+	}
+	settings := inventory.SettingsFrom(published)
+	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
+	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, host.CloudProvider)
+	observer := disruption.NewObserver(host.Cluster, host.Clock)
+	source := fetch.Source{Cache: host.Client, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
+	tracker := removal.NewTracker(source.Cluster, observer.Observe)
+	gate := disruption.NewGate(copier.Client(), live, tracker)
+	translated := view.New(gate, settings.Keys, host.Clock)
+	reworded := observer.Recorder(translated.Recorder(ctx, host.Recorder), tracker)
+	l := &list{controllers: host.Core(translated, reworded)}
+	provisioner, _ := find[*provisioning.Provisioner](l)
+	queue, _ := find[*coredisruption.Queue](l)
+	gate.Follow(queue)
+	replace[*coredisruption.Queue](l, disruption.Queue{Queue: queue})
+
+	serve[*terminator.Queue](l, translated, view.Draining)
+	serve[*podevents.Controller](l, translated, view.Scheduling)
+	serve[*provisioning.PodController](l, translated, view.Scheduling)
+
+	var woken atomic.Bool
+	parts := disruption.Parts{
+		OwnRecorder: host.OwnRecorder, Woken: func() bool { return woken.Swap(false) },
+		Source: source, Tracker: tracker, Observer: observer, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded,
+		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
+		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes,
+	}
+	methods := coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue)
+	loop, err := disruption.NewLoop(ctx, parts, trackCost(ctx, l, host), methods)
+	l.fail(err)
+	replace[*coredisruption.Controller](l, loop)
+	if gates.StaticCapacity {
+		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, host.Client, host.OwnRecorder))
+		launcher, _ := find[*staticprovisioning.Controller](l)
+		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source})
+	}
+	if l.err != nil {
+		return nil, l.err
+	}
+	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
+	return append(l.controllers,
+		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
+		groups.NewController(host.Client, live, host.CloudProvider),
+		copier,
+		notices.NewController(source.Keys, host.OwnRecorder),
+		presence.NewController(host.Client, host.CloudProvider, published),
+		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
+		status.NewController(tracker, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
+		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
+	), nil
+}
+
+func serve[T controller.Controller](l *list, translated *view.Client, role view.Role) {
+	original, _ := find[T](l)
+	replace[T](l, translated.Serve(original, role))
+}
+
+// trackCost rebuilds the controllers that share core's ClusterCost around a new one. Balanced consolidation scores
+// against it, and core keeps its own out of reach.
+func trackCost(ctx context.Context, l *list, host Host) *cost.ClusterCost {
+	clusterCost := cost.NewClusterCost(ctx, host.CloudProvider, host.Client)
+	rebuild(l, informer.NewNodePoolController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
+	rebuild(l, informer.NewNodeClaimController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
+	rebuild(l, informer.NewPricingController(host.Client, host.CloudProvider, clusterCost))
+	if !coreoptions.FromContext(ctx).DisableClusterStateObservability {
+		rebuild(l, nodepoolmetrics.NewController(host.Client, host.CloudProvider, clusterCost))
+	}
+	return clusterCost
+}
+
+// NodeClasses are the kinds of NodeClass that a provider manages.
+func NodeClasses(cloudProvider cloudprovider.CloudProvider) sets.Set[schema.GroupKind] {
+	return sets.New(lo.Map(cloudProvider.GetSupportedNodeClasses(), func(class opstatus.Object, _ int) schema.GroupKind { return object.GVK(class).GroupKind() })...)
+}

@@ -1,0 +1,42 @@
+package decide
+
+import (
+	"slices"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// causeOf says whether the unit is wanted gone. A unit that its pool's policy could remove is wanted gone only once
+// it is known to be spare: by being idle or steered, or by core's simulation.
+func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
+	switch {
+	case r.method == byDrain:
+		return causeOfRemoval(r.nodes[0])
+	case !r.method.is(byPolicy), taint == steering.Surplus:
+		return r.method.Cause()
+	case c.keptByPool(r) || slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.Waiting() || !n.Initialized }):
+		return CauseNone
+	case r.method == ByEmptiness || r.verdict.Finding == CanGo:
+		return r.method.Cause()
+	default:
+		return CauseNone
+	}
+}
+
+// causeOfRemoval reads what the NodeClaim shows of a removal that has begun.
+func causeOfRemoval(n *inventory.Node) Cause {
+	reason := inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
+	switch {
+	case reason.IsTrue() && slices.Contains([]Cause{CauseDrifted, CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):
+		return Cause(reason.Reason)
+	case n.Deleting && inventory.Passed(n.ExpiresAt(), n.LeavingSince):
+		return CauseExpired
+	case n.Requested || n.Committed && n.Pool.Static():
+		return CauseScaledDown
+	default:
+		return CauseDeleted
+	}
+}

@@ -1,0 +1,100 @@
+package decide
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Observed is what the running controller knows beyond the API objects. The zero value knows nothing.
+type Observed struct {
+	// Nodes is keyed by the NodeClaim's UID.
+	Nodes map[types.UID]ObservedNode
+	// Starting are the NodeClaims whose removal has been reserved, and that the inventory does not show as leaving yet.
+	Starting sets.Set[types.UID]
+	Failures map[PoolMethod]Failure
+	// MayHold reports whether room under a limit may be held for a group now. If it is nil, none is held.
+	MayHold func(Limit) bool
+}
+
+// ObservedNode is that knowledge for one node.
+type ObservedNode struct {
+	// Nominated means that core's provisioner counts on the node's room, for NominatedPods if those are known.
+	Nominated     bool
+	NominatedPods []types.NamespacedName
+	// Buffered means that the node holds room for a CapacityBuffer.
+	Buffered bool
+	// Unhealthy is the condition that repair is tolerating until RepairAt.
+	Unhealthy corev1.NodeConditionType
+	RepairAt  time.Time
+	// Consolidation and Drift are what core answered when it was last asked to remove the node in that way.
+	Consolidation, Drift Verdict
+	// Replacements names the NodeClaims that were launched to take the node's place.
+	Replacements []string
+	// RemovedBy is the method that launched them.
+	RemovedBy Method
+	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
+	LastJobAt time.Time
+}
+
+// Finding is the outcome of a simulation.
+type Finding int
+
+// The findings.
+const (
+	NotAsked Finding = iota
+	CanGo
+	// SimulationFailed is for an error, which core logs.
+	SimulationFailed
+
+	// These four are for pods that found no place.
+	OnlyBootingNodes
+	PoolAtLimits
+	NoMatchingNode
+	NoPlaceUnknown
+
+	// These are for pods that need a new node, which consolidation would not buy.
+	NothingCheaper
+	NeedsSeveralNodes
+	PreferenceUnmet
+	SpotToSpotOff
+	TooFewSpotTypes
+	TooFewForMinValues
+	NotConsolidatable
+	SavesTooLittle
+
+	// NoStaticReplacement is for a static pool that cannot launch a node beside the ones that it has.
+	NoStaticReplacement
+)
+
+// Verdict is core's answer about a unit. The zero value means that it has not been asked.
+type Verdict struct {
+	Finding Finding
+	// Pods are those that the finding is about, sorted. Core names at most five, and Count counts them all; for
+	// NeedsSeveralNodes it counts the nodes.
+	Pods  []types.NamespacedName
+	Count int
+	// Booting names the NodeClaims that the pods would go to.
+	Booting []string
+	// Quote is core's own text for the cause.
+	Quote string
+}
+
+// Keeps reports whether core has said no.
+func (v Verdict) Keeps() bool { return v.Finding != NotAsked && v.Finding != CanGo }
+
+// PoolMethod is one method's work on one NodePool.
+type PoolMethod struct {
+	Pool   string
+	Method Method
+}
+
+// Failure says that the last replacement which a method launched for a pool came to nothing.
+type Failure struct {
+	// Error is the launch's, where it gave one.
+	Error string
+	// NextTry is the end of the back-off.
+	NextTry time.Time
+}

@@ -1,0 +1,77 @@
+package order
+
+import (
+	"slices"
+
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Method is how one way of removing nodes ranks them.
+type Method struct {
+	Rank func(*inventory.Node) Rank
+	// Merit words a win by the fourth rule.
+	Merit string
+}
+
+// ByDisruptionCost is the method of a static pool's scale-down.
+var ByDisruptionCost = Method{
+	Rank: func(n *inventory.Node) Rank {
+		drifted := n.Drifted() || n.Group != nil && n.Group.Drifted
+		return Rank{Class: classOf(n), Drifted: drifted, Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost}
+	},
+	Merit: "lower disruption cost",
+}
+
+// ByTimeDrifted is the method of drift.
+var ByTimeDrifted = Method{
+	Rank: func(n *inventory.Node) Rank {
+		return Rank{Class: classInPool(n), Closed: n.TaintMode == inventory.Closed, Measure: float64(n.DriftedAt.Unix())}
+	},
+	Merit: "drifted for longer",
+}
+
+// BySavings is the method of emptiness and consolidation. The ratio is core's: price to the cost of disruption.
+func BySavings(ratio func(*inventory.Node) float64) Method {
+	return Method{
+		Rank:  func(n *inventory.Node) Rank { return Rank{Class: classInPool(n), Measure: -ratio(n)} },
+		Merit: "saves more",
+	}
+}
+
+// classInPool keeps core's order in a dynamic pool in which no priority is set: empty nodes first, and then the measure.
+func classInPool(n *inventory.Node) Class {
+	switch {
+	case n.Pool != nil && (n.Pool.Static() || n.Pool.Prioritized):
+		return classOf(n)
+	case n.Empty():
+		return Class{Tier: Empty}
+	default:
+		return Class{Tier: NeedsEvictions}
+	}
+}
+
+// Unclassed returns the method without the first three rules.
+func (m Method) Unclassed() Method {
+	return Method{Rank: func(n *inventory.Node) Rank { return Rank{Measure: m.Rank(n).Measure} }, Merit: m.Merit}
+}
+
+// ByLoad is the method of steering: the highest priorities, and then the emptiest nodes whatever their tier.
+var ByLoad = Method{
+	Rank: func(n *inventory.Node) Rank {
+		return Rank{Class: Class{Protected: n.Protected(), Priority: n.Priority}, Measure: load(n)}
+	},
+	Merit: "emptier",
+}
+
+// load is the share of the node that its pods ask for, in the resource that they fill most.
+func load(n *inventory.Node) float64 {
+	share := 0.0
+	for name, asked := range resources.RequestsForPods(slices.Concat(n.Movable, n.Completing)...) {
+		if offered := n.Node.Status.Allocatable[name]; !offered.IsZero() {
+			share = max(share, asked.AsApproximateFloat64()/offered.AsApproximateFloat64())
+		}
+	}
+	return share
+}

@@ -1,0 +1,107 @@
+// Package order decides which node goes first. It is pure: the same entries give the same order, however they are listed.
+package order
+
+import (
+	"cmp"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Tier says how much removing a node would disturb. Lower goes first.
+type Tier int
+
+// The tiers, in order.
+const (
+	NotLaunched Tier = iota
+	OutOfService
+	Empty
+	NeedsWaiting
+	NeedsEvictions
+	NeedsBoth
+	CannotDrain
+)
+
+func (t Tier) String() string {
+	return [...]string{
+		NotLaunched:    "not launched",
+		OutOfService:   "out of service",
+		Empty:          "empty",
+		NeedsWaiting:   "on-completion pods only",
+		NeedsEvictions: "needs evictions",
+		NeedsBoth:      "needs waiting and evictions",
+		CannotDrain:    "cannot drain now",
+	}[t]
+}
+
+// TierOf returns the first tier that describes the node. Neither a PDB nor its deadline sets back a closed node with
+// jobs: it would reopen in favour of another and forfeit its wait, and so on for ever.
+func TierOf(n *inventory.Node) Tier {
+	switch {
+	case !n.Launched:
+		return NotLaunched
+	case !n.InService():
+		return OutOfService
+	case len(n.Undrainable) > 0 && (n.TaintMode != inventory.Closed || len(n.Completing) == 0):
+		return CannotDrain
+	case len(n.Movable) > 0 && n.Waiting():
+		return NeedsBoth
+	case len(n.Movable) > 0:
+		return NeedsEvictions
+	// A job that ends by being deleted, as a CI runner does, must not set its closed node back either.
+	case len(n.Completing) > 0 || len(n.Stopping) > 0 && n.TaintMode == inventory.Closed:
+		return NeedsWaiting
+	case len(n.Stopping) > 0 && n.Pool != nil && n.Pool.Static():
+		// A drain would cut their grace period short. Core calls such a node of a dynamic pool empty, and so do we.
+		return NeedsEvictions
+	default:
+		return Empty
+	}
+}
+
+// Class holds the first three rules, which are the same for every method of removal.
+type Class struct {
+	Protected bool
+	Priority  int32
+	Tier      Tier
+}
+
+// classOf reads the class off an entry.
+func classOf(n *inventory.Node) Class {
+	return Class{Protected: n.Protected(), Priority: n.Priority, Tier: TierOf(n)}
+}
+
+// Compare puts the class that should go first, first.
+func (c Class) Compare(other Class) int {
+	return cmp.Or(
+		falseFirst(c.Protected, other.Protected),
+		cmp.Compare(other.Priority, c.Priority),
+		cmp.Compare(c.Tier, other.Tier),
+	)
+}
+
+// Rank is all that orders a node apart from its zone, its age and its name.
+type Rank struct {
+	Class
+	// Closed puts a node that has begun to wait ahead of its equals, so that the choice does not wander.
+	Closed bool
+	// Drifted puts a node that would have to be replaced anyway ahead of its equals.
+	Drifted bool
+	// Measure is the fourth rule, the method's own. Lower goes first.
+	Measure float64
+}
+
+// Compare puts the rank that should go first, first.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), falseFirst(other.Drifted, r.Drifted), cmp.Compare(r.Measure, other.Measure))
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -1,0 +1,123 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Turn is one method's chance to start removals.
+type Turn struct {
+	Method Method
+	// Offered tells which nodes the executor can remove, such as core's candidates. If it is nil, all are.
+	Offered func(*inventory.Node) bool
+	// Savings is core's measure for emptiness and consolidation. If it is nil, all nodes save the same.
+	Savings func(*inventory.Node) float64
+}
+
+// Order is how the turn's method ranks nodes.
+func (t Turn) Order() order.Method {
+	switch {
+	case t.Method == ByScaleDown:
+		return order.ByDisruptionCost
+	case t.Method.is(byAnyDrift):
+		return order.ByTimeDrifted
+	case t.Savings == nil:
+		return order.BySavings(func(*inventory.Node) float64 { return 0 })
+	default:
+		return order.BySavings(t.Savings)
+	}
+}
+
+// classOf is that of the unit's last-ranked member.
+func classOf(r *route) order.Class {
+	rank := Turn{Method: r.method}.Order().Rank
+	return slices.MaxFunc(lo.Map(r.nodes, func(n *inventory.Node, _ int) order.Class { return rank(n).Class }), order.Class.Compare)
+}
+
+// Queue is what a turn may choose from.
+type Queue struct {
+	// Units are those that at most Limits or an earlier verdict keeps, in order. The executor may ask core about them again.
+	Units  []pack.Unit
+	Limits pack.Limits
+
+	// ready has the nodes of the units that have no blocker.
+	ready sets.Set[*inventory.Node]
+}
+
+// Queue returns the turn's.
+func (d *Decisions) Queue(turn Turn) Queue {
+	c := d.cycle
+	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
+		return r.method == turn.Method && !r.withheld && r.heldBy == nil && lo.EveryBy(r.nodes, func(n *inventory.Node) bool {
+			return (turn.Offered == nil || turn.Offered(n)) && !c.observed.Starting.Has(n.Claim.UID)
+		})
+	})
+	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}
+	for _, h := range c.holds {
+		routes, q.Limits = h.setAside(routes, q.Limits)
+	}
+	var nodes []*inventory.Node
+	for _, r := range routes {
+		if nodes = append(nodes, r.nodes...); !r.blocked() && (r.method != ByConsolidation || r.verdict.Finding == CanGo) {
+			q.ready.Insert(r.nodes...)
+		}
+	}
+	q.Units = pack.Units(nodes, turn.Order())
+	return q
+}
+
+// Starts returns the units to remove now: of those without a blocker, as many as fit together.
+func (q Queue) Starts() []pack.Unit { return pack.Pick(pack.Where(q.Units, q.ready.Has), q.Limits) }
+
+// starts gives each method its turn, and returns the method that takes each node.
+func (d *Decisions) starts() map[*inventory.Node]Method {
+	started := map[*inventory.Node]Method{}
+	var taken, charged []pack.Unit
+	for method := ByScaleDown; method.is(byAnyStart); method <<= 1 {
+		if method.is(byCore) && len(d.Unlaunched) > 0 {
+			break
+		}
+		q := d.Queue(Turn{Method: method, Offered: func(n *inventory.Node) bool { return started[n] == 0 }})
+		// A static pool's scale-down uses only the cap.
+		q.Limits = q.Limits.After(charged...)
+		q.Limits.Cap.Free -= pack.Size(taken...) - pack.Size(charged...)
+		starts := q.Starts()
+		for _, n := range pack.Nodes(starts...) {
+			started[n] = method
+		}
+		if taken = append(taken, starts...); method.is(byCore) {
+			charged = append(charged, starts...)
+		}
+	}
+	return started
+}
+
+// limits returns what the method has left of the cap, and of each pool's budget and floors.
+func (c *cycle) limits(method Method) pack.Limits {
+	limits := pack.Limits{
+		Cap: c.cap, Budgets: map[*inventory.Pool]pack.Room{}, Spares: map[*inventory.Pool]pack.Spare{}, Prepaid: sets.New[*inventory.Node](),
+	}
+	for pool, facts := range c.pools {
+		if method.is(byCore) {
+			b := c.budget(pool, method)
+			limits.Budgets[pool] = b.room
+			maps.Copy(limits.Prepaid, b.prepaid)
+		}
+		if method.is(byPolicy) {
+			limits.Spares[pool] = facts.spare
+		}
+	}
+	return limits
+}
+
+// Refused reports whether core's last answer about the node's unit and that method was no, and still applies.
+func (d *Decisions) Refused(n *inventory.Node, method Method) bool {
+	return slices.ContainsFunc(d.cycle.routesOf[n], func(r *route) bool { return r.method == method && r.verdict.Keeps() })
+}

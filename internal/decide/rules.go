@@ -1,0 +1,127 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// stage says what a rule looks at. The rules of one stage can read the results of the earlier ones.
+type stage int
+
+const (
+	// nodeStage is for the node and its pods, as if it had no group.
+	nodeStage stage = iota
+	// unitStage is for the group and the pool.
+	unitStage
+	// limitStage is for what a unit shares with other removals, and verdictStage for core's last answer. An executor may
+	// still ask core about a unit that only these two stages block.
+	limitStage
+	verdictStage
+)
+
+// rules has every check that can keep a node, and the methods that it applies to. A unit's removal starts only if
+// none of them returns a blocker for any member, advisory ones aside.
+var rules = []struct {
+	stage   stage
+	methods Method
+	check   func(subject) []Blocker
+}{
+	{nodeStage, beforeDrain, doNotDisruptNode},
+	{nodeStage, always, doNotDisruptPods},
+	{nodeStage, always, podDisruptionBudgets},
+	{nodeStage, always, awaitingCompletion},
+	{nodeStage, byReplicas | byCore, notInitialized},
+	{nodeStage, byPolicy, consolidationPolicy},
+	{nodeStage, byPolicy, consolidateAfter},
+	{nodeStage, byCore, nominated},
+	{nodeStage, byDrain, replacementPending},
+
+	{unitStage, always, invalidConfiguration},
+	{unitStage, beforeDrain, groupTooLarge},
+	{unitStage, byAnyStart, groupMemberBlocked},
+	{unitStage, ByStaticDrift, noRoomToReplace},
+	{unitStage, byReplicas, atReplicas},
+	{unitStage, byPolicy, atFloor},
+	{unitStage, byAnyDrift | ByConsolidation, replacementFailing},
+
+	{limitStage, byCore, budgetExhausted},
+	{limitStage, byAnyStart, capReached},
+	{limitStage, byAnyStart, roomHeld},
+
+	{verdictStage, byAnyDrift | ByConsolidation, coreRefuses},
+}
+
+// subject is what a rule is asked about: one node, leaving by one method together with its unit.
+type subject struct {
+	*inventory.Node
+	method Method
+	// route is shared with the other members of the unit, and cycle with the whole cluster.
+	route *route
+	cycle *cycle
+}
+
+func (s subject) observed() ObservedNode { return s.cycle.observed.Nodes[s.Claim.UID] }
+
+// route is one unit's way out by one method, and what the rules have found on it.
+type route struct {
+	method Method
+	// nodes is the whole unit. members lacks those that are leaving, which have a route of their own.
+	nodes   []*inventory.Node
+	members []Member
+	verdict Verdict
+	// stuck are the nodes that could not go even without their group, each with its first blocker.
+	stuck        []stuckNode
+	stuckObjects []Object
+	// keptByPool and floors are worked out once for a group, when a rule first asks.
+	keptByPool *bool
+	floors     *[]corev1.ResourceName
+	// withheld means that a rule of the first two stages keeps the unit.
+	withheld bool
+	// class is how the unit ranks against those of other pools and methods. It is set unless the route is withheld.
+	class order.Class
+	// heldBy is the hold that keeps the unit, if any.
+	heldBy *Hold
+}
+
+type stuckNode struct {
+	node *inventory.Node
+	why  string
+}
+
+func (r *route) pool() *inventory.Pool { return r.nodes[0].Pool }
+
+func (r *route) blocked() bool { return slices.ContainsFunc(r.members, Member.blocked) }
+
+// check runs the rules of one stage on every member.
+func (c *cycle) check(r *route, current stage) {
+	for _, rule := range rules {
+		if rule.stage != current || !r.method.is(rule.methods) {
+			continue
+		}
+		for i, m := range r.members {
+			r.members[i].Blockers = append(m.Blockers, rule.check(subject{Node: m.Node, method: r.method, route: r, cycle: c})...)
+		}
+	}
+}
+
+// noteStuck sums up the node stage for the rules of the later ones.
+func (r *route) noteStuck() {
+	for _, n := range r.nodes {
+		if n.Leaving() && r.method != byDrain {
+			r.stuck = append(r.stuck, stuckNode{node: n, why: "it is being removed by itself"})
+		}
+	}
+	for _, m := range r.members {
+		if b, found := lo.Find(m.Blockers, func(b Blocker) bool { return !b.Advisory }); found {
+			r.stuck = append(r.stuck, stuckNode{node: m.Node, why: string(b.Reason) + ": " + b.Brief})
+		}
+	}
+	slices.SortFunc(r.stuck, func(a, b stuckNode) int { return cmp.Compare(a.node.Name(), b.node.Name()) })
+	r.stuckObjects = lo.Map(r.stuck, func(stuck stuckNode, _ int) Object { return nodeObject(stuck.node) })
+}

@@ -1,0 +1,60 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here are about the node's group.
+
+const (
+	raiseToGroupSize WayOut = "Raise the budget or the cap to the size of the group."
+	freeOtherMembers WayOut = "Clear what keeps the other members; kubectl scaledown why NODE gives the way out for each."
+)
+
+func groupMemberBlocked(s subject) []Blocker {
+	// Two are enough to name one beside this node, and a group can have thousands.
+	others := lo.Reject(lo.Slice(s.route.stuck, 0, 2), func(stuck stuckNode, _ int) bool { return stuck.node == s.Node })
+	if len(others) == 0 || s.method.is(byPolicy) && (s.cycle.keptByPolicy(s.Node) || len(s.cycle.floorsBroken(s.route)) > 0) {
+		return nil
+	}
+	objects := s.route.stuckObjects
+	if i, found := slices.BinarySearchFunc(objects, s.Name(), func(o Object, name string) int { return cmp.Compare(o.GetName(), name) }); found {
+		objects = slices.Concat(objects[:i], objects[i+1:])
+	}
+	other := fmt.Sprintf("%s (%s)%s", others[0].node.Name(), others[0].why, words.More(len(objects)-1))
+	return []Blocker{{
+		Reason: apis.ReasonAtomicScaleDownFailed, Brief: "waits for " + other, Objects: objects, WayOut: freeOtherMembers, Routine: true,
+		Sentence: []Clause{say("Group %s goes only as a whole, and this member cannot go: %s", s.Group.Name, other)},
+	}}
+}
+
+func groupTooLarge(s subject) []Blocker {
+	size := len(s.route.nodes)
+	// A group that its pool has no wish to give up is not held by its size.
+	if size == 1 || s.method.is(byPolicy) && s.cycle.keptByPool(s.route) || s.method == byReplicas && s.cycle.pools[s.Pool].short < size {
+		return nil
+	}
+	exceeds := func(limit string) Blocker {
+		return Blocker{
+			Reason: apis.ReasonGroupTooLarge, Brief: fmt.Sprintf("%d nodes exceed %s", size, limit), Objects: poolObjects(s.Pool),
+			WayOut: raiseToGroupSize, Lasting: true, Sentence: []Clause{say("Group %s has %d nodes, which is more than %s", s.Group.Name, size, limit)},
+		}
+	}
+	var found []Blocker
+	if s.method.is(byCore) {
+		if b := s.cycle.budget(s.Pool, s.method); b.ExceededBy(size) {
+			found = append(found, scheduled(exceeds(fmt.Sprintf("the %s budget of NodePool %s, %d", s.method.budgetReason(), s.Pool.Name, b.Allowed)), b.window()))
+		}
+	}
+	if s.Pool.ExceedsCap(size) {
+		found = append(found, exceeds(fmt.Sprintf("--max-scale-down-parallelism, %d", s.cycle.inv.Cap)))
+	}
+	return found
+}

@@ -1,0 +1,113 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here are about pods. They are reported whichever way the node might go.
+
+const (
+	removePodAnnotation WayOut = "Wait for the pod. Removing its annotation frees the node, and lets the pod be evicted even in the middle of its work."
+	separateSelectors   WayOut = "Change the selectors so that only one PodDisruptionBudget matches each pod."
+	relaxPDB            WayOut = "Raise the workload's replicas, mend its unready pods, or relax the PodDisruptionBudget."
+	waitForJobs         WayOut = "Wait for the pods to end. Deleting them frees the node sooner, and loses their work."
+)
+
+// startsDespitePods reports whether the method begins a removal that protected pods and PodDisruptionBudgets will then
+// hold up. A static pool always reaches its replicas, and core's drift relies on a terminationGracePeriod to end the drain.
+func (s subject) startsDespitePods() bool {
+	return s.method == ByScaleDown || s.method.is(byAnyDrift) && s.Claim.Spec.TerminationGracePeriod != nil
+}
+
+func doNotDisruptPods(s subject) []Blocker {
+	protections := lo.Filter(s.Protections, func(p inventory.Protection, _ int) bool {
+		// A drain passes over these.
+		return s.method != byDrain || p.Completing || !podutils.ToleratesDisruptedNoScheduleTaint(p.Pod) && !podutils.IsOwnedByNode(p.Pod)
+	})
+	if len(protections) == 0 {
+		return nil
+	}
+	byKey := lo.GroupBy(protections, func(p inventory.Protection) string { return p.Key })
+	return lo.Map(slices.Sorted(maps.Keys(byKey)), func(key string, _ int) Blocker {
+		pods := podObjects(lo.Map(byKey[key], func(p inventory.Protection, _ int) *corev1.Pod { return p.Pod }))
+		b := Blocker{
+			Reason: apis.ReasonDoNotDisruptPod, Brief: firstOf(pods), Objects: pods, WayOut: removePodAnnotation, Advisory: s.startsDespitePods(),
+			Lasting:  !s.startsDespitePods() && slices.ContainsFunc(byKey[key], func(p inventory.Protection) bool { return !p.Completing }),
+			Sentence: []Clause{say("%s protects ", key).naming(pods)},
+		}
+		if ends := lo.Map(byKey[key], func(p inventory.Protection, _ int) time.Time { return p.Until }); !slices.ContainsFunc(ends, time.Time.IsZero) {
+			b.Until = lo.Latest(ends...)
+		}
+		return s.withDeadline(b)
+	})
+}
+
+func podDisruptionBudgets(s subject) []Blocker {
+	if len(s.heldByPDBs()) == 0 {
+		return nil
+	}
+	several, one := lo.FilterReject(s.heldByPDBs(), func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
+	var found []Blocker
+	if pdbs, pods := split(several); len(pods) > 0 {
+		found = append(found, s.withDeadline(Blocker{
+			Reason: apis.ReasonMultiplePodDisruptionBudgets, Brief: firstOf(pods), Objects: slices.Concat(pdbs, pods),
+			WayOut: separateSelectors, Advisory: s.startsDespitePods(),
+			Sentence: []Clause{say("More than one PodDisruptionBudget selects ").naming(pods), say(", which makes eviction impossible: ").naming(pdbs)},
+		}))
+	}
+	if pdbs, pods := split(one); len(pods) > 0 {
+		found = append(found, s.withDeadline(Blocker{
+			Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " allows 0" + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
+			WayOut: relaxPDB, Advisory: s.startsDespitePods(),
+			Sentence: []Clause{{Objects: pdbs, WithKind: true}, say(" allows no disruption of ").naming(pods)},
+		}))
+	}
+	return found
+}
+
+// heldByPDBs goes by core's check where core decides, and otherwise by what a drain would meet.
+func (s subject) heldByPDBs() []inventory.Undrainable {
+	return lo.Ternary(s.method.is(byCore), s.Guarded, s.Undrainable)
+}
+
+func split(undrainable []inventory.Undrainable) (pdbs, pods []Object) {
+	return pdbObjects(lo.FlatMap(undrainable, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })),
+		podObjects(lo.Map(undrainable, func(u inventory.Undrainable, _ int) *corev1.Pod { return u.Pod }))
+}
+
+func awaitingCompletion(s subject) []Blocker {
+	if !s.Waiting() {
+		return nil
+	}
+	state := string(s.WaitState())
+	pods := podObjects(s.Awaited)
+	return []Blocker{s.withDeadline(Blocker{
+		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + firstOf(pods), Objects: pods, Until: s.Deadline,
+		WayOut: waitForJobs, Routine: true,
+		Sentence: []Clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
+	})}
+}
+
+// withDeadline says when a pod stops holding the node: by its own time, or by that of a drain that will not wait longer.
+func (s subject) withDeadline(b Blocker) Blocker {
+	forced, err := time.Parse(time.RFC3339, s.Claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
+	if err == nil && s.Deleting && (b.Until.IsZero() || forced.Before(b.Until)) {
+		b.Until = forced
+	}
+	if !b.Until.IsZero() {
+		b.Sentence = append(b.Sentence, say(" until %s", words.Time(b.Until)))
+	}
+	return b
+}

@@ -1,0 +1,166 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here are about the node's pool: its keys, its size and its policy.
+
+const (
+	correctPoolKey      WayOut = "Correct or remove the annotation on the NodePool."
+	raiseNodeLimit      WayOut = "Raise the NodePool's limits.nodes above its replicas."
+	finishScaleDown     WayOut = "Let the scale-down finish, or raise replicas to the number of nodes."
+	lowerReplicas       WayOut = "Lower the NodePool's replicas, or name the node in kubectl scaledown remove."
+	lowerMinNodes       WayOut = "Lower the NodePool's min-nodes."
+	lowerMinResources   WayOut = "Lower the NodePool's min-resources."
+	enableConsolidation WayOut = "Give the NodePool's consolidateAfter a duration."
+	changePolicy        WayOut = "Change the consolidationPolicy, or mark the pods skip-reschedule."
+	shrinkBuffer        WayOut = "Shrink the CapacityBuffer."
+)
+
+func (s subject) byPool(b Blocker, sentence Clause) Blocker {
+	b.Objects, b.Sentence = poolObjects(s.Pool), []Clause{sentence}
+	return b
+}
+
+// invalidConfiguration reports an unusable key on the nodes that it might have protected.
+func invalidConfiguration(s subject) []Blocker {
+	if s.Pool == nil {
+		return nil
+	}
+	return lo.FilterMap(s.PoolKeys.Problems, func(problem keys.Problem, _ int) (Blocker, bool) {
+		var applies bool
+		switch problem.Key {
+		case apis.JobsRunToCompletionAnnotationKey:
+			applies = slices.ContainsFunc(s.Awaited, func(pod *corev1.Pod) bool { return s.cycle.inv.Keys.Pod(pod).OnCompletionKey == "" })
+		case apis.MaxCompletionWaitAnnotationKey:
+			applies = s.Waiting() && s.TaintMode == inventory.Closed
+		case apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey:
+			applies = s.method.is(byPolicy)
+		default:
+			applies = s.method != byDrain
+		}
+		return s.byPool(Blocker{Reason: apis.ReasonInvalidConfiguration, Brief: problem.Key, WayOut: correctPoolKey}, say("On NodePool %s, %s", s.Pool.Name, problem)), applies
+	})
+}
+
+func noRoomToReplace(s subject) []Blocker {
+	size, replicas := len(s.route.nodes), *s.Pool.Spec.Replicas
+	lasting := !s.Pool.CanReplace(size)
+	if s.Pool.Surplus() > 0 {
+		return []Blocker{s.byPool(
+			Blocker{Reason: apis.ReasonScaleDownInProgress, Brief: fmt.Sprintf("%d nodes for %d replicas", len(s.Pool.Active), replicas), WayOut: finishScaleDown, Lasting: lasting},
+			say("Drift is paused while NodePool %s is above its replicas, %d", s.Pool.Name, replicas))}
+	}
+	limit, limited := s.Pool.Spec.Limits[resources.Node]
+	hasRoom := !limited || limit.Value()-int64(len(s.Pool.Nodes)) >= int64(size)
+	terminatesFirst := s.cycle.inv.TerminateFirst && size == 1 || s.Pool.TerminatesFirst(size)
+	if hasRoom || terminatesFirst {
+		return nil
+	}
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonNodeLimitReached, Brief: fmt.Sprintf("limits.nodes is %d", limit.Value()), WayOut: raiseNodeLimit, Lasting: lasting},
+		say("limits.nodes of NodePool %s, %d, leaves no room for %s", s.Pool.Name, limit.Value(), words.Count(size, "replacement")))}
+}
+
+func atReplicas(s subject) []Blocker {
+	size := len(s.route.nodes)
+	// The pool would give the node up but for what another rule reports.
+	if s.cycle.pools[s.Pool].short >= size && (s.Pool.Keys.GroupsUnknown || s.Pool.ExceedsCap(size)) {
+		return nil
+	}
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonNodeGroupMinSizeReached, Brief: fmt.Sprintf("replicas is %d", *s.Pool.Spec.Replicas), WayOut: lowerReplicas, Routine: true},
+		say("NodePool %s needs %s for its replicas, %d", s.Pool.Name, s.unitName(), *s.Pool.Spec.Replicas))}
+}
+
+func (s subject) unitName() string {
+	if len(s.route.nodes) > 1 {
+		return "group " + s.Group.Name
+	}
+	return "the node"
+}
+
+// floorsBroken names the resources of which the pool would have too little without the unit; "nodes" is for min-nodes.
+func (c *cycle) floorsBroken(r *route) []corev1.ResourceName {
+	if r.floors == nil {
+		r.floors = new(slices.Compact(lo.FilterMap(c.pools[r.pool()].spare.Allowances, func(a pack.Allowance, _ int) (corev1.ResourceName, bool) {
+			return a.Floor, !a.Covers(r.nodes)
+		})))
+	}
+	return *r.floors
+}
+
+func atFloor(s subject) []Blocker {
+	if !s.Initialized {
+		return nil
+	}
+	var found []Blocker
+	var amounts []string
+	for _, name := range s.cycle.floorsBroken(s.route) {
+		if floor := s.Pool.Keys.MinResources[name]; name != resources.Node {
+			amounts = append(amounts, fmt.Sprintf("%s=%s", name, &floor))
+			continue
+		}
+		found = append(found, s.byPool(
+			Blocker{Reason: apis.ReasonNodeGroupMinSizeReached, Brief: fmt.Sprintf("min-nodes is %d", s.Pool.Keys.MinNodes), WayOut: lowerMinNodes, Routine: true},
+			say("NodePool %s needs %s for its min-nodes, %d", s.Pool.Name, s.unitName(), s.Pool.Keys.MinNodes)))
+	}
+	if floors := strings.Join(amounts, ","); floors != "" {
+		found = append(found, s.byPool(
+			Blocker{Reason: apis.ReasonMinimalResourceLimitExceeded, Brief: floors, WayOut: lowerMinResources, Routine: true},
+			say("NodePool %s needs %s for its min-resources, %s", s.Pool.Name, s.unitName(), floors)))
+	}
+	return found
+}
+
+func consolidationPolicy(s subject) []Blocker {
+	switch pods := podsToMove(s.Node); {
+	case !s.cycle.keptByPolicy(s.Node):
+		return nil
+	case !s.Pool.Consolidates():
+		return []Blocker{s.byPool(
+			Blocker{Reason: apis.ReasonConsolidationDisabled, Brief: "consolidateAfter is Never", WayOut: enableConsolidation, Lasting: true, Routine: true},
+			say("NodePool %s has consolidateAfter: Never", s.Pool.Name))}
+	case len(pods) > 0:
+		objects := podObjects(pods)
+		return []Blocker{{
+			Reason: apis.ReasonNotEmpty, Brief: firstOf(objects), Objects: objects, WayOut: changePolicy, Lasting: true, Routine: true,
+			Sentence: []Clause{say("NodePool %s gives up only empty nodes, and this one runs ", s.Pool.Name).naming(objects)},
+		}}
+	default:
+		return []Blocker{{
+			Reason: apis.ReasonCapacityBuffer, Brief: "holds spare capacity", WayOut: shrinkBuffer, Routine: true, Observed: true,
+			Sentence: []Clause{say("The node holds room for a CapacityBuffer")},
+		}}
+	}
+}
+
+// keptByPolicy reports whether the pool's policy has no wish to remove the node.
+func (c *cycle) keptByPolicy(n *inventory.Node) bool {
+	if len(podsToMove(n)) == 0 {
+		return !n.Pool.Consolidates() || c.observed.Nodes[n.Claim.UID].Buffered
+	}
+	return !n.Pool.Consolidates() || n.Pool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyWhenEmpty
+}
+
+// keptByPool reports whether the pool's policy or one of its floors keeps the unit.
+func (c *cycle) keptByPool(r *route) bool {
+	if r.keptByPool == nil {
+		r.keptByPool = new(slices.ContainsFunc(r.nodes, c.keptByPolicy) || len(c.floorsBroken(r)) > 0)
+	}
+	return *r.keptByPool
+}

@@ -1,0 +1,93 @@
+package decide
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here are about the nodes that are launched to replace others.
+
+// slowBoot is how long a node may wait for its own replacement before that is reported as a blocker.
+const slowBoot = time.Minute
+
+const (
+	waitForBoot WayOut = "Wait for the new node. If it does not become ready, read its NodeClaim's conditions."
+	mendLaunch  WayOut = "Mend what the launch's error names, or let the NodePool use other instance types or zones."
+)
+
+// replacementPending is for a node that core will delete once its replacements are ready.
+func replacementPending(s subject) []Blocker {
+	if s.Deleting || s.Pool == nil {
+		return nil
+	}
+	var booting []*inventory.Node
+	launched := false
+	for _, name := range s.observed().Replacements {
+		if n := s.cycle.byClaimName()[name]; n != nil && !n.Initialized {
+			booting, launched = append(booting, n), launched || n.Launched
+		}
+	}
+	// Where launches fail at once, the node is taken and given back every few seconds. Its answer stays the same.
+	failure, failing := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.observed().RemovedBy}]
+	switch {
+	case failing && !launched && len(s.observed().Replacements) > 0:
+		return []Blocker{launchFailed(s, failure, false)}
+	case len(booting) > 0 && s.cycle.inv.Now.Sub(s.LeavingSince) >= slowBoot:
+		return []Blocker{awaiting(booting, "The node goes once its replacement is ready: ")}
+	default:
+		return nil
+	}
+}
+
+func awaiting(booting []*inventory.Node, lead string) Blocker {
+	// By its NodeClaim, so that the message does not change when the Node joins.
+	claims := sorted(lo.Map(booting, func(n *inventory.Node, _ int) Object { return Object{Kind: "NodeClaim", Object: n.Claim} }))
+	return Blocker{
+		Reason: apis.ReasonAwaitingReplacement, Brief: "waits for " + firstOf(claims), Objects: claims, WayOut: waitForBoot, Observed: true,
+		Sentence: []Clause{{Words: lead, Objects: claims, WithKind: true}},
+	}
+}
+
+func replacementFailing(s subject) []Blocker {
+	failure, failing := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.method}]
+	if !failing {
+		return nil
+	}
+	paused := s.method.is(byAnyDrift) && s.cycle.inv.Now.Before(failure.NextTry) && s.cycle.retriesCostOthers(s.Pool)
+	wouldBeTried := len(s.route.stuck) == 0 && !s.route.verdict.Keeps()
+	if !paused && !wouldBeTried {
+		return nil
+	}
+	b := launchFailed(s, failure, paused)
+	b.Advisory = !paused
+	return []Blocker{b}
+}
+
+// retriesCostOthers reports whether a pool whose launches fail should back off, where stock retries at once. Under a
+// cap each try takes a place from all pools, a group's try launches machines only to terminate them, and a high
+// priority would put the pool first in every turn.
+func (c *cycle) retriesCostOthers(pool *inventory.Pool) bool {
+	if c.inv.Cap > 0 || pool.Keys.Grouped() {
+		return true
+	}
+	return lo.SomeBy(lo.Keys(c.pools), (*inventory.Pool).Reorders) && lo.CountBy(lo.Values(c.pools), func(p *poolFacts) bool { return p.drifting }) > 1
+}
+
+func launchFailed(s subject, failure Failure, paused bool) Blocker {
+	b := Blocker{Reason: apis.ReasonReplacementFailing, Brief: "no error was given", Observed: true}
+	cause := "it was deleted or never became ready, and gave no error"
+	if failure.Error != "" {
+		cause, b.Brief, b.WayOut = strconv.Quote(failure.Error), failure.Error, mendLaunch
+	}
+	nextTry := "within seconds"
+	if paused {
+		nextTry, b.Until = "at "+words.Time(failure.NextTry), failure.NextTry
+	}
+	return s.byPool(b, say("The last replacement for a node of NodePool %s failed: %s. The next try is %s", s.Pool.Name, cause, nextTry))
+}

@@ -1,0 +1,82 @@
+// Package scaledown chooses the nodes that a static pool gives up. It is pure.
+package scaledown
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Plan is how a static pool gets down to its replicas, or as near as whole groups allow.
+type Plan struct {
+	// Remove and Keep divide the pool's active nodes, each in the order of removal.
+	Remove []pack.Unit
+	Keep   []order.Pick
+}
+
+// For chooses the nodes that a static pool gives up. Of the cap it heeds only the size: other removals delay the
+// plan, but do not change it.
+func For(pool *inventory.Pool) Plan {
+	picks := order.Sort(pool.Active, order.ByDisruptionCost)
+	units := slices.DeleteFunc(pack.Join(picks), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
+	take := func(units []pack.Unit, nodes int) []pack.Unit {
+		return pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: nodes}}})
+	}
+	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
+	isRequested := func(n *inventory.Node) bool { return n.Requested }
+	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
+	surplus := pool.Surplus() - pool.Requested
+	chosen := take(others, surplus)
+	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
+	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {
+		undoing := slices.Concat(abandoned, take(pack.Without(others, abandoned), surplus-len(abandoned)))
+		if maps.Equal(sizeByClass(undoing), sizeByClass(chosen)) {
+			chosen = undoing
+		}
+	}
+	remove := slices.Concat(take(requested, pool.Surplus()), chosen)
+	going := lo.Keyify(pack.Nodes(remove...))
+	return Plan{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
+}
+
+// sizeByClass is the same for two picks that the first three rules of the order leave equal.
+func sizeByClass(units []pack.Unit) map[order.Class]int {
+	sizes := map[order.Class]int{}
+	for _, u := range units {
+		sizes[u.Last().Rank.Class] += len(u)
+	}
+	return sizes
+}
+
+// Due returns the units to remove that wait for nothing.
+func (s Plan) Due() []pack.Unit { return pack.Without(s.Remove, s.Waiting()) }
+
+// Waiting returns the units to remove that must be closed first.
+func (s Plan) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.Node).Waiting) }
+
+// Why says why a member of one of the units to remove was chosen.
+func (s Plan) Why(u pack.Unit, member order.Pick) string {
+	if member.Requested {
+		return "named in kubectl scaledown remove"
+	}
+	if member.Abandoned {
+		return order.ByDisruptionCost.Explain(member, nil) + "; launched for a replacement that was abandoned"
+	}
+	return pack.Explain(order.ByDisruptionCost, u, member, s.Keep)
+}
+
+// ReachableReplicas returns the highest replicas below the pool's own that it could reach, if there is one.
+func ReachableReplicas(pool *inventory.Pool) (replicas int, ok bool) {
+	units := slices.DeleteFunc(pack.Units(pool.Active, order.ByDisruptionCost), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
+	for surplus := pool.Surplus() + 1; surplus <= pack.Size(units...); surplus++ {
+		if pack.Size(pack.Pick(units, pack.Limits{Cap: pack.Room{Free: surplus}})...) == surplus {
+			return len(pool.Active) - surplus, true
+		}
+	}
+	return 0, false
+}

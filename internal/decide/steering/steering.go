@@ -1,0 +1,157 @@
+package steering
+
+import (
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+const (
+	// A node is steered once it has been surplus for settleTime, and reopened once it has been needed for graceTime.
+	// The taint is soft, so a pod that needs the room gets it meanwhile.
+	settleTime = 10 * time.Second
+	graceTime  = 20 * time.Second
+	// coolTime keeps a pool from steering again right after it had to reopen a node.
+	coolTime = time.Minute
+	// maxMisses bounds the nodes that one pass tries in vain, in each pool.
+	maxMisses = 4
+)
+
+// Fits reports whether the pods of the vacated nodes would all find room on the other nodes, not counting the shunned ones.
+type Fits func(vacated, shunned []*inventory.Node) bool
+
+// Steering decides which nodes are surplus. It remembers the recent past only so as not to flap: a new one merely waits
+// before it changes anything.
+type Steering struct {
+	pools map[string]*poolMemory
+}
+
+type poolMemory struct {
+	surplus, needed streak
+	reopenedAt      time.Time
+	// cursor skips the nodes that earlier passes tried in vain, so that they cannot hide the ones behind them.
+	cursor int
+}
+
+// Keep adds the steered nodes that are still fit to be steered, without asking whether there is room for their pods.
+func Keep(inv *inventory.Inventory, unwanted Unwanted, policy Prospects) {
+	for _, pool := range inv.Pools {
+		if slices.ContainsFunc(pool.Active, isSteered) {
+			unwanted.add(Surplus, pack.Where(pack.Where(steerableUnits(pool, unwanted, policy), isSteered), func(n *inventory.Node) bool {
+				return len(n.Completing) > 0 || isSteered(n) && inv.Now.Sub(policy.QuietSince(n)) < *pool.Spec.Disruption.ConsolidateAfter.Duration+keepTaintFor
+			})...)
+		}
+	}
+}
+
+func isSteered(n *inventory.Node) bool { return n.TaintMode == inventory.Steered }
+
+// steerableUnits returns, in no order, the units that are not yet unwanted and that the pool could give up.
+func steerableUnits(pool *inventory.Pool, unwanted Unwanted, policy Prospects) []pack.Unit {
+	return pack.Join(lo.FilterMap(pool.Active, func(n *inventory.Node, _ int) (order.Pick, bool) {
+		return order.Pick{Node: n}, unwanted[n] == None && policy.CouldGo(n)
+	}))
+}
+
+// Revise takes from the nodes that Keep has kept those that are needed again, or else adds those that are surplus. It
+// reports whether a change is waiting for time to pass.
+//
+// All steered nodes are judged together. One by one, two nodes could each be surplus because of the other.
+func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Prospects, fits Fits) (pending bool) {
+	memories := make(map[string]*poolMemory, len(inv.Pools))
+	for name := range inv.Pools {
+		memories[name] = lo.ValueOr(s.pools, name, &poolMemory{})
+	}
+	s.pools = memories
+
+	var closed, steeredNodes []*inventory.Node
+	for _, n := range inv.Nodes {
+		if unwanted[n] == Surplus {
+			steeredNodes = append(steeredNodes, n)
+		} else if unwanted[n] != None {
+			closed = append(closed, n)
+		}
+	}
+	steered := pack.Units(steeredNodes, order.ByLoad)
+	var needed []pack.Unit
+	if stillFit := within(fits, closed, nil); len(steered) > 0 && !stillFit(steered) {
+		kept, _ := grow(nil, steered, stillFit)
+		needed = pack.Without(steered, kept)
+		slices.Reverse(needed)
+	}
+	// Empty nodes are about to go, and steering work onto them would keep them.
+	var idle []*inventory.Node
+	working := map[string][]pack.Unit{}
+	for name, pool := range inv.Pools {
+		units := steerableUnits(pool, unwanted, policy)
+		idle = append(idle, pack.Nodes(lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })...)...)
+		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
+			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Guarded) == 0 })
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(inv.Pools)) {
+		memory := memories[name]
+		reopen := lo.Filter(needed, func(u pack.Unit, _ int) bool { return u.Pool().Name == name })
+		for _, n := range pack.Nodes(memory.needed.confirm(reopen, inv.Now, graceTime)...) {
+			delete(unwanted, n)
+			memory.reopenedAt = inv.Now
+		}
+		cooling := inv.Now.Sub(memory.reopenedAt) < coolTime
+		var surplus []pack.Unit
+		if len(needed) == 0 && !cooling {
+			surplus = memory.search(steered, pack.Units(pack.Nodes(working[name]...), order.ByLoad), within(fits, closed, idle))
+			steered = append(steered, surplus...)
+		}
+		unwanted.add(Surplus, memory.surplus.confirm(surplus, inv.Now, settleTime)...)
+		pending = pending || len(reopen)+len(surplus) > 0 || cooling
+	}
+	return pending
+}
+
+// within returns the test of whether units can be given up after the idle nodes: by the floors, and by the room.
+func within(fits Fits, closed, idle []*inventory.Node) func([]pack.Unit) bool {
+	return func(units []pack.Unit) bool {
+		vacated := pack.Nodes(units...)
+		for pool, going := range lo.GroupBy(vacated, func(n *inventory.Node) *inventory.Pool { return n.Pool }) {
+			going = append(going, lo.Filter(idle, func(n *inventory.Node, _ int) bool { return n.Pool == pool })...)
+			if !pack.AboveFloors(pool).Covers(going) {
+				return false
+			}
+		}
+		return fits(vacated, slices.Concat(closed, idle))
+	}
+}
+
+// search finds the candidates that can join the steered nodes.
+func (m *poolMemory) search(steered, candidates []pack.Unit, fits func([]pack.Unit) bool) []pack.Unit {
+	if m.cursor >= len(candidates) || m.cursor > 0 && fits(append(slices.Clip(steered), candidates[0])) {
+		m.cursor = 0
+	}
+	found, tried := grow(steered, candidates[m.cursor:], fits)
+	if len(found) == 0 {
+		m.cursor += tried
+	}
+	return found
+}
+
+// grow returns the candidates that fit beside the base, taking them in order and passing over a few that do not.
+func grow(base, candidates []pack.Unit, fits func([]pack.Unit) bool) (found []pack.Unit, tried int) {
+	for misses := 0; misses < maxMisses && tried < len(candidates); misses++ {
+		rest := candidates[tried:]
+		fitsUpTo := func(i int) bool { return fits(slices.Concat(base, found, rest[:i+1])) }
+		run := 0
+		if fitsUpTo(0) {
+			run = 1 + sort.Search(len(rest)-1, func(i int) bool { return !fitsUpTo(i + 1) })
+		}
+		found = append(found, rest[:run]...)
+		tried += run + 1
+	}
+	return found, tried
+}

@@ -1,0 +1,48 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// taints returns the nodes to steer or close. Whether a node could go once its jobs have ended is read off its blockers.
+func (c *cycle) taints(started map[*inventory.Node]Method) steering.Unwanted {
+	unwanted := steering.Closing(c.inv, c.chosen, c.prospects(byAnyDrift))
+	steering.Keep(c.inv, unwanted, c.prospects(byPolicy))
+	// The pods of the nodes that go first must not move to those that go next.
+	for _, n := range pack.Nodes(c.chosen...) {
+		if unwanted[n] == steering.None && n.Initialized && (started[n] == 0 || n.TaintMode == inventory.Steered) {
+			unwanted[n] = steering.Queued
+		}
+	}
+	return unwanted
+}
+
+// SteeringProspects tells the search for surplus nodes which nodes it may consider.
+func (d *Decisions) SteeringProspects() steering.Prospects { return d.cycle.prospects(byPolicy) }
+
+func (c *cycle) prospects(methods Method) steering.Prospects {
+	lasting := func(m Member) bool { return slices.ContainsFunc(m.Blockers, func(b Blocker) bool { return b.Lasting }) }
+	couldGo := sets.New[*inventory.Node]()
+	for _, r := range c.routes {
+		for _, m := range r.members {
+			if r.method.is(methods) && !lasting(m) {
+				couldGo.Insert(m.Node)
+			}
+		}
+	}
+	return steering.Prospects{
+		CouldGo: couldGo.Has,
+		// Core notes the end of a long job a moment late, in which the node would look as if it had been idle all along.
+		QuietSince: func(n *inventory.Node) time.Time {
+			return lo.Latest(n.QuietSince, c.observed.Nodes[n.Claim.UID].LastJobAt)
+		},
+	}
+}

@@ -1,0 +1,110 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+)
+
+const (
+	maxNames        = 3
+	maxMessageBytes = 1024
+	ellipsis        = "..."
+)
+
+var causeWords = map[decide.Cause]string{
+	decide.CauseScaledDown: "scaled down", decide.CauseDrifted: "drifted", decide.CauseEmpty: "empty", decide.CauseUnderutilized: "underused",
+	decide.CauseExpired: "expired", decide.CauseUnhealthy: "unhealthy", decide.CauseDeleted: "deleted",
+}
+
+// CauseWords says why the node is wanted gone, and is empty if it is not.
+func (r Report) CauseWords() string { return causeWords[r.Cause] }
+
+// Situation says whether the node is wanted gone, draining or NotReady. It is empty for a node that is simply in use.
+func (r Report) Situation() string {
+	var sentences []string
+	switch n := r.Node; {
+	case r.Cause == decide.CauseNone:
+	case n.Deleting:
+		sentences = append(sentences, fmt.Sprintf("Draining since %s: %s.", words.Time(n.LeavingSince), r.CauseWords()))
+	case r.Cause == decide.CauseDrifted && n.Drifted():
+		sentences = append(sentences, fmt.Sprintf("Wanted gone: drifted since %s.", words.Time(n.DriftedAt)))
+	case r.Cause == decide.CauseDrifted:
+		sentences = append(sentences, "Wanted gone: its group has drifted.")
+	default:
+		sentences = append(sentences, fmt.Sprintf("Wanted gone: %s.", r.CauseWords()))
+	}
+	if r.notReady() {
+		sentences = append(sentences, "The node is NotReady.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// ExpiresAt is zero for a node that never expires, or is draining already.
+func (r Report) ExpiresAt() time.Time {
+	if r.Node == nil || r.Node.Deleting {
+		return time.Time{}
+	}
+	return r.Node.ExpiresAt()
+}
+
+// Remark is what there is to say of a node without a blocker.
+func (r Report) Remark() string { return r.remark }
+
+// Message gives the situation, every blocker and the expiry in at most 1 KiB, and is the same for the same state. Long
+// names make way for counts before any blocker is cut.
+func (r Report) Message() string {
+	var expiry string
+	if at := r.ExpiresAt(); !at.IsZero() {
+		expiry = " The node expires at " + words.Time(at) + "."
+	}
+	var message string
+	situation, room := r.Situation(), maxMessageBytes-len(expiry)
+	for names := maxNames; names >= 0; names-- {
+		body := r.remark
+		if len(r.Blockers) > 0 {
+			body = strings.Join(lo.Map(r.Blockers, func(b decide.Blocker, _ int) string { return render(b, names) }), " ")
+		}
+		if message = strings.TrimPrefix(situation+" "+body, " "); len(message) <= room {
+			return message + expiry
+		}
+	}
+	return cut(message, room) + expiry
+}
+
+func cut(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes-len(ellipsis)], "") + ellipsis
+}
+
+// Sentence is one blocker's part of the message.
+func Sentence(b decide.Blocker) string { return render(b, maxNames) }
+
+func render(b decide.Blocker, names int) string {
+	var sentence strings.Builder
+	for _, c := range b.Sentence {
+		sentence.WriteString(c.Words)
+		if c.WithKind && names > 0 {
+			sentence.WriteString(c.Objects[0].Kind + " ")
+		}
+		sentence.WriteString(list(c.Objects, names))
+	}
+	return strings.TrimSuffix(sentence.String(), ".") + "."
+}
+
+func list(objects []decide.Object, names int) string {
+	switch {
+	case len(objects) == 0:
+		return ""
+	case names == 0:
+		return words.Count(len(objects), objects[0].Kind)
+	}
+	return words.Some(objects, names)
+}

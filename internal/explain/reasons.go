@@ -1,0 +1,48 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Reasons has every reason for which a node stays. Where several apply, the condition has the first.
+var Reasons = []apis.Reason{
+	apis.ReasonNotAutoscaled,
+	apis.ReasonInvalidConfiguration,
+	apis.ReasonUnexpectedError,
+	apis.ReasonScaleDownDisabledAnnotation,
+	apis.ReasonDoNotDisruptPod,
+	apis.ReasonMultiplePodDisruptionBudgets,
+	apis.ReasonPodDisruptionBudget,
+	apis.ReasonAwaitingCompletion,
+	apis.ReasonGroupTooLarge,
+	apis.ReasonAtomicScaleDownFailed,
+	apis.ReasonNotInitialized,
+	apis.ReasonNotUnreadyLongEnough,
+	apis.ReasonNodeLimitReached,
+	apis.ReasonScaleDownInProgress,
+	apis.ReasonNodeGroupMinSizeReached,
+	apis.ReasonMinimalResourceLimitExceeded,
+	apis.ReasonConsolidationDisabled,
+	apis.ReasonNotEmpty,
+	apis.ReasonCapacityBuffer,
+	apis.ReasonNotUnneededLongEnough,
+	apis.ReasonNominated,
+	apis.ReasonBudgetExhausted,
+	apis.ReasonParallelismLimitReached,
+	apis.ReasonNoPlaceToMovePods,
+	apis.ReasonNoCheaperReplacement,
+	apis.ReasonSavingsBelowThreshold,
+	apis.ReasonDrainStuck,
+	apis.ReasonAwaitingReplacement,
+	apis.ReasonReplacementFailing,
+}
+
+// precedence puts a reason of a later release last.
+func precedence(reason apis.Reason) int {
+	if i := slices.Index(Reasons, reason); i >= 0 {
+		return i
+	}
+	return len(Reasons)
+}

@@ -1,0 +1,93 @@
+package explain
+
+import (
+	"strings"
+	"time"
+
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Beside DisruptionBlocked, a NodeClaim has one condition for each reason that keeps it. That gives each its own start
+// time, which outlasts a restart, and it is how the plugin learns what only the controller can know.
+
+const (
+	// The reasons of such a condition: whether decide.Blocker.Routine holds of all its blockers.
+	storedRoutine, storedBlocking = "Routine", "Blocking"
+	// wayOutLabel separates a stored sentence from its way out.
+	wayOutLabel = "\nWay out: "
+)
+
+// OwnsCondition reports whether the extension writes a NodeClaim's conditions of that type.
+func OwnsCondition(conditionType string) bool {
+	return conditionType == apis.ConditionTypeDisruptionBlocked || strings.HasPrefix(conditionType, apis.ConditionTypeBlockerPrefix)
+}
+
+// BlockerConditions returns those that the NodeClaim should have. The message is empty where the plugin can work it out.
+func (r Report) BlockerConditions(now time.Time) []status.Condition {
+	return lo.Map(r.BlockerReasons(), func(reason apis.Reason, _ int) status.Condition {
+		c := status.Condition{
+			Type: apis.ConditionTypeBlockerPrefix + string(reason), Status: metav1.ConditionTrue, Reason: storedRoutine,
+			LastTransitionTime: metav1.NewTime(lo.CoalesceOrEmpty(r.Since(reason), now)),
+		}
+		for _, b := range r.Blockers {
+			if b.Reason == reason && !b.Routine {
+				c.Reason = storedBlocking
+			}
+			if b.Reason == reason && b.Observed && c.Message == "" {
+				c.Message = cut(Sentence(b), maxMessageBytes) + lo.Ternary(b.WayOut == "", "", wayOutLabel+string(b.WayOut))
+			}
+		}
+		return c
+	})
+}
+
+// Since is when a reason began to keep the node. It is zero until the controller has written that down.
+func (r Report) Since(reason apis.Reason) time.Time {
+	if r.Node == nil {
+		return time.Time{}
+	}
+	if own := inventory.Condition(r.Node.Claim, apis.ConditionTypeBlockerPrefix+string(reason)); own != nil {
+		return own.LastTransitionTime.Time
+	}
+	// The first release wrote only this one.
+	if first := inventory.Condition(r.Node.Claim, apis.ConditionTypeDisruptionBlocked); first != nil && first.Reason == string(reason) {
+		return first.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
+// firstReleaseObserved has the reasons that only the first release's controller could know, and whether they are routine.
+var firstReleaseObserved = map[apis.Reason]bool{
+	apis.ReasonUnexpectedError: false, apis.ReasonNotUnreadyLongEnough: false, apis.ReasonNominated: true, apis.ReasonCapacityBuffer: true,
+	apis.ReasonNoPlaceToMovePods: true, apis.ReasonNoCheaperReplacement: true, apis.ReasonSavingsBelowThreshold: true,
+}
+
+// StoredBlockers reads back the blockers that only the controller can know.
+func StoredBlockers(claim *v1.NodeClaim) []decide.Blocker {
+	var found []decide.Blocker
+	add := func(reason apis.Reason, message string, routine bool) {
+		sentence, wayOut, _ := strings.Cut(message, wayOutLabel)
+		found = append(found, decide.Blocker{
+			Reason: reason, Brief: sentence, Sentence: []decide.Clause{{Words: sentence}}, WayOut: decide.WayOut(wayOut), Routine: routine, Observed: true,
+		})
+	}
+	stored := false
+	for _, c := range claim.Status.Conditions {
+		reason, isBlocker := strings.CutPrefix(c.Type, apis.ConditionTypeBlockerPrefix)
+		if stored = stored || isBlocker; isBlocker && c.Message != "" {
+			add(apis.Reason(reason), c.Message, c.Reason == storedRoutine)
+		}
+	}
+	first := lo.FromPtr(inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked))
+	if routine, observed := firstReleaseObserved[apis.Reason(first.Reason)]; observed && !stored {
+		add(apis.Reason(first.Reason), first.Message, routine)
+	}
+	return found
+}

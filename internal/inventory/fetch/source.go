@@ -1,0 +1,64 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Source gives controllers their inventories.
+type Source struct {
+	// Cache shows objects as users wrote them.
+	Cache client.Reader
+	inventory.Settings
+	Clock clock.Clock
+	// NodeClasses are the kinds of NodeClass that this Karpenter manages.
+	NodeClasses sets.Set[schema.GroupKind]
+	// Marked returns the provider IDs that core has decided to remove.
+	Marked func() sets.Set[string]
+}
+
+// Cluster builds the inventory of this provider's pools and nodes from the cache.
+func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
+	objects, err := Cluster(ctx, s.Cache)
+	if err != nil {
+		return nil, err
+	}
+	objects.NodePools = slices.DeleteFunc(objects.NodePools, func(pool *v1.NodePool) bool {
+		return !s.Manages(pool)
+	})
+	objects.NodeClaims = slices.DeleteFunc(objects.NodeClaims, func(claim *v1.NodeClaim) bool {
+		return !s.NodeClasses.Has(claim.Spec.NodeClassRef.GroupKind())
+	})
+	return s.Build(ctx, objects), nil
+}
+
+// Pool builds an inventory of one pool from the cache.
+func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Inventory, error) {
+	objects, err := Pool(ctx, s.Cache, nodePool)
+	if err != nil {
+		return nil, err
+	}
+	if objects.Pods, err = Pods(ctx, s.Cache, objects.Nodes); err != nil {
+		return nil, err
+	}
+	return s.Build(ctx, objects), nil
+}
+
+// Build makes an inventory of the objects as of now.
+func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
+	objects.Marked = s.Marked()
+	return inventory.Build(ctx, objects, s.Settings, s.Clock.Now())
+}
+
+// Manages reports whether the pool is this Karpenter's.
+func (s Source) Manages(pool *v1.NodePool) bool {
+	return s.NodeClasses.Has(pool.Spec.Template.Spec.NodeClassRef.GroupKind())
+}

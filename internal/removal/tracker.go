@@ -1,0 +1,242 @@
+// Package removal follows each removal from the decision to the delete, and remembers what the next decision needs to
+// know of that: the places taken under the cap, the holds, and the launches that have failed.
+//
+//	Reserve ──> reserved ──Prepare──> preparing ──Commit──> committed ──> finished
+//	               │                      │
+//	            Release                   └──> abandoned, and its pool backs off
+//
+// A removal is finished once all its nodes are deleted, and abandoned once core has given them back. Both are read off
+// the inventory, as is every removal that somebody else began, so a restart loses nothing but holds and back-offs.
+package removal
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// reservationLife ends the reservation of a removal that failed and is no longer wanted.
+const reservationLife = 2 * time.Minute
+
+type state int
+
+const (
+	// reserved has a place under the cap, though the inventory may not show it as leaving yet.
+	reserved state = iota
+	// preparing has been handed to core's queue, which waits for its replacements.
+	preparing
+	// committed is past recall.
+	committed
+)
+
+// removal is one unit on its way out.
+type removal struct {
+	decide.PoolMethod
+	claims []types.UID
+	// counts are made when the unit is chosen, since draining changes a node's tier.
+	counts []Count
+
+	// The Tracker's lock guards these.
+	state      state
+	reservedAt time.Time
+	// replacements names the NodeClaims launched for it. A name is empty if creating that one failed.
+	replacements []string
+
+	// committing makes the deletes of a group's members wait for one commit, and holds up no other unit's.
+	committing sync.Mutex
+}
+
+// Tracker is shared by all controllers that remove, taint or explain nodes.
+type Tracker struct {
+	load    func(context.Context) (*inventory.Inventory, error)
+	observe func(*inventory.Inventory) map[types.UID]decide.ObservedNode
+
+	// deciding is held from the reading of an inventory until its decisions have been noted. An inventory from before
+	// a removal began would otherwise be taken to show that it was abandoned.
+	deciding sync.Mutex
+	holds    holds
+	jobs     lastJobs
+
+	mu sync.Mutex
+	// removals has an entry for each NodeClaim of each removal.
+	removals map[types.UID]*removal
+	failures failures
+}
+
+// NewTracker takes a function that reads the cluster, and one that adds what core knows of its nodes.
+func NewTracker(
+	load func(context.Context) (*inventory.Inventory, error), observe func(*inventory.Inventory) map[types.UID]decide.ObservedNode,
+) *Tracker {
+	return &Tracker{load: load, observe: observe, holds: holds{}, removals: map[types.UID]*removal{}, failures: newFailures()}
+}
+
+// Decide reads the cluster and decides. To act on the result takes Reserve.
+func (t *Tracker) Decide(ctx context.Context) (*decide.Decisions, error) {
+	t.deciding.Lock()
+	defer t.deciding.Unlock()
+	return t.decide(ctx, false)
+}
+
+// Reserve lets one caller at a time choose units from fresh decisions, which count the places that others have reserved.
+func (t *Tracker) Reserve(ctx context.Context, method decide.Method, choose func(*decide.Decisions) []pack.Unit) ([]pack.Unit, error) {
+	t.deciding.Lock()
+	defer t.deciding.Unlock()
+	decisions, err := t.decide(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	chosen := choose(decisions)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, u := range chosen {
+		r := &removal{PoolMethod: decide.PoolMethod{Pool: u.Pool().Name, Method: method}, reservedAt: decisions.Inventory.Now}
+		for _, member := range u {
+			r.claims, r.counts = append(r.claims, member.Claim.UID), append(r.counts, CountOf(member.Node, method))
+			t.removals[member.Claim.UID] = r
+		}
+		t.holds.served(r.claims)
+	}
+	return chosen, nil
+}
+
+func (t *Tracker) decide(ctx context.Context, countReserved bool) (*decide.Decisions, error) {
+	inv, err := t.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	observed := t.advance(inv, t.observe(inv))
+	if !countReserved {
+		observed.Starting = nil
+	}
+	t.jobs = t.jobs.follow(inv, observed.Nodes)
+	observed.MayHold = func(limit decide.Limit) bool { return t.holds.allow(limit, inv.Now) }
+	decisions := decide.Decide(inv, observed)
+	t.holds.note(decisions.Holds, inv.Now)
+	return decisions, nil
+}
+
+// advance ends the removals that the inventory shows to be finished or abandoned, and reports on the others.
+func (t *Tracker) advance(inv *inventory.Inventory, nodes map[types.UID]decide.ObservedNode) decide.Observed {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	observed := decide.Observed{Nodes: lo.CoalesceMapOrEmpty(nodes), Starting: sets.New[types.UID]()}
+	undeleted := map[*removal][]*inventory.Node{}
+	for _, n := range inv.Nodes {
+		if r := t.removals[n.Claim.UID]; r != nil && !n.Deleting {
+			undeleted[r] = append(undeleted[r], n)
+		}
+		if launchError := n.LaunchError(); launchError != "" {
+			t.failures.launchFailed(n.Claim.Name, launchError, inv.Now)
+		}
+	}
+	for _, r := range lo.UniqValues(t.removals) {
+		leaving, staying := lo.FilterReject(undeleted[r], func(n *inventory.Node, _ int) bool { return n.Leaving() })
+		switch {
+		case len(undeleted[r]) == 0, r.state == reserved && inv.Now.Sub(r.reservedAt) > reservationLife:
+			t.forget(r)
+		case r.state == reserved:
+			observed.Starting.Insert(inventory.UIDs(staying)...)
+		case len(leaving) == 0:
+			t.forget(r)
+			t.failures.abandoned(r, inv)
+		default:
+			t.failures.underWay(r, inv)
+			for _, n := range leaving {
+				node := observed.Nodes[n.Claim.UID]
+				node.Replacements, node.RemovedBy = r.replacements, r.Method
+				observed.Nodes[n.Claim.UID] = node
+			}
+		}
+	}
+	observed.Failures = t.failures.current(inv)
+	return observed
+}
+
+func (t *Tracker) forget(r *removal) {
+	for _, claim := range r.claims {
+		if t.removals[claim] == r {
+			delete(t.removals, claim)
+		}
+	}
+}
+
+// Prepare says that core has had its chance to start a command for the NodeClaims, with these replacements. From now
+// on only the inventory tells whether they are leaving.
+func (t *Tracker) Prepare(claims []types.UID, replacements []string) {
+	t.deciding.Lock()
+	defer t.deciding.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, claim := range claims {
+		if r := t.removals[claim]; r != nil && r.state == reserved {
+			r.state, r.replacements = preparing, replacements
+		}
+	}
+}
+
+// Release gives back the places that a method has reserved for NodeClaims, where it knows that they are not leaving.
+func (t *Tracker) Release(method decide.Method, claims []types.UID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, claim := range claims {
+		if r := t.removals[claim]; r != nil && r.state == reserved && r.Method == method {
+			t.forget(r)
+		}
+	}
+}
+
+// Commit deletes a NodeClaim by calling remove. For the first member of a group it calls record before that, and
+// deletes nothing unless that succeeds.
+func (t *Tracker) Commit(claim types.UID, record func(pool string, claims []types.UID) error, remove func() error) error {
+	t.mu.Lock()
+	r := t.removals[claim]
+	t.mu.Unlock()
+	switch {
+	case r == nil:
+		return remove()
+	case len(r.claims) == 1:
+		return t.commit(r, remove, remove)
+	}
+	if err := t.commit(r, func() error { return record(r.Pool, r.claims) }, func() error { return nil }); err != nil {
+		return err
+	}
+	return remove()
+}
+
+// commit takes the step that puts a removal past recall and counts it, or calls again if that has been done.
+func (t *Tracker) commit(r *removal, step, again func() error) error {
+	r.committing.Lock()
+	defer r.committing.Unlock()
+	t.mu.Lock()
+	done := r.state == committed
+	t.mu.Unlock()
+	if done {
+		return again()
+	}
+	if err := step(); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r.state = committed
+	t.failures.succeeded(r)
+	for _, count := range r.counts {
+		count.Add()
+	}
+	return nil
+}
+
+// LaunchFailed notes the error of a NodeClaim that core deletes at once, as it does when the cloud has no capacity.
+func (t *Tracker) LaunchFailed(claimName, launchError string, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failures.launchFailed(claimName, launchError, now)
+}
