@@ -11,7 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
@@ -67,7 +66,7 @@ func firstOf(objects []Object) string { return words.Some(objects, 1) }
 // Object is an API object that causes a blocker.
 type Object struct {
 	Kind string
-	client.Object
+	inventory.Object
 }
 
 // String is namespace/name, or the name of an object that has no namespace.

@@ -44,13 +44,13 @@ var _ = Describe("Priority in a dynamic pool", func() {
 			Expect(commands[0].SourceNodeNames()).To(ConsistOf("n2"))
 			Expect(commands[0].ConsolidationType()).To(Equal(consolidationType))
 			Expect(published(apis.EventScaleDownSelected)).To(ContainElement(
-				MatchRegexp(`^NodeClaim/n2: Chosen as %s: priority 50, .*; goes before n0 \(priority 3, `, reason)))
+				MatchRegexp(`^NodeClaim/n2: Chosen %s. Its rank: priority 50, .*; goes before n0 \(priority 3, `, reason)))
 		},
-		Entry("WhenEmpty", Pool("pool", Budget("1"), Policy(v1.ConsolidationPolicyWhenEmpty)), "Empty", "empty"),
-		Entry("WhenEmptyOrUnderutilized", Pool("pool", Budget("1")), "Underutilized", "single", Busy),
-		Entry("Balanced", Pool("pool", Budget("1"), Policy(v1.ConsolidationPolicyBalanced)), "Underutilized", "single", Busy),
-		Entry("drift", Pool("pool", Budget("1")), "Drifted", "", Busy, Drifted),
-		Entry("static drift", Pool("pool", Budget("1"), Replicas(4)), "Drifted", "", Drifted),
+		Entry("WhenEmpty", Pool("pool", Budget("1"), Policy(v1.ConsolidationPolicyWhenEmpty)), "for removal, as no pod needs the node", "empty"),
+		Entry("WhenEmptyOrUnderutilized", Pool("pool", Budget("1")), "for consolidation", "single", Busy),
+		Entry("Balanced", Pool("pool", Budget("1"), Policy(v1.ConsolidationPolicyBalanced)), "for consolidation", "single", Busy),
+		Entry("drift", Pool("pool", Budget("1")), "to be replaced for drift", "", Busy, Drifted),
+		Entry("static drift", Pool("pool", Budget("1"), Replicas(4)), "to be replaced for drift", "", Drifted),
 	)
 
 	It("makes no node eligible, and overrides neither a PDB, the simulation nor Balanced", func() {

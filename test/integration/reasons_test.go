@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	ourstatus "github.com/karpenter-scaledown/scaledown/internal/controllers/status"
@@ -65,9 +67,13 @@ type stage struct {
 type provocation struct {
 	reason  apis.Reason
 	message string
-	pool    []PoolOption
-	a, b    traits
-	cap     int
+	// quotes means that the message goes on in core's words.
+	quotes bool
+	// wayOut names the constant in internal/decide that clear follows, if it follows one.
+	wayOut string
+	pool   []PoolOption
+	a, b   traits
+	cap    int
 	// simulate runs core's loop before each look.
 	simulate      bool
 	before, after func(*stage)
@@ -98,93 +104,94 @@ var provocations = []provocation{
 	},
 	{
 		reason: apis.ReasonInvalidConfiguration, pool: []PoolOption{Key(apis.MinNodesAnnotationKey, "two")}, a: idle,
-		message: `On NodePool pool, karpenter.sh/min-nodes is "two", but must be a whole number that is not negative, such as "3"; ` +
+		wayOut: "correctPoolKey", message: `Wanted gone: empty. On NodePool pool, karpenter.sh/min-nodes is "two", but must be a whole number that is not negative, such as "3"; ` +
 			"the pool gives up no node by emptiness or consolidation.",
 		clear: editing(Key(apis.MinNodesAnnotationKey, "0")),
 	},
 	{
-		reason: apis.ReasonUnexpectedError, message: "The simulation of the node's removal failed.", a: traits{Consolidatable, Busy}, b: traits{Busy}, simulate: true,
+		reason: apis.ReasonUnexpectedError, wayOut: "readLog", message: "The simulation of the node's removal failed.", a: traits{Consolidatable, Busy}, b: traits{Busy}, simulate: true,
 		before: func(s *stage) { s.fault = errors.New("broken") }, clear: func(s *stage) { s.fault = nil }, then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonScaleDownDisabledAnnotation, message: "The Node has the annotation karpenter.sh/do-not-disrupt.", a: traits{Consolidatable, DoNotDisrupt},
+		reason: apis.ReasonScaleDownDisabledAnnotation, wayOut: "removeNodeAnnotation", message: "Wanted gone: empty. The Node has the annotation karpenter.sh/do-not-disrupt.", a: traits{Consolidatable, DoNotDisrupt},
 		clear: func(s *stage) { unannotate(s.a.Node, v1.DoNotDisruptAnnotationKey) },
 	},
 	{
-		reason: apis.ReasonDoNotDisruptPod, message: "karpenter.sh/do-not-disrupt protects default/a-0 until 2030-01-01T12:09:00Z.",
+		reason: apis.ReasonDoNotDisruptPod, message: "Wanted gone: empty. karpenter.sh/do-not-disrupt protects default/a-0 until 2030-01-01T12:09:00Z.",
 		a:     traits{Consolidatable, Running(Pod(Daemon, Annotated(v1.DoNotDisruptAnnotationKey, "10m")))},
 		clear: func(*stage) { clock.Step(9 * time.Minute) },
 	},
 	{
 		reason: apis.ReasonMultiplePodDisruptionBudgets, a: held,
-		message: "More than one PodDisruptionBudget selects default/a-0, which makes eviction impossible: default/one, default/two.",
+		message: "Wanted gone: empty. More than one PodDisruptionBudget selects default/a-0, which makes eviction impossible: default/one, default/two.",
 		before:  func(*stage) { create(PDB("two", "held"), PDB("one", "held")) },
 		clear:   func(*stage) { remove(PDB("two", "held")) }, then: apis.ReasonPodDisruptionBudget,
 	},
 	{
-		reason: apis.ReasonPodDisruptionBudget, message: "PodDisruptionBudget default/held allows no disruption of default/a-0.", a: held,
+		reason: apis.ReasonPodDisruptionBudget, message: "Wanted gone: empty. PodDisruptionBudget default/held allows no disruption of default/a-0.", a: held,
 		before: func(*stage) { create(PDB("held", "held")) }, clear: func(*stage) { remove(PDB("held", "held")) },
 	},
 	{
-		reason: apis.ReasonAwaitingCompletion, message: "The node is closed, and waits for the completion of default/a-0 until 2030-01-01T13:00:00Z.",
+		reason: apis.ReasonAwaitingCompletion, message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. The node is closed, and waits for the completion of default/a-0 until 2030-01-01T13:00:00Z.",
 		a: traits{Working, Drifted, Grace(2 * time.Hour), Tainted(inventory.Closed, time.Hour)}, clear: finishing,
 	},
 	{
-		reason: apis.ReasonGroupTooLarge, message: "Group example.com/rack=x has 2 nodes; raise the Empty budget of NodePool pool, 1, to at least that.",
+		reason: apis.ReasonGroupTooLarge, wayOut: "raiseToGroupSize", message: "Wanted gone: empty. Group example.com/rack=x has 2 nodes, which is more than the Empty budget of NodePool pool, 1.",
 		pool: []PoolOption{ByRack, Budget("1")}, a: inRack, b: inRack, clear: editing(Budget("2")),
 	},
 	{
-		reason: apis.ReasonAtomicScaleDownFailed, message: "Group example.com/rack=x goes only as a whole, and something keeps b.",
+		reason: apis.ReasonAtomicScaleDownFailed, wayOut: "freeOtherMembers", message: "Wanted gone: empty. Group example.com/rack=x goes only as a whole, and this member cannot go: b (ScaleDownDisabledAnnotation: karpenter.sh/do-not-disrupt).",
 		pool: []PoolOption{ByRack}, a: inRack, b: traits{Consolidatable, Rack("x"), DoNotDisrupt},
 		clear: func(s *stage) { unannotate(s.b.Node, v1.DoNotDisruptAnnotationKey) },
 	},
 	{
-		reason: apis.ReasonNotInitialized, message: "The node is not initialized.", b: idle,
+		reason: apis.ReasonNotInitialized, wayOut: "waitForStart", message: "The node is not initialized.", b: idle,
 		a:     traits{Consolidatable, func(m *Machine) { delete(m.Node.Labels, v1.NodeInitializedLabelKey) }},
 		clear: func(s *stage) { patch(s.a.Node, `{"metadata":{"labels":{%q:"true"}}}`, v1.NodeInitializedLabelKey) },
 	},
 	{
 		reason: apis.ReasonNotUnreadyLongEnough, pool: []PoolOption{Replicas(1)},
-		message: "The node's condition Ready is unhealthy, which repair tolerates until 2030-01-01T12:10:00Z. NodePool pool needs the node for its replicas, 1.",
-		a:       traits{NotReady, func(m *Machine) { m.Node.Status.Conditions[0].LastTransitionTime.Time = Now }},
-		before:  func(*stage) { coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true },
-		clear:   func(*stage) { clock.Step(10 * time.Minute) }, simulate: true, then: apis.ReasonDisrupting,
+		wayOut: "waitForRepair", message: "The node is NotReady. The node's condition Ready is unhealthy, which repair tolerates until 2030-01-01T12:10:00Z. NodePool pool needs the node for its replicas, 1.",
+		a:      traits{NotReady, func(m *Machine) { m.Node.Status.Conditions[0].LastTransitionTime.Time = Now }},
+		before: func(*stage) { coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true },
+		clear:  func(*stage) { clock.Step(10 * time.Minute) }, simulate: true, then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonNodeLimitReached, message: "limits.nodes of NodePool pool, 1, leaves no room for 1 replacement.",
+		reason: apis.ReasonNodeLimitReached, wayOut: "raiseNodeLimit", message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. limits.nodes of NodePool pool, 1, leaves no room for 1 replacement.",
 		pool: []PoolOption{Replicas(1), NodeLimit(1)}, a: traits{Drifted}, clear: editing(NodeLimit(2)),
 	},
 	{
-		reason: apis.ReasonScaleDownInProgress, message: "Drift is paused while NodePool pool is above its replicas, 1.",
+		reason: apis.ReasonScaleDownInProgress, wayOut: "finishScaleDown", message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. Drift is paused while NodePool pool is above its replicas, 1.",
 		pool: []PoolOption{Replicas(1)}, a: traits{Drifted, Busy}, b: traits{Working}, clear: editing(Replicas(2)),
 	},
 	{
-		reason: apis.ReasonNodeGroupMinSizeReached, message: "NodePool pool needs the node for its replicas, 1.",
+		reason: apis.ReasonNodeGroupMinSizeReached, wayOut: "lowerReplicas", message: "NodePool pool needs the node for its replicas, 1.",
 		pool: []PoolOption{Replicas(1), Budget("0")}, clear: editing(Replicas(0)),
 	},
 	{
-		reason: apis.ReasonNodeGroupMinSizeReached, message: "NodePool pool needs the node for its min-nodes, 1.",
+		reason: apis.ReasonNodeGroupMinSizeReached, wayOut: "lowerMinNodes", message: "NodePool pool needs the node for its min-nodes, 1.",
 		pool: []PoolOption{Key(apis.MinNodesAnnotationKey, "1")}, a: idle, clear: editing(Key(apis.MinNodesAnnotationKey, "0")),
 	},
 	{
-		reason: apis.ReasonMinimalResourceLimitExceeded, message: "NodePool pool needs the node for its min-resources, cpu=5.",
+		reason: apis.ReasonMinimalResourceLimitExceeded, wayOut: "lowerMinResources", message: "NodePool pool needs the node for its min-resources, cpu=5.",
 		pool: []PoolOption{Key(apis.MinResourcesAnnotationKey, "memory=1Gi,cpu=5")}, a: idle, b: idle, clear: editing(Key(apis.MinResourcesAnnotationKey, "cpu=4")),
 	},
 	{
-		reason: apis.ReasonConsolidationDisabled, message: "NodePool pool has consolidateAfter: Never.",
+		reason: apis.ReasonConsolidationDisabled, wayOut: "enableConsolidation", message: "NodePool pool has consolidateAfter: Never.",
 		pool: []PoolOption{ConsolidateAfter("Never"), Budget("0")}, a: idle, clear: editing(ConsolidateAfter("0s"), Budget("1")),
 	},
 	{
-		reason: apis.ReasonNotEmpty, message: "NodePool pool gives up only empty nodes, and this one runs default/a-0.",
-		pool: []PoolOption{whenEmpty}, a: traits{Consolidatable, Busy}, clear: finishing,
+		reason: apis.ReasonNotEmpty, wayOut: "changePolicy", message: "NodePool pool gives up only empty nodes, and this one runs default/a-0.",
+		pool: []PoolOption{whenEmpty}, a: traits{Consolidatable, Busy},
+		clear: func(s *stage) { annotate(s.a.Pods[0], apis.SkipRescheduleAnnotationKey, "true") },
 	},
 	{
-		reason: apis.ReasonCapacityBuffer, message: "The node holds room for a CapacityBuffer.", a: idle,
+		reason: apis.ReasonCapacityBuffer, wayOut: "shrinkBuffer", message: "The node holds room for a CapacityBuffer.", a: idle,
 		after: func(*stage) { coreState.UpdateBufferPodCounts(map[string]int{"kwok://a": 1}) },
 		clear: func(*stage) { coreState.UpdateBufferPodCounts(nil) },
 	},
 	{
-		reason: apis.ReasonNotUnneededLongEnough, message: "consolidateAfter, 40s, has not passed since a pod last came or went.",
+		reason: apis.ReasonNotUnneededLongEnough, message: "Wanted gone: empty. consolidateAfter, 40s, has not passed since a pod last came or went.",
 		pool: []PoolOption{ConsolidateAfter("40s")},
 		// A drifted node is not kept by consolidateAfter.
 		clear: func(s *stage) {
@@ -194,43 +201,98 @@ var provocations = []provocation{
 		},
 	},
 	{
-		reason: apis.ReasonNominated, message: "A pending pod is headed for the node.", a: idle,
+		reason: apis.ReasonNominated, message: "Wanted gone: empty. A pending pod is headed for the node.", a: idle,
 		after: func(*stage) { coreState.NominateNodeForPod(ctx, "kwok://a") }, clear: func(*stage) {},
 	},
 	{
-		reason: apis.ReasonBudgetExhausted, message: "The Empty budget of NodePool pool, 1, is used by NotReady b.",
+		reason: apis.ReasonBudgetExhausted, wayOut: "freeBudget", message: "Wanted gone: empty. The Empty budget of NodePool pool, 1, is used by NotReady b.",
 		pool: []PoolOption{Budget("1")}, a: idle, b: traits{NotReady}, clear: removingB,
 	},
 	{
-		reason: apis.ReasonBudgetExhausted, message: "The Drifted budget of NodePool pool allows no disruption now.",
+		reason: apis.ReasonBudgetExhausted, wayOut: "raiseBudget", message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. The Drifted budget of NodePool pool allows no disruption now.",
 		pool: []PoolOption{Budget("0")}, a: traits{Drifted}, clear: editing(Budget("1")),
 	},
 	{
-		reason: apis.ReasonParallelismLimitReached, message: "--max-scale-down-parallelism, 1, is used by b.", cap: 1, a: idle, b: idle,
+		reason: apis.ReasonParallelismLimitReached, wayOut: "freeCap", message: "Wanted gone: empty. --max-scale-down-parallelism, 1, is used by b.", cap: 1, a: idle, b: idle,
 		after: func(s *stage) { Expect(kube.Delete(ctx, s.b.Claim)).To(Succeed()) }, clear: removingB,
 	},
 	{
-		reason: apis.ReasonNoPlaceToMovePods, message: "There is no other place for default/a-0.", simulate: true,
-		a: traits{Consolidatable, CPUs(8), using("7")}, clear: finishing, then: apis.ReasonDisrupting,
+		reason: apis.ReasonNoPlaceToMovePods, wayOut: "loosenPods", message: "There is no other place for default/a-0. Karpenter says: no instance type has enough resources, ", simulate: true,
+		a: traits{Consolidatable, CPUs(8), using("7")}, quotes: true, clear: editing(Require(corev1.LabelInstanceTypeStable, "c-1x-amd64-linux", Small, Large), spot), then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonNoPlaceToMovePods, message: "There is no other place for 7 pods.", simulate: true, pool: []PoolOption{NodeLimit(0)},
+		reason: apis.ReasonNoPlaceToMovePods, wayOut: "raisePoolLimits", message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. There is no other place for 7 pods, because the limits of NodePool pool leave no room for a new node.", simulate: true, pool: []PoolOption{NodeLimit(0)},
 		a: append(lo.Times(7, func(int) MachineOption { return Busy }), Drifted), clear: editing(NodeLimit(5)), then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonNoCheaperReplacement, message: "The pods do not all fit on other nodes, and no cheaper node would hold them.", simulate: true,
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "allowCheaper", message: "The pods do not all fit on other nodes, and no cheaper node would hold them.", simulate: true,
 		a: traits{Consolidatable, Busy}, clear: editing(Require(corev1.LabelInstanceTypeStable, "c-1x-amd64-linux")), then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonNoCheaperReplacement, message: "The pods would need 2 new nodes, and consolidation launches only one.", simulate: true,
-		a: traits{Consolidatable, CPUs(8), using("3"), using("3")}, clear: finishing, then: apis.ReasonDisrupting,
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "allowOneNode", message: "The pods would need 2 new nodes, and consolidation launches only one.", simulate: true,
+		a: traits{Consolidatable, CPUs(8), using("3"), using("3")}, clear: func(*stage) { join(anchor(CPUs(8))) }, then: apis.ReasonDisrupting,
 	},
 	{
-		reason: apis.ReasonSavingsBelowThreshold, message: "Under the Balanced policy, the saving is not worth the disruption.", simulate: true,
+		reason: apis.ReasonSavingsBelowThreshold, wayOut: "leaveBalanced", message: "Under the Balanced policy, the saving is not worth the disruption.", simulate: true,
 		pool: []PoolOption{Policy(v1.ConsolidationPolicyBalanced)}, b: traits{CPUs(16)},
 		a:     traits{Consolidatable, Running(Pod(Annotated(v1.DisruptionCostAnnotationKey, "2000000000")))},
 		clear: editing(Policy(v1.ConsolidationPolicyWhenEmptyOrUnderutilized)), then: apis.ReasonDisrupting,
 	},
+	{
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "dropPreference", simulate: true,
+		message: "The pods would fit on other nodes, but Karpenter honors the preference for a ScheduleAnyway spread over kubernetes.io/hostname of default/a-0.",
+		a:       traits{Consolidatable, Running(Pod(preferringSpread))}, b: traits{Running(Pod(preferringSpread))},
+		clear: func(*stage) { coreoptions.FromContext(ctx).PreferencePolicy = coreoptions.PreferencePolicyIgnore }, then: apis.ReasonDisrupting,
+	},
+	{
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "enableSpotToSpot", simulate: true, pool: []PoolOption{spot, anySize}, a: oversizedSpot,
+		message: "The pods need a new node, and Karpenter replaces no spot node with another while SpotToSpotConsolidation is off.",
+		clear:   allowSpotToSpot, then: apis.ReasonDisrupting,
+	},
+	{
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "allowMoreSpot", simulate: true, pool: []PoolOption{spot}, a: oversizedSpot, before: allowSpotToSpot,
+		message: "Karpenter says: SpotToSpotConsolidation requires 15 cheaper instance type options than the current candidate to consolidate, got 1.",
+		clear:   editing(anySize), then: apis.ReasonDisrupting,
+	},
+	{
+		reason: apis.ReasonNoCheaperReplacement, wayOut: "lowerMinValues", simulate: true, pool: []PoolOption{atLeastTypes(2)}, a: traits{Consolidatable, CPUs(8), Busy},
+		message: "Too few cheaper instance types meet the NodePool's minValues.", clear: editing(atLeastTypes(1)), then: apis.ReasonDisrupting,
+	},
+	{
+		reason: apis.ReasonNotUnneededLongEnough, wayOut: "waitForQuiet", pool: []PoolOption{ConsolidateAfter("2h")},
+		message: "Wanted gone: empty. consolidateAfter, 2h0m0s, has not passed since a pod last came or went.",
+		clear: func(s *stage) {
+			clock.Step(time.Hour)
+			Expect(nodeclaimdisruption.NewController(clock, kube, cloudProvider).Reconcile(ctx, fresh(s.a.Claim))).Error().NotTo(HaveOccurred())
+		},
+	},
+}
+
+var (
+	spot          = Require(v1.CapacityTypeLabelKey, v1.CapacityTypeSpot)
+	oversizedSpot = traits{Consolidatable, CPUs(64), Labeled(v1.CapacityTypeLabelKey, v1.CapacityTypeSpot), Busy}
+)
+
+func anySize(pool *v1.NodePool) {
+	spec := &pool.Spec.Template.Spec
+	spec.Requirements = slices.DeleteFunc(spec.Requirements, func(r v1.NodeSelectorRequirementWithMinValues) bool { return r.Key == corev1.LabelInstanceTypeStable })
+}
+
+func atLeastTypes(minValues int) PoolOption {
+	return func(pool *v1.NodePool) {
+		Require(corev1.LabelInstanceTypeStable, Small, Large)(pool)
+		requirements := pool.Spec.Template.Spec.Requirements
+		requirements[len(requirements)-1].MinValues = &minValues
+	}
+}
+
+func allowSpotToSpot(*stage) {
+	coreoptions.FromContext(ctx).FeatureGates.SpotToSpotConsolidation = true
+}
+
+func preferringSpread(pod *corev1.Pod) {
+	Spread("web", corev1.LabelHostname, corev1.NodeInclusionPolicyIgnore)(pod)
+	pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.ScheduleAnyway
 }
 
 func (p provocation) set() *stage {
@@ -260,7 +322,7 @@ func (p provocation) set() *stage {
 
 var _ = Describe("The condition", func() {
 	for _, p := range provocations {
-		It("says "+string(p.reason)+" until that is cleared: "+p.message, func() {
+		It("says "+string(p.reason)+" until that is cleared: "+p.message, Label(lo.Compact([]string{lo.Ternary(p.wayOut == "", "", "wayout:"+p.wayOut)})...), func() {
 			s := p.set()
 			look := func() *status.Condition {
 				if p.simulate {
@@ -270,15 +332,22 @@ var _ = Describe("The condition", func() {
 				s.rig.explain()
 				return conditionOf(s.a)
 			}
-			Expect(look()).To(And(HaveField("Status", BeEquivalentTo("True")), HaveField("Reason", string(p.reason)), HaveField("Message", p.message)))
+			Expect(look()).To(And(HaveField("Status", BeEquivalentTo("True")), HaveField("Reason", string(p.reason)),
+				HaveField("Message", lo.Ternary(p.quotes, HavePrefix(p.message), Equal(p.message)))))
+			if p.wayOut != "" {
+				s.rig.expectAdvice("a", p.wayOut)
+			}
 			p.clear(s)
 			clock.Step(30 * time.Second)
 			Expect(look()).To(HaveField("Reason", BeEquivalentTo(lo.CoalesceOrEmpty(p.then, apis.ReasonEligible))))
+			if p.wayOut != "" {
+				s.rig.seeGo("a")
+			}
 		})
 	}
 
-	It("has a provocation above for every reason", func() {
+	It("has a provocation above for every reason but those of a removal under way, which have specs of their own", func() {
 		Expect(lo.Uniq(lo.Map(provocations, func(p provocation, _ int) apis.Reason { return p.reason }))).
-			To(Equal(explain.Reasons))
+			To(ConsistOf(lo.Without(explain.Reasons, apis.ReasonDrainStuck, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing)))
 	})
 })

@@ -65,6 +65,6 @@ var _ = Describe("Start-up", func() {
 
 	It("stops at a disruption method that it does not know", func() {
 		type novel struct{ coredisruption.Method }
-		Expect(disruption.Wrap(disruption.Parts{Verdicts: &disruption.Verdicts{}}, []coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
+		Expect(disruption.NewLoop(ctx, disruption.Parts{Observer: disruption.NewObserver(coreState, clock)}, nil, []coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
 	})
 })

@@ -53,6 +53,9 @@ func (c *consolidator) beginConsolidation(ctx context.Context, budgets map[strin
 	return c.withGroups(ctx, p, c.multi.Class(), c.emptiness.ShouldDisrupt)
 }
 
+// end lets go of the pass's nodes, each of which keeps its whole inventory in memory.
+func (c *consolidator) end() { c.nodes = nil }
+
 type multiNode struct {
 	coredisruption.Method
 	*consolidator
@@ -60,6 +63,7 @@ type multiNode struct {
 
 func (m multiNode) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*coredisruption.Candidate) ([]coredisruption.Command, error) {
 	m.handover = nil
+	defer m.end()
 	p, err := m.beginConsolidation(ctx, budgets, candidates)
 	if err != nil {
 		return nil, err
@@ -115,6 +119,7 @@ type singleNode struct {
 }
 
 func (s singleNode) ComputeCommands(ctx context.Context, budgets map[string]int, candidates ...*coredisruption.Candidate) ([]coredisruption.Command, error) {
+	defer s.end()
 	command, searched := lo.FromPtr(s.handover), s.handover != nil
 	if s.handover = nil; searched && command.Decision() == coredisruption.NoOpDecision {
 		return nil, nil
