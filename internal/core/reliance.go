@@ -52,6 +52,8 @@ var (
 	NominatedClaim = regexp.MustCompile(`^Pod should schedule on: nodeclaim/([-a-z0-9.]+)`)
 	// CapacityError begins the InsufficientCapacityError event of a NodeClaim.
 	CapacityError = regexp.MustCompile(`^NodeClaim \S+ event: `)
+	// CreateError is in the error of a disruption pass that could not create a replacement's NodeClaim.
+	CreateError = regexp.MustCompile(`launching replacement nodeclaim, (.*?)(?: \(|;|$)`)
 	// BlamedPod is in the DisruptionBlocked event for a pod with do-not-disrupt.
 	BlamedPod = regexp.MustCompile(`\(Pod=([^/]+)/([^)]+)\)`)
 )

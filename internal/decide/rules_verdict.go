@@ -132,6 +132,7 @@ func (s subject) noPlace(v Verdict) Blocker {
 		b.Sentence = []Clause{say("There is no other place for %s", b.Brief)}
 	}
 	if v.Finding == PoolAtLimits {
+		b.Brief += ", at the NodePool's limits"
 		b.WayOut, b.Sentence = raisePoolLimits, append(b.Sentence, say(", because the limits of NodePool %s leave no room for a new node", s.Pool.Name))
 		return b
 	}

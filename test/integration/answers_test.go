@@ -55,12 +55,20 @@ var _ = Describe("The answer", func() {
 			Expect(r.says(NewMachine("pool", retried[0]))).To(failing)
 		})
 
+		It("gives the error of a NodeClaim that could not even be created", func() {
+			r := extendedOn(refusingLaunchesIn("pool"), cappedAt(5))
+			Expect(r.loop().Reconcile(ctx)).Error().To(HaveOccurred())
+			Expect(r.synced().chosen()).To(BeEmpty())
+			Expect(r.says(machines[0])).To(MatchRegexp(`^ReplacementFailing: .* failed: "creating node claim, no quota"\. The next`))
+		})
+
 		It("gives the end of the back-off under a cap, which an edit of the pool cuts short", Label("wayout:mendLaunch"), func() {
 			r := extended(cappedAt(5))
 			r.failLaunch(r.disrupt())
-			Expect(r.says(machines[0])).To(HaveSuffix("The next try is at %s.", words.Time(clock.Now().Add(time.Minute))))
-			r.expectAdvice("n0", "mendLaunch")
 			Expect(r.synced().chosen()).To(BeEmpty())
+			nextTry := words.Time(clock.Now().Add(time.Minute))
+			Expect(r.says(machines[0])).To(HaveSuffix("The next try is at %s.", nextTry))
+			r.expectAdvice("n0", "mendLaunch")
 			change(pool, Require(corev1.LabelTopologyZone, ZoneB))
 			editStatus(pool, func(pool *v1.NodePool) {
 				pool.StatusConditions().SetTrue(v1.ConditionTypeValidationSucceeded)
@@ -127,9 +135,8 @@ var _ = Describe("The answer", func() {
 	})
 
 	It("lists a drifted node whose pool's limits have no room for a replacement", func() {
-		create(Pool("pool", func(pool *v1.NodePool) { pool.Spec.Limits = v1.Limits{corev1.ResourceCPU: resource.MustParse("4")} }))
-		m := NewMachine("pool", "a", Drifted, Busy)
-		join(m)
+		create(Pool("pool", func(pool *v1.NodePool) { pool.Spec.Limits = v1.Limits{corev1.ResourceCPU: resource.MustParse("6")} }))
+		join(NewMachine("pool", "a", Drifted, using("3")), NewMachine("pool", "b", using("3")))
 		r := extended()
 		Expect(r.chosen()).To(BeEmpty())
 		r.explain()
@@ -175,9 +182,12 @@ var _ = Describe("The answer", func() {
 	})
 
 	It("tells who can remove a node that no pool manages", Label("wayout:removeByHand"), func() {
-		m := NewMachine("gone", "a")
+		pool, m := Pool("gone"), NewMachine("gone", "a")
+		create(pool)
 		join(m)
-		extended().expectAdvice("a", "removeByHand")
+		r := extended()
+		remove(pool)
+		r.expectAdvice("a", "removeByHand")
 		remove(m.Claim, m.Node)
 		Expect(sh.run("why a")).To(failWith(4, "no Node or NodeClaim"))
 	})
@@ -193,7 +203,8 @@ var _ = It("The log has one line for each decision that changes, and none while 
 	passes := func() []string {
 		lines = nil
 		for range 3 {
-			r.reconcile("scaledown.status", "scaledown.completion", "disruption", "static.deprovisioning")
+			r.reconcile("scaledown.status", "scaledown.completion", "static.deprovisioning")
+			r.disrupt()
 			clock.Step(time.Minute)
 		}
 		return lines

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
@@ -107,8 +108,10 @@ var _ = It("A static pool steers new pods off the chosen nodes that wait for the
 
 var _ = Describe("Beside a pool with priorities, a pool without keys", func() {
 	// Core's multi-node search takes the nodes that save most together, and replaces them. A walk would try one by one.
-	plainNodes := func() []*Machine { return Alike(4, "plain", "plain", Consolidatable, Cordoned, using("1")) }
-	BeforeEach(func() { create(Pool("pool"), Pool("plain")) })
+	plainNodes := func() []*Machine { return Alike(3, "plain", "plain", Consolidatable, Cordoned, using("1")) }
+	BeforeEach(func() {
+		create(Pool("pool"), Pool("plain", Require(corev1.LabelInstanceTypeStable, "s-4x-amd64-linux")))
+	})
 
 	It("gets the command that stock would give it", func() {
 		join(append(plainNodes(), NewMachine("pool", "full", Consolidatable, using("3900m"), Priority(5)))...)

@@ -37,18 +37,20 @@ var _ = Describe("The plugin's why", func() {
 
 	It("lists the nodes that are held, and counts the others", func() {
 		heldThrice(reported(apis.ReasonDoNotDisruptPod, ""))
-		join(machine("full", Busy, reported(apis.ReasonNoCheaperReplacement, "No cheaper node fits.")), machine("idle"))
+		join(machine("full", Busy, reported(apis.ReasonNoCheaperReplacement, "No cheaper node fits.")), machine("idle"), machine("new", Busy))
 		create(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "other"}})
 		Expect(sh.out("why")).To(Equal(`NODE  POOL  FOR  REASON           DETAIL
 held  web   3h   DoNotDisruptPod  default/db; also PodDisruptionBudget, AwaitingCompletion
+idle  web   -    Eligible         empty; Nothing keeps the node.
 1 other node is needed (--all).
-1 other node is eligible, leaving or not evaluated (--all).
+1 other node is not evaluated (--all).
 1 other node is in no NodePool (--all).
 `))
 		Expect(sh.out("why --all -l kubernetes.io/hostname!=held")).To(Equal(`NODE   POOL  FOR  REASON                DETAIL
 other  -     -    NotAutoscaled         no NodePool
 full   web   3h   NoCheaperReplacement  No cheaper node fits.
-idle   web   -    Eligible              Nothing keeps the node, and it is empty.
+idle   web   -    Eligible              empty; Nothing keeps the node.
+new    web   -    NotEvaluated          Consolidation has not simulated the node yet.
 `))
 		Expect(sh.out("why --all --nodepool=web")).NotTo(ContainSubstring("other"))
 		Expect(sh.out("why other")).To(ContainSubstring("No NodePool manages the node."))
@@ -77,7 +79,7 @@ idle   web   -    Eligible              Nothing keeps the node, and it is empty.
 			"nodeClaim": "web-abcde", "node": "held", "nodePool": "web", "status": "True", "reason": "DoNotDisruptPod", "message": ` + message + `,
 			"blockers": [{
 				"reason": "DoNotDisruptPod", "message": ` + message + `, "until": "2119-12-08T00:00:00Z",
-				"wayOut": "Wait for the pod, or remove its annotation. For a job, use safe-to-evict: on-completion instead.",
+				"wayOut": "` + wayOuts()["removePodAnnotation"] + `",
 				"objects": [{"kind": "Pod", "namespace": "default", "name": "db", "since": "2020-01-01T00:00:00Z",
 					"owner": {"kind": "ReplicaSet", "namespace": "default", "name": "owner"}}]}]}]}`
 		Expect(sh.out("why held -o json")).To(MatchJSON(want))
@@ -93,8 +95,8 @@ idle   web   -    Eligible              Nothing keeps the node, and it is empty.
 			machine("released", reported(apis.ReasonDoNotDisruptPod, "Old.")),
 		)
 		Expect(sh.out("why --all")).To(And(
-			MatchRegexp(`movable +web +3h +Eligible +It can be consolidated.\n`),
-			MatchRegexp(`awaited +web +3h +Nominated +A pending pod`),
+			MatchRegexp(`movable +web +3h +Eligible +underused; Nothing keeps the node.\n`),
+			MatchRegexp(`awaited +web +3h +Nominated +empty; A pending pod`),
 			MatchRegexp(`newly-held +web +- +ScaleDownDisabledAnnotation`),
 			MatchRegexp(`released +web +- +Eligible`),
 		))

@@ -88,7 +88,11 @@ func editing(options ...PoolOption) func(*stage) {
 
 func finishing(s *stage) { finish(s.a.Pods[0]) }
 
-func removingB(s *stage) { remove(s.b.Claim, s.b.Node) }
+func removingB(s *stage) {
+	remove(s.b.Node)
+	coreState.DeleteNode(s.b.Node.Name)
+	s.rig.lose(s.b.Claim)
+}
 
 var (
 	whenEmpty = Policy(v1.ConsolidationPolicyWhenEmpty)

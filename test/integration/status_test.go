@@ -207,7 +207,7 @@ var _ = Describe("The status controller", func() {
 		}
 		Expect(after(annotating)).To(Equal(map[string]string{
 			theirs: "theirs", reasonKey: "ScaleDownDisabledAnnotation", timestampKey: "2030-01-01T12:01:00Z",
-			descriptionKey: "The Node has the annotation karpenter.sh/do-not-disrupt.",
+			descriptionKey: "Wanted gone: empty. The Node has the annotation karpenter.sh/do-not-disrupt.",
 		}))
 		Expect(fresh(unmanaged.Node).Annotations).To(HaveKeyWithValue(reasonKey, "NotAutoscaled"))
 		Expect(mirrorOf(unmanaged)).To(BeZero())

@@ -59,8 +59,8 @@ func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, method
 func (l *Loop) Name() string { return core.DisruptionName }
 
 // Reconcile makes one pass of core's loop.
-func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
-	defer l.executor.handOver()
+func (l *Loop) Reconcile(ctx context.Context) (_ reconciler.Result, err error) {
+	defer func() { l.executor.handOver(err) }()
 	// Between two passes, since a pass that finds nothing swallows a change that was made while it ran.
 	if l.parts.Woken() {
 		l.parts.Cluster.MarkUnconsolidated()

@@ -6,6 +6,7 @@ package disruption
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
@@ -50,10 +52,19 @@ type executor struct {
 	issued []coredisruption.Command
 }
 
-// handOver tells the tracker that core has started the commands of a pass, or has failed to.
-func (s *executor) handOver() {
+// handOver tells the tracker that core has started the commands of a pass, or has failed to with this error.
+func (s *executor) handOver(passErr error) {
+	refusal := core.CreateError.FindStringSubmatch(fmt.Sprint(passErr))
 	for _, command := range s.issued {
-		s.Tracker.Prepare(claimsOf(command.Candidates), lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name }))
+		names := lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
+		// Core names no replacement unless it has created them all.
+		if slices.Contains(names, "") {
+			if names = nil; refusal != nil {
+				names = []string{"replacement of " + command.Candidates[0].NodeClaim.Name}
+				s.Tracker.LaunchFailed(names[0], refusal[1], s.Source.Clock.Now())
+			}
+		}
+		s.Tracker.Prepare(claimsOf(command.Candidates), names)
 	}
 	s.issued = nil
 }
