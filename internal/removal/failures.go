@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -67,20 +68,27 @@ func (f failures) underWay(r *removal, inv *inventory.Inventory) {
 
 func (f failures) abandoned(r *removal, inv *inventory.Inventory) {
 	pool := inv.Pools[r.Pool]
-	if pool == nil || len(r.replacements) == 0 || r.state == committed {
+	// After an edit, the next launch may well succeed.
+	edited := pool == nil || pool.Generation != r.generation
+	if edited || len(r.replacements) == 0 || r.state == committed {
 		return
 	}
 	known := f.byPool[r.PoolMethod]
 	// The removals of one turn fail together, and count as one failure.
 	if !inv.Now.Before(known.NextTry) {
 		known.backOff = lo.Clamp(2*known.backOff, firstBackOff, longestBackOff)
-		known.NextTry = inv.Now.Add(known.backOff)
+		known.NextTry, known.Error = inv.Now.Add(known.backOff), ""
 	}
-	known.Error, known.generation = f.errorOf(r), pool.Generation
+	known.Error, known.generation = cmp.Or(f.errorOf(r), known.Error), pool.Generation
 	f.byPool[r.PoolMethod] = known
 }
 
-func (f failures) succeeded(r *removal) { delete(f.byPool, r.PoolMethod) }
+// succeeded ends the back-off, unless the removal needed no launch and so proves nothing.
+func (f failures) succeeded(r *removal) {
+	if len(r.replacements) > 0 {
+		delete(f.byPool, r.PoolMethod)
+	}
+}
 
 // current forgets what is out of date, and returns the rest.
 func (f failures) current(inv *inventory.Inventory) map[decide.PoolMethod]decide.Failure {

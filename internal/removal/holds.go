@@ -19,7 +19,8 @@ const (
 	othersTurn = 4 * time.Minute
 )
 
-// holds times the holds on each limit.
+// holds times the holds on each limit. A pool's clock also runs while the cap is held for one of its groups, so that a
+// group which lacks both gets longestHold in all.
 type holds map[decide.Limit]*holdClock
 
 type holdClock struct {
@@ -57,8 +58,12 @@ func (h holds) note(decided []*decide.Hold, now time.Time) {
 		}
 	}
 	for _, hold := range decided {
-		if hold.Keeps > 0 {
-			h[hold.Limit] = &holdClock{held: lo.FromPtr(h[hold.Limit]).held, keeping: true, seenAt: now, group: hold.Group[0].Claim.UID}
+		if hold.Keeps == 0 {
+			continue
+		}
+		member := hold.Group[0]
+		for _, limit := range []decide.Limit{hold.Limit, {Pool: member.Pool.Name}} {
+			h[limit] = &holdClock{held: lo.FromPtr(h[limit]).held, keeping: true, seenAt: now, group: member.Claim.UID}
 		}
 	}
 }

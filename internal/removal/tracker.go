@@ -43,6 +43,8 @@ type removal struct {
 	claims []types.UID
 	// counts are made when the unit is chosen, since draining changes a node's tier.
 	counts []Count
+	// generation is the NodePool's at that time.
+	generation int64
 
 	// The Tracker's lock guards these.
 	state      state
@@ -97,7 +99,7 @@ func (t *Tracker) Reserve(ctx context.Context, method decide.Method, choose func
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, u := range chosen {
-		r := &removal{PoolMethod: decide.PoolMethod{Pool: u.Pool().Name, Method: method}, reservedAt: decisions.Inventory.Now}
+		r := &removal{PoolMethod: decide.PoolMethod{Pool: u.Pool().Name, Method: method}, generation: u.Pool().Generation, reservedAt: decisions.Inventory.Now}
 		for _, member := range u {
 			r.claims, r.counts = append(r.claims, member.Claim.UID), append(r.counts, CountOf(member.Node, method))
 			t.removals[member.Claim.UID] = r
@@ -191,47 +193,6 @@ func (t *Tracker) Release(method decide.Method, claims []types.UID) {
 			t.forget(r)
 		}
 	}
-}
-
-// Commit deletes a NodeClaim by calling remove. For the first member of a group it calls record before that, and
-// deletes nothing unless that succeeds.
-func (t *Tracker) Commit(claim types.UID, record func(pool string, claims []types.UID) error, remove func() error) error {
-	t.mu.Lock()
-	r := t.removals[claim]
-	t.mu.Unlock()
-	switch {
-	case r == nil:
-		return remove()
-	case len(r.claims) == 1:
-		return t.commit(r, remove, remove)
-	}
-	if err := t.commit(r, func() error { return record(r.Pool, r.claims) }, func() error { return nil }); err != nil {
-		return err
-	}
-	return remove()
-}
-
-// commit takes the step that puts a removal past recall and counts it, or calls again if that has been done.
-func (t *Tracker) commit(r *removal, step, again func() error) error {
-	r.committing.Lock()
-	defer r.committing.Unlock()
-	t.mu.Lock()
-	done := r.state == committed
-	t.mu.Unlock()
-	if done {
-		return again()
-	}
-	if err := step(); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r.state = committed
-	t.failures.succeeded(r)
-	for _, count := range r.counts {
-		count.Add()
-	}
-	return nil
 }
 
 // LaunchFailed notes the error of a NodeClaim that core deletes at once, as it does when the cloud has no capacity.
