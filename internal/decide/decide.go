@@ -120,15 +120,20 @@ func (c *cycle) units() [][]*route {
 		case lo.HasKey(chosen, n):
 			units = append(units, c.addRoutes(n.GroupMembers(), ByScaleDown))
 		default:
-			units = append(units, c.addRoutes(n.GroupMembers(), methodsFor(n)...))
+			units = append(units, c.addRoutes(n.GroupMembers(), c.methodsFor(n)...))
 		}
 	}
 	return units
 }
 
-func methodsFor(n *inventory.Node) []Method {
+func (c *cycle) methodsFor(n *inventory.Node) []Method {
 	drifted := n.Drifted() || n.Group != nil && n.Group.Drifted
 	if n.Pool.Static() {
+		// A pool chooses no group while one member is leaving by itself. It is then that member which keeps the rest.
+		staying := lo.CountBy(n.GroupMembers(), func(member *inventory.Node) bool { return !member.Leaving() })
+		if staying < len(n.GroupMembers()) && staying <= c.pools[n.Pool].short {
+			return []Method{ByScaleDown}
+		}
 		return []Method{lo.Ternary(drifted, ByStaticDrift, byReplicas)}
 	}
 	busy := slices.ContainsFunc(n.GroupMembers(), func(member *inventory.Node) bool { return len(podsToMove(member)) > 0 })
@@ -171,13 +176,18 @@ func (c *cycle) conclude(routes []*route, started map[*inventory.Node]Method, ta
 	r, open := lo.Find(routes, func(r *route) bool {
 		return !r.blocked() && !c.undecided(r) && (started[n] == 0 || started[n] == r.method)
 	})
+	undecided := false
 	if !open {
 		r = routes[0]
+		// Before repair's blocker is added: that keeps one member from repair, and not its group from consolidation.
+		undecided = !r.blocked() && c.undecided(r)
 		for i, m := range r.members {
 			r.members[i].Blockers = append(m.Blockers, repairTolerates(m.Node, c.observed.Nodes[m.Node.Claim.UID])...)
 		}
 	}
-	d := Decision{Members: r.members, Cause: c.causeOf(r, taints[n]), Step: Keep, Undecided: !r.blocked() && c.undecided(r)}
+	// A member that is still starting gets no taint, though the rest of its group does.
+	taint := taints[lo.FindOrElse(r.nodes, nil, func(member *inventory.Node) bool { return taints[member] != steering.None })]
+	d := Decision{Members: r.members, Cause: c.causeOf(r, taint), Step: Keep, Undecided: undecided}
 	switch {
 	case n.Deleting || n.Committed:
 		d.Step = Finish
@@ -185,9 +195,9 @@ func (c *cycle) conclude(routes []*route, started map[*inventory.Node]Method, ta
 		d.Step = Prepare
 	case started[n] != 0:
 		d.Step = Start
-	case taints[n].TaintMode() == inventory.Closed:
+	case taint.TaintMode() == inventory.Closed:
 		d.Step = Close
-	case taints[n].TaintMode() == inventory.Steered:
+	case taint.TaintMode() == inventory.Steered:
 		d.Step = Steer
 	}
 	return d

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -56,12 +57,15 @@ func (c *cycle) holdRoom() []*Hold {
 			c.hold(Limit{Pool: r.pool().Name}, r, fits)
 		}
 	}
+	// A drifted node has two routes, and counts once.
+	kept := sets.New[*inventory.Node]()
 	for _, r := range c.routes {
 		if r.withheld {
 			continue
 		}
-		if r.heldBy = c.holdAgainst(r); r.heldBy != nil && !r.verdict.Keeps() {
+		if r.heldBy = c.holdAgainst(r); r.heldBy != nil && !r.verdict.Keeps() && !kept.Has(r.nodes[0]) {
 			r.heldBy.Keeps++
+			kept.Insert(r.nodes[0])
 		}
 	}
 	return c.holds
@@ -69,14 +73,17 @@ func (c *cycle) holdRoom() []*Hold {
 
 // couldGoWithRoom is true of a group that needs nothing but the places that removals under way will give back.
 func (c *cycle) couldGoWithRoom(r *route) bool {
-	if r.withheld || len(r.nodes) == 1 || r.verdict.Keeps() || c.undecided(r) || r.method == ByDrift && r.verdict.Finding != CanGo {
+	if r.withheld || len(r.nodes) == 1 || c.reserved(r) {
 		return false
 	}
-	return len(r.nodes) <= c.cap.Soon && c.charge(r) <= c.budgetRoom(r).Soon
+	coreAgrees := !r.verdict.Keeps() && !c.undecided(r) && (r.method != ByDrift || r.verdict.Finding == CanGo)
+	return coreAgrees && len(r.nodes) <= c.cap.Soon && c.charge(r) <= c.budgetRoom(r).Soon
 }
 
+// hold needs time on the pool's clock under either limit, or a group could keep the same nodes under each in turn.
 func (c *cycle) hold(limit Limit, r *route, fits bool) {
-	if c.observed.MayHold(limit) && !slices.ContainsFunc(c.holds, func(h *Hold) bool { return h.Limit == limit }) {
+	hasTime := c.observed.MayHold(limit) && c.observed.MayHold(Limit{Pool: r.pool().Name})
+	if hasTime && !slices.ContainsFunc(c.holds, func(h *Hold) bool { return h.Limit == limit }) {
 		c.holds = append(c.holds, &Hold{Limit: limit, Group: r.nodes, route: r, fits: fits})
 	}
 }
@@ -110,19 +117,21 @@ func (h *Hold) concerns(r *route) bool {
 
 // setAside takes the places of a group that fits out of another turn's limits: units that each leave enough for the
 // group could otherwise take them together. If some units rank ahead of the group, they have the turn to themselves.
-func (h *Hold) setAside(routes []*route, limits pack.Limits) ([]*route, pack.Limits) {
+func (c *cycle) setAside(h *Hold, routes []*route, limits pack.Limits) ([]*route, pack.Limits) {
+	pickedTogether := slices.ContainsFunc(routes, func(r *route) bool { return r.nodes[0] == h.Group[0] && r.ready() })
 	yielding, others := lo.FilterReject(routes, func(r *route, _ int) bool { return h.concerns(r) && r.nodes[0] != h.Group[0] })
-	if !h.fits || len(yielding) == 0 {
+	if !h.fits || pickedTogether || len(yielding) == 0 {
 		return routes, limits
 	}
-	if slices.ContainsFunc(others, func(r *route) bool { return !r.blocked() && (h.Limit.Pool == "" || r.pool() == h.route.pool()) }) {
+	if slices.ContainsFunc(others, func(r *route) bool { return r.ready() && (h.Limit.Pool == "" || r.pool() == h.route.pool()) }) {
 		return others, limits
 	}
 	if h.Limit.Pool == "" {
 		limits.Cap.Free -= len(h.Group)
 	} else {
+		// A node that leaves counts against the budgets of all reasons, and the group's may be another than this turn's.
 		room := limits.Budgets[h.route.pool()]
-		room.Free -= lo.CountBy(h.Group, func(n *inventory.Node) bool { return !limits.Prepaid.Has(n) })
+		room.Free = min(room.Free, c.budgetRoom(h.route).Free-c.charge(h.route))
 		limits.Budgets[h.route.pool()] = room
 	}
 	return routes, limits

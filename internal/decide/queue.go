@@ -52,25 +52,35 @@ type Queue struct {
 }
 
 // Queue returns the turn's.
-func (d *Decisions) Queue(turn Turn) Queue {
-	c := d.cycle
+func (d *Decisions) Queue(turn Turn) Queue { return d.cycle.queue(turn, d.cycle.holds) }
+
+func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
 	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
-		return r.method == turn.Method && !r.withheld && r.heldBy == nil && lo.EveryBy(r.nodes, func(n *inventory.Node) bool {
-			return (turn.Offered == nil || turn.Offered(n)) && !c.observed.Starting.Has(n.Claim.UID)
-		})
+		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r)
+		return free && (turn.Offered == nil || lo.EveryBy(r.nodes, turn.Offered))
 	})
 	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}
-	for _, h := range c.holds {
-		routes, q.Limits = h.setAside(routes, q.Limits)
+	for _, h := range holds {
+		routes, q.Limits = c.setAside(h, routes, q.Limits)
 	}
 	var nodes []*inventory.Node
 	for _, r := range routes {
-		if nodes = append(nodes, r.nodes...); !r.blocked() && (r.method != ByConsolidation || r.verdict.Finding == CanGo) {
+		if nodes = append(nodes, r.nodes...); r.ready() {
 			q.ready.Insert(r.nodes...)
 		}
 	}
 	q.Units = pack.Units(nodes, turn.Order())
 	return q
+}
+
+// ready reports whether nothing keeps the unit. Consolidation also needs a yes from core, which drift gets in its turn.
+func (r *route) ready() bool {
+	return !r.blocked() && (r.method != ByConsolidation || r.verdict.Finding == CanGo)
+}
+
+// reserved reports whether an executor has taken places for the unit, and is about to remove it.
+func (c *cycle) reserved(r *route) bool {
+	return slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return c.observed.Starting.Has(n.Claim.UID) })
 }
 
 // Starts returns the units to remove now: of those without a blocker, as many as fit together.
@@ -84,7 +94,8 @@ func (d *Decisions) starts() map[*inventory.Node]Method {
 		if method.is(byCore) && len(d.Unlaunched) > 0 {
 			break
 		}
-		q := d.Queue(Turn{Method: method, Offered: func(n *inventory.Node) bool { return started[n] == 0 }})
+		waiting := lo.Filter(d.Holds, func(h *Hold, _ int) bool { return started[h.Group[0]] == 0 })
+		q := d.cycle.queue(Turn{Method: method, Offered: func(n *inventory.Node) bool { return started[n] == 0 }}, waiting)
 		// A static pool's scale-down uses only the cap.
 		q.Limits = q.Limits.After(charged...)
 		q.Limits.Cap.Free -= pack.Size(taken...) - pack.Size(charged...)

@@ -50,7 +50,11 @@ func groupTooLarge(s subject) []Blocker {
 	var found []Blocker
 	if s.method.is(byCore) {
 		if b := s.cycle.budget(s.Pool, s.method); b.ExceededBy(size) {
-			found = append(found, scheduled(exceeds(fmt.Sprintf("the %s budget of NodePool %s, %d", s.method.budgetReason(), s.Pool.Name, b.Allowed)), b.window()))
+			window := b.window()
+			if window != nil && !window.End.IsZero() && window.AllowedAfter < size {
+				window = nil // Waiting for its end would not free the group.
+			}
+			found = append(found, scheduled(exceeds(fmt.Sprintf("the %s budget of NodePool %s, %d", s.method.budgetReason(), s.Pool.Name, b.Allowed)), window))
 		}
 	}
 	if s.Pool.ExceedsCap(size) {

@@ -27,16 +27,18 @@ func replacementPending(s subject) []Blocker {
 		return nil
 	}
 	var booting []*inventory.Node
-	launched := false
+	unlaunched := false
 	for _, name := range s.observed().Replacements {
-		if n := s.cycle.byClaimName()[name]; n != nil && !n.Initialized {
-			booting, launched = append(booting, n), launched || n.Launched
+		n := s.cycle.byClaimName()[name]
+		if n != nil && !n.Initialized {
+			booting = append(booting, n)
 		}
+		unlaunched = unlaunched || n == nil || !n.Launched
 	}
 	// Where launches fail at once, the node is taken and given back every few seconds. Its answer stays the same.
 	failure, failing := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.observed().RemovedBy}]
 	switch {
-	case failing && !launched && len(s.observed().Replacements) > 0:
+	case failing && unlaunched:
 		return []Blocker{launchFailed(s, failure, false)}
 	case len(booting) > 0 && s.cycle.inv.Now.Sub(s.LeavingSince) >= slowBoot:
 		return []Blocker{awaiting(booting, "The node goes once its replacement is ready: ")}

@@ -1,0 +1,147 @@
+package decide_test
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("Held room", func() {
+	rack := func(pool string, options ...MachineOption) []*Machine {
+		return Alike(3, pool, "g", append(options, Rack("a"))...)
+	}
+	singles := func(count int, pool string, options ...MachineOption) []*Machine {
+		return Alike(count, pool, "s", options...)
+	}
+	draining := func(pool string, options ...MachineOption) []*Machine {
+		return Alike(1, pool, "leaving", append([]MachineOption{Busy, Deleting}, options...)...)
+	}
+	pools := func(all ...*v1.NodePool) []*v1.NodePool { return all }
+	racks := func(options ...PoolOption) *v1.NodePool { return Pool("racks", append(options, ByRack)...) }
+	holdsOn := func(w *world, name string) []decide.Blocker {
+		return lo.Filter(w.reports()[name].Blockers, func(b decide.Blocker, _ int) bool { return isForHold(b) })
+	}
+
+	DescribeTable("keeps single nodes, which name the group,",
+		func(reason apis.Reason, w *world) {
+			Expect(w.starting()).To(BeEmpty())
+			Expect(holdsOn(w, "s0")).To(ConsistOf(And(HaveField("Reason", reason), HaveField("Brief", ContainSubstring(RackLabel+"=a")))))
+			Expect(holdsOn(w, "g0")).To(BeEmpty())
+			Expect(w.decide().Holds[0].Keeps).To(Equal(2))
+
+			w.observed.MayHold = func(decide.Limit) bool { return false }
+			Expect(w.starting()).To(ConsistOf("s0", "s1"))
+		},
+		Entry("in another pool", apis.ReasonParallelismLimitReached,
+			worldOf(3, pools(racks(), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+		Entry("in another static pool", apis.ReasonParallelismLimitReached,
+			worldOf(3, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack("racks"), singles(2, "other", Busy), draining("other"))),
+		Entry("of another method", apis.ReasonParallelismLimitReached,
+			worldOf(3, pools(racks(Replicas(0)), Pool("other")), rack("racks"), singles(2, "other", Busy, Drifted), draining("other"))),
+		Entry("under the pool's budget", apis.ReasonBudgetExhausted,
+			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks")).answer("g", coreAgrees)),
+	)
+
+	DescribeTable("is not held",
+		func(w *world) {
+			Expect(w.starting()).To(ConsistOf("s0", "s1"))
+			Expect(holdsOn(w, "s0")).To(BeEmpty())
+		},
+		Entry("for a group with a protected member",
+			worldOf(3, pools(racks()), rack("racks", DoNotDisrupt), singles(2, "racks"), draining("racks"))),
+		Entry("for a group that is larger than the cap",
+			worldOf(2, pools(racks()), rack("racks"), singles(2, "racks"))),
+		Entry("for a group that its own budget keeps",
+			worldOf(3, pools(racks(Budget("0")), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+		Entry("for a group that a floor keeps",
+			worldOf(3, pools(racks(Key(apis.MinNodesAnnotationKey, "1")), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+		Entry("for a drifted group whose pods fit nowhere",
+			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks")).
+				answer("g", decide.Verdict{Finding: decide.NoMatchingNode})),
+		Entry("for a drifted group that core has not been asked about",
+			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks"))),
+		Entry("for a busy group that core has not been asked about",
+			worldOf(3, pools(racks()), rack("racks", Busy), singles(2, "racks", Busy, Drifted), draining("racks"))),
+		Entry("behind a removal that waits for jobs",
+			worldOf(0, pools(racks(Budget("3"))), rack("racks"), singles(2, "racks"), draining("racks", Working))),
+		Entry("behind a stuck drain",
+			worldOf(3, pools(racks()), rack("racks"), singles(2, "racks"), draining("racks", deletedFor(6*time.Minute)))),
+		Entry("against nodes that rank ahead",
+			worldOf(3, pools(racks()), rack("racks"), singles(2, "racks", Priority(1)), draining("racks"))),
+		Entry("against another pool, where the group lacks only its own budget",
+			worldOf(9, pools(racks(Budget("3")), Pool("other")), rack("racks"), singles(2, "other"), draining("racks"))),
+	)
+
+	It("is not held under the cap either, once the time for the pool's groups is up", func() {
+		w := worldOf(3, pools(racks()), rack("racks"), singles(2, "racks"), draining("racks"))
+		w.observed.MayHold = func(limit decide.Limit) bool { return limit.Pool == "" }
+		Expect(w.starting()).To(ConsistOf("s0", "s1"))
+	})
+
+	It("is not held for a group that has its places already", func() {
+		w := worldOf(5, pools(racks(Replicas(0)), Pool("other")), rack("racks"), singles(3, "other"))
+		w.observed.Starting = sets.New[types.UID]("g0", "g1", "g2")
+		Expect(w.turn(decide.ByEmptiness)).To(HaveLen(2))
+		Expect(w.turn(decide.ByScaleDown)).To(BeEmpty())
+	})
+
+	It("goes to one of two groups, and does not keep that one", func() {
+		w := worldOf(3, pools(racks(Budget("3")), Pool("other", ByRack, Budget("3"))), rack("racks"), Alike(3, "other", "h", Rack("b")), draining("racks"))
+		Expect(len(holdsOn(w, "g0")) + len(holdsOn(w, "h0"))).To(Equal(1))
+		w.terminate("leaving0")
+		Expect(w.starting()).To(HaveLen(3))
+	})
+
+	It("lets no two holds keep each other", func() {
+		// The first group lacks its budget, and the second the cap.
+		w := worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack("racks", Priority(1)), Alike(4, "other", "h", Rack("b")), draining("racks"))
+		Expect(w.decide().Holds).To(HaveLen(2))
+		Expect(holdsOn(w, "h0")).To(BeEmpty())
+
+		w = worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack("racks"), Alike(4, "other", "h", Rack("b")), draining("racks"))
+		Expect(holdsOn(w, "h0")).To(BeEmpty())
+		Expect(holdsOn(w, "g0")).To(HaveLen(1))
+	})
+
+	Context("for a group that fits", func() {
+		DescribeTable("leaves an earlier turn only what the group does not need",
+			func(others int, w *world) {
+				Expect(w.answer("g", coreAgrees).turn(decide.ByEmptiness)).To(HaveLen(others))
+				Expect(w.starting()).To(And(HaveLen(3+others), ContainElements("g0", "g1", "g2")))
+			},
+			Entry("of the cap", 2, worldOf(5, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(4, "other"))),
+			Entry("or nothing", 0, worldOf(3, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(4, "other"))),
+			Entry("of the budget", 1, worldOf(0, pools(racks(Budget("4"))), rack("racks", Busy, Drifted, Priority(1)), singles(4, "racks"))),
+			Entry("of the group's budget, where their own is larger", 1,
+				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonDrifted, "4"))), rack("racks", Busy, Drifted, Priority(1)), singles(6, "racks"))),
+			Entry("and all of their own budget, where that is smaller", 2,
+				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonEmpty, "2"))), rack("racks", Busy, Drifted, Priority(1)), singles(4, "racks"))),
+		)
+
+		DescribeTable("starts as many others beside it as fit",
+			func(w *world) { Expect(w.starting()).To(And(HaveLen(5), ContainElements("g0", "g1", "g2"))) },
+			Entry("in its own turn", worldOf(5, pools(racks()), singles(3, "racks"), rack("racks"))),
+			Entry("in a later turn", worldOf(5, pools(racks(), Pool("other")), rack("racks"), singles(3, "other", Busy, Drifted))),
+			Entry("in another static pool", worldOf(5, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack("racks"), singles(3, "other"))),
+		)
+
+		It("yields to a node that ranks ahead", func() {
+			w := worldOf(4, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(2, "other"), Alike(2, "other", "first", Priority(2)))
+			Expect(w.answer("g", coreAgrees).turn(decide.ByEmptiness)).To(ConsistOf("first0", "first1"))
+		})
+
+		It("gives no turn away to a node that ranks ahead but has not been simulated", func() {
+			w := worldOf(5, pools(racks(), Pool("other")), rack("racks"), singles(1, "other", Busy), Alike(1, "other", "first", Busy, Priority(2)))
+			Expect(w.answer("s", coreAgrees).turn(decide.ByConsolidation)).To(ConsistOf("s0"))
+		})
+	})
+})
