@@ -37,6 +37,8 @@ type ObservedNode struct {
 	RemovedBy Method
 	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
 	LastJobAt time.Time
+	// Drain is how its removal is going, if that has begun.
+	Drain Drain
 }
 
 // Finding is the outcome of a simulation.

@@ -41,6 +41,7 @@ var rules = []struct {
 	{nodeStage, byPolicy, consolidateAfter},
 	{nodeStage, byCore, nominated},
 	{nodeStage, byDrain, replacementPending},
+	{nodeStage, byDrain | ByScaleDown, drainStuck},
 
 	{unitStage, always, invalidConfiguration},
 	{unitStage, beforeDrain, groupTooLarge},

@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
@@ -20,8 +19,6 @@ import (
 
 const (
 	removePodAnnotation WayOut = "Wait for the pod. Removing its annotation frees the node, and lets the pod be evicted even in the middle of its work."
-	separateSelectors   WayOut = "Change the selectors so that only one PodDisruptionBudget matches each pod."
-	relaxPDB            WayOut = "Raise the workload's replicas, mend its unready pods, or relax the PodDisruptionBudget."
 	waitForJobs         WayOut = "Wait for the pods to end. Deleting them frees the node sooner, and loses their work."
 )
 
@@ -52,39 +49,6 @@ func doNotDisruptPods(s subject) []Blocker {
 		}
 		return s.withDeadline(b)
 	})
-}
-
-func podDisruptionBudgets(s subject) []Blocker {
-	if len(s.heldByPDBs()) == 0 {
-		return nil
-	}
-	several, one := lo.FilterReject(s.heldByPDBs(), func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
-	var found []Blocker
-	if pdbs, pods := split(several); len(pods) > 0 {
-		found = append(found, s.withDeadline(Blocker{
-			Reason: apis.ReasonMultiplePodDisruptionBudgets, Brief: firstOf(pods), Objects: slices.Concat(pdbs, pods),
-			WayOut: separateSelectors, Advisory: s.startsDespitePods(),
-			Sentence: []Clause{say("More than one PodDisruptionBudget selects ").naming(pods), say(", which makes eviction impossible: ").naming(pdbs)},
-		}))
-	}
-	if pdbs, pods := split(one); len(pods) > 0 {
-		found = append(found, s.withDeadline(Blocker{
-			Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " allows 0" + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
-			WayOut: relaxPDB, Advisory: s.startsDespitePods(),
-			Sentence: []Clause{{Objects: pdbs, WithKind: true}, say(" allows no disruption of ").naming(pods)},
-		}))
-	}
-	return found
-}
-
-// heldByPDBs goes by core's check where core decides, and otherwise by what a drain would meet.
-func (s subject) heldByPDBs() []inventory.Undrainable {
-	return lo.Ternary(s.method.is(byCore), s.Guarded, s.Undrainable)
-}
-
-func split(undrainable []inventory.Undrainable) (pdbs, pods []Object) {
-	return pdbObjects(lo.FlatMap(undrainable, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })),
-		podObjects(lo.Map(undrainable, func(u inventory.Undrainable, _ int) *corev1.Pod { return u.Pod }))
 }
 
 func awaitingCompletion(s subject) []Blocker {

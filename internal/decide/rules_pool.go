@@ -28,6 +28,7 @@ const (
 	lowerMinResources   WayOut = "Lower the NodePool's min-resources."
 	enableConsolidation WayOut = "Give the NodePool's consolidateAfter a duration."
 	changePolicy        WayOut = "Change the consolidationPolicy, or mark the pods skip-reschedule."
+	deleteStuckNode     WayOut = "Delete the NodeClaim: a drain does not wait for a stuck pod. Whatever still runs on the machine ends with it."
 	shrinkBuffer        WayOut = "Shrink the CapacityBuffer."
 )
 
@@ -136,17 +137,34 @@ func consolidationPolicy(s subject) []Blocker {
 			Blocker{Reason: apis.ReasonConsolidationDisabled, Brief: "consolidateAfter is Never", WayOut: enableConsolidation, Lasting: true, Routine: true},
 			say("NodePool %s has consolidateAfter: Never", s.Pool.Name))}
 	case len(pods) > 0:
-		objects := podObjects(pods)
-		return []Blocker{{
-			Reason: apis.ReasonNotEmpty, Brief: firstOf(objects), Objects: objects, WayOut: changePolicy, Lasting: true, Routine: true,
-			Sentence: []Clause{say("NodePool %s gives up only empty nodes, and this one runs ", s.Pool.Name).naming(objects)},
-		}}
+		return s.notEmpty(pods)
 	default:
 		return []Blocker{{
 			Reason: apis.ReasonCapacityBuffer, Brief: "holds spare capacity", WayOut: shrinkBuffer, Routine: true, Observed: true,
 			Sentence: []Clause{say("The node holds room for a CapacityBuffer")},
 		}}
 	}
+}
+
+// notEmpty tells apart the pods that are stuck. Core counts a StatefulSet's pod until it is gone, which on a dead node is never.
+func (s subject) notEmpty(pods []*corev1.Pod) []Blocker {
+	stuck, running := lo.FilterReject(pods, func(pod *corev1.Pod, _ int) bool { return stuckTerminating(pod, s.cycle.inv.Now) })
+	var found []Blocker
+	if objects := podObjects(running); len(objects) > 0 {
+		found = append(found, Blocker{
+			Reason: apis.ReasonNotEmpty, Brief: firstOf(objects), Objects: objects, WayOut: changePolicy, Lasting: true, Routine: true,
+			Sentence: []Clause{say("NodePool %s gives up only empty nodes, and this one runs ", s.Pool.Name).naming(objects)},
+		})
+	}
+	if objects := podObjects(stuck); len(objects) > 0 {
+		found = append(found, Blocker{
+			Reason: apis.ReasonNotEmpty, Brief: "stuck Terminating: " + firstOf(objects), Objects: objects, WayOut: deleteStuckNode, Lasting: true,
+			// Beside running pods, the stuck ones are not what keeps the node.
+			Routine:  len(running) > 0,
+			Sentence: []Clause{say("NodePool %s gives up only empty nodes, and this one still has ", s.Pool.Name).naming(objects), say(", stuck Terminating")},
+		})
+	}
+	return found
 }
 
 // keptByPolicy reports whether the pool's policy has no wish to remove the node.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,15 +55,26 @@ type described struct {
 }
 
 func describe(kind string, object client.Object) described {
-	d := described{reference: referenceTo(kind, object), Since: object.GetCreationTimestamp().UTC()}
+	d := described{reference: referenceTo(kind, object), Owner: ownerOf(object), Since: object.GetCreationTimestamp().UTC()}
 	if pod, ok := object.(*corev1.Pod); ok && pod.Status.StartTime != nil {
 		d.Since = pod.Status.StartTime.UTC()
 	}
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		// A mirror pod's owner is its Node, which is in no namespace.
-		d.Owner = &reference{Kind: owner.Kind, Namespace: lo.Ternary(owner.Kind == "Node", "", object.GetNamespace()), Name: owner.Name}
-	}
 	return d
+}
+
+// ownerOf returns the workload that a user would edit, or nil.
+func ownerOf(object client.Object) *reference {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil {
+		return nil
+	}
+	// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with, so this takes no read.
+	deployment, hashed := strings.CutSuffix(owner.Name, "-"+object.GetLabels()[appsv1.DefaultDeploymentUniqueLabelKey])
+	if hashed && owner.Kind == "ReplicaSet" && owner.APIVersion == appsv1.SchemeGroupVersion.String() {
+		return &reference{Kind: "Deployment", Namespace: object.GetNamespace(), Name: deployment}
+	}
+	// A mirror pod's owner is its Node, which is in no namespace.
+	return &reference{Kind: owner.Kind, Namespace: lo.Ternary(owner.Kind == "Node", "", object.GetNamespace()), Name: owner.Name}
 }
 
 func describePods(pods []*corev1.Pod) []described {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
@@ -32,8 +33,11 @@ const nominationLife = 30 * time.Second
 type Observer struct {
 	cluster *state.Cluster
 	clock   clock.Clock
+	queue   *coredisruption.Queue
 
 	consolidation, drift verdictBook
+	drains               drainBook
+	refusals             refusalBook
 
 	mu sync.Mutex
 	// nominations holds when each pod was last headed for a NodeClaim, by the NodeClaim's name.
@@ -44,6 +48,9 @@ type Observer struct {
 func NewObserver(cluster *state.Cluster, clk clock.Clock) *Observer {
 	return &Observer{cluster: cluster, clock: clk, nominations: map[string]map[types.NamespacedName]time.Time{}}
 }
+
+// Follow must be called before any controller runs. The queue is built on the Observer's client, and so comes later.
+func (o *Observer) Follow(queue *coredisruption.Queue) { o.queue = queue }
 
 // Marked returns the provider IDs that core has decided to remove.
 func (o *Observer) Marked() sets.Set[string] {
@@ -64,12 +71,14 @@ func (o *Observer) where(is func(*state.StateNode) bool) sets.Set[string] {
 func (o *Observer) Observe(inv *inventory.Inventory) map[types.UID]decide.ObservedNode {
 	nominated := o.where(func(n *state.StateNode) bool { return n.Nominated(o.clock) })
 	nominees := o.nominees(inv.Now)
+	drains, refused, replacements := o.drains.follow(inv), o.refusals.current(inv.Now), o.replacements()
 	nodes := make(map[types.UID]decide.ObservedNode, len(inv.Nodes))
 	for _, n := range inv.Nodes {
 		id := n.Claim.Status.ProviderID
 		known := decide.ObservedNode{
 			Nominated: nominated.Has(id), NominatedPods: nominees[n.Claim.Name], Buffered: o.cluster.HasBufferPods(id),
 			Consolidation: o.consolidation.get(n.Claim.UID), Drift: o.drift.get(n.Claim.UID),
+			Drain: refused.addTo(drains[n.Claim.UID], n), Replacements: replacements[id],
 		}
 		if repair := o.cluster.RepairPolicyMatcher(); repair != nil && n.Node != nil {
 			if matches := repair.Match(n.Node); health.Resolve(matches, inv.Now, time.Time{}).Action == "" {
@@ -82,6 +91,19 @@ func (o *Observer) Observe(inv *inventory.Inventory) map[types.UID]decide.Observ
 	o.consolidation.keepOnly(nodes)
 	o.drift.keepOnly(nodes)
 	return nodes
+}
+
+// replacements names those of each command under way, by its candidates' provider IDs. The tracker knows them too, but
+// not for repair, which core starts by itself.
+func (o *Observer) replacements() map[string][]string {
+	if o.queue == nil {
+		return nil
+	}
+	o.queue.RLock()
+	defer o.queue.RUnlock()
+	return lo.MapValues(o.queue.ProviderIDToCommand, func(command *coredisruption.Command, _ string) []string {
+		return lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
+	})
 }
 
 func (o *Observer) nominees(now time.Time) map[string][]types.NamespacedName {
@@ -97,7 +119,7 @@ func (o *Observer) nominees(now time.Time) map[string][]types.NamespacedName {
 	return nominees
 }
 
-// Recorder returns a recorder for core that notes nominations, and tells the tracker of launches that found no capacity.
+// Recorder returns a recorder for core that notes nominations and awaited volumes, and tells the tracker of launches that found no capacity.
 func (o *Observer) Recorder(inner events.Recorder, tracker *removal.Tracker) events.Recorder {
 	return listener{Recorder: inner, hear: func(e events.Event) {
 		switch object := e.InvolvedObject.(type) {
@@ -105,6 +127,8 @@ func (o *Observer) Recorder(inner events.Recorder, tracker *removal.Tracker) eve
 			if e.Reason == events.InsufficientCapacityError {
 				tracker.LaunchFailed(object.Name, core.CapacityError.ReplaceAllString(e.Message, ""), o.clock.Now())
 			}
+		case *corev1.Node:
+			o.drains.hear(object.UID, e.Message)
 		case *corev1.Pod:
 			if match := core.NominatedClaim.FindStringSubmatch(e.Message); match != nil {
 				o.nominate(match[1], client.ObjectKeyFromObject(object))

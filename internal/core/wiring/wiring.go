@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	nodepoolmetrics "sigs.k8s.io/karpenter/pkg/controllers/metrics/nodepool"
+	"sigs.k8s.io/karpenter/pkg/controllers/node/termination"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
@@ -79,14 +80,16 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	source := fetch.Source{Cache: host.Client, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
 	tracker := removal.NewTracker(source.Cluster, observer.Observe)
 	gate := disruption.NewGate(copier.Client(), live, tracker)
-	translated := view.New(gate, settings.Keys, host.Clock)
+	translated := view.New(observer.Client(gate), settings.Keys, host.Clock)
 	reworded := observer.Recorder(translated.Recorder(ctx, host.Recorder), tracker)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
 	queue, _ := find[*coredisruption.Queue](l)
 	gate.Follow(queue)
+	observer.Follow(queue)
 	replace[*coredisruption.Queue](l, disruption.Queue{Queue: queue})
 
+	watchTermination(l, host.Clock, translated, observer.CloudProvider(host.CloudProvider), reworded)
 	serve[*terminator.Queue](l, translated, view.Draining)
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
@@ -103,7 +106,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	l.fail(err)
 	replace[*coredisruption.Controller](l, loop)
 	if gates.StaticCapacity {
-		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, host.Client, host.OwnRecorder))
+		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, observer.Client(host.Client), host.OwnRecorder))
 		launcher, _ := find[*staticprovisioning.Controller](l)
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source})
 	}
@@ -113,7 +116,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
 		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
-		groups.NewController(host.Client, live, host.CloudProvider),
+		groups.NewController(observer.Client(host.Client), live, host.CloudProvider),
 		copier,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewController(host.Client, host.CloudProvider, published),
@@ -126,6 +129,12 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 func serve[T controller.Controller](l *list, translated *view.Client, role view.Role) {
 	original, _ := find[T](l)
 	replace[T](l, translated.Serve(original, role))
+}
+
+// watchTermination rebuilds core's node termination around a cloud provider whose errors can be quoted.
+func watchTermination(l *list, clk clock.Clock, kube client.Client, watched cloudprovider.CloudProvider, recorder events.Recorder) {
+	evictions, _ := find[*terminator.Queue](l)
+	rebuild(l, termination.NewController(clk, kube, watched, terminator.NewTerminator(clk, kube, evictions, recorder), recorder))
 }
 
 // trackCost rebuilds the controllers that share core's ClusterCost around a new one. Balanced consolidation scores

@@ -1,0 +1,120 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rule here is about PodDisruptionBudgets. It is reported whichever way the node might go.
+
+const (
+	separateSelectors WayOut = "Change the selectors so that only one PodDisruptionBudget matches each pod."
+	addReplicas       WayOut = "Run more replicas than minAvailable requires, or lower minAvailable."
+	allowOneEviction  WayOut = "Give the PodDisruptionBudget a maxUnavailable of 1 or more in place of its limit. More replicas would not help."
+	mendUnreadyPods   WayOut = "Wait for the workload's unready pods, or mend them. If they are on this node, unhealthyPodEvictionPolicy: AlwaysAllow lets them be evicted."
+	useMinAvailable   WayOut = "Give the PodDisruptionBudget a minAvailable that is a whole number below the number of its pods. A percentage or maxUnavailable works only for pods whose owner can be scaled."
+	relaxPDB          WayOut = "Raise the workload's replicas, mend its unready pods, or relax the PodDisruptionBudget."
+)
+
+func podDisruptionBudgets(s subject) []Blocker {
+	if len(s.heldByPDBs()) == 0 {
+		return nil
+	}
+	several, one := lo.FilterReject(s.heldByPDBs(), func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
+	var found []Blocker
+	if pdbs, pods := split(several); len(pods) > 0 {
+		found = append(found, s.withDeadline(Blocker{
+			Reason: apis.ReasonMultiplePodDisruptionBudgets, Brief: firstOf(pods), Objects: slices.Concat(pdbs, pods),
+			WayOut: separateSelectors, Advisory: s.startsDespitePods(),
+			Sentence: []Clause{say("More than one PodDisruptionBudget selects ").naming(pods), say(", which makes eviction impossible: ").naming(pdbs)},
+		}))
+	}
+	byWayOut := lo.GroupBy(one, func(u inventory.Undrainable) WayOut { return diagnose(u.PDBs[0]).wayOut })
+	for _, wayOut := range slices.Sorted(maps.Keys(byWayOut)) {
+		found = append(found, s.allowsNothing(byWayOut[wayOut]))
+	}
+	return found
+}
+
+// allowsNothing takes budgets that have the same way out, and gives the cause of the first.
+func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
+	pdbs, pods := split(held)
+	first, _ := pdbs[0].Object.(*policyv1.PodDisruptionBudget)
+	d := diagnose(first)
+	b := s.withDeadline(Blocker{
+		Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " " + d.brief + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
+		WayOut: d.wayOut, Advisory: s.startsDespitePods(),
+		Sentence: []Clause{{Objects: pdbs, WithKind: true}, say(" allows no disruption of ").naming(pods)},
+	})
+	switch {
+	case d.cause == "":
+	case len(pdbs) == 1:
+		b.Sentence = append(b.Sentence, say(". %s", d.cause))
+	default:
+		b.Sentence = append(b.Sentence, say(". Of these, %s: %s", pdbs[0], d.cause))
+	}
+	return b
+}
+
+// heldByPDBs goes by core's check where core decides, and otherwise by what a drain would meet.
+func (s subject) heldByPDBs() []inventory.Undrainable {
+	return lo.Ternary(s.method.is(byCore), s.Guarded, s.Undrainable)
+}
+
+func split(undrainable []inventory.Undrainable) (pdbs, pods []Object) {
+	return pdbObjects(lo.FlatMap(undrainable, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })),
+		podObjects(lo.Map(undrainable, func(u inventory.Undrainable, _ int) *corev1.Pod { return u.Pod }))
+}
+
+// diagnosis is why a PodDisruptionBudget allows nothing. The cause is a sentence, or empty if the status does not tell.
+type diagnosis struct {
+	brief, cause string
+	wayOut       WayOut
+}
+
+func diagnose(pdb *policyv1.PodDisruptionBudget) diagnosis {
+	status := pdb.Status
+	// For these limits Kubernetes asks the scale subresource of the pods' owner, which a DaemonSet or a Job lacks.
+	needsScale := pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
+	allowed := lo.FromPtr(meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition))
+	switch {
+	case allowed.Reason == policyv1.SyncFailedReason:
+		return diagnosis{"cannot count its pods", "Kubernetes cannot count its pods (SyncFailed): " + quote(allowed.Message), lo.Ternary(needsScale, useMinAvailable, "")}
+	case status.ObservedGeneration < pdb.Generation:
+		// The numbers are those of an earlier spec.
+	case status.ExpectedPods == 0 && needsScale:
+		return diagnosis{"cannot count its pods", "Kubernetes finds no owner with replicas for its pods", useMinAvailable}
+	case status.ExpectedPods > 0 && status.DesiredHealthy >= status.ExpectedPods:
+		return neverAllows(pdb)
+	case status.CurrentHealthy < status.ExpectedPods:
+		// The number that are ready is left out, or the message would be rewritten for each pod that starts or stops.
+		return diagnosis{"has too few ready pods", fmt.Sprintf("Too few of its pods are ready: it must keep %d", status.DesiredHealthy), mendUnreadyPods}
+	}
+	return diagnosis{brief: "allows no eviction now", wayOut: relaxPDB}
+}
+
+// neverAllows is for a budget that would allow nothing even with all its pods ready.
+func neverAllows(pdb *policyv1.PodDisruptionBudget) diagnosis {
+	limit, wayOut := "minAvailable "+pdb.Spec.MinAvailable.String(), addReplicas
+	if pdb.Spec.MaxUnavailable != nil {
+		limit, wayOut = "maxUnavailable "+pdb.Spec.MaxUnavailable.String(), allowOneEviction
+	} else if pdb.Spec.MinAvailable.String() == "100%" {
+		wayOut = allowOneEviction
+	}
+	cause := fmt.Sprintf("%d replicas with %s never allow it", pdb.Status.ExpectedPods, limit)
+	if pdb.Status.ExpectedPods == 1 {
+		cause = fmt.Sprintf("One replica with %s never allows it", limit)
+	}
+	return diagnosis{"never allows an eviction", cause, wayOut}
+}
