@@ -2,7 +2,9 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -19,42 +21,89 @@ type Note struct {
 
 // Notes returns those for a node, its pool and its pods.
 func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
-	var notes []Note
-	unusable := func(object decide.Object, problems []keys.Problem) {
-		for _, problem := range problems {
-			notes = append(notes, Note{Object: object, Message: problem.String()})
-		}
+	if n.Pool == nil {
+		return NodeNotes(inv, n)
 	}
-	ignored := func(object decide.Object, key string, value bool) {
-		if is, ok := keys.Word(object.GetAnnotations()[key]); ok && is == value && !inv.Keys.HonorAutoscaler {
-			notes = append(notes, Note{Object: object, Message: fmt.Sprintf(`%s: "%t" is ignored without --honor-cluster-autoscaler-annotations`, key, value)})
-		}
+	return slices.Concat(notesOn(poolObject(n.Pool), unusable(n.Pool.Keys.Problems)), PoolNotes(inv, n.Pool), NodeNotes(inv, n))
+}
+
+// PoolNotes returns those for a pool, apart from its unusable values.
+func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
+	messages := mistakes(inv.Keys, poolObject(pool))
+	if pool.GroupLabelUnused {
+		messages = append(messages, UnusedGroupLabel(pool))
 	}
-	if n.Pool != nil {
-		unusable(decide.Object{Kind: "NodePool", Object: n.Pool.NodePool}, n.Pool.Keys.Problems)
-	}
+	return notesOn(poolObject(pool), messages)
+}
+
+// UnusedGroupLabel words inventory.Pool.GroupLabelUnused.
+func UnusedGroupLabel(pool *inventory.Pool) string {
+	return fmt.Sprintf("%s is %q, but no node of the pool has that label, so each node can go by itself; correct the key or label the nodes",
+		apis.AtomicGroupLabelAnnotationKey, pool.Keys.GroupLabel)
+}
+
+// NodeNotes returns those for a node, its group and its pods.
+func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	claim := decide.Object{Kind: "NodeClaim", Object: n.Claim}
-	unusable(claim, inv.Keys.Node(n.Claim.Annotations).Problems)
+	notes := append(groupNotes(n), notesOn(claim, unusable(inv.Keys.Node(n.Claim.Annotations).Problems))...)
 	if n.Node == nil {
-		return notes
+		return append(notes, notesOn(claim, mistakes(inv.Keys, claim))...)
 	}
-	node := decide.Object{Kind: "Node", Object: n.Node}
 	if n.DoNotDisrupt() && n.DisabledBy == "" {
 		notes = append(notes, Note{Object: claim, Message: v1.DoNotDisruptAnnotationKey + " stops neither consolidation nor drift unless it is on the Node"})
 	}
-	unusable(node, inv.Keys.Node(n.Node.Annotations).Problems)
-	ignored(node, apis.AutoscalerScaleDownDisabledAnnotationKey, true)
+	node := decide.Object{Kind: "Node", Object: n.Node}
+	// Core copies a NodeClaim's labels and annotations to its Node, and one note is enough.
+	onNode := mistakes(inv.Keys, node)
+	notes = append(notes, notesOn(claim, lo.Without(mistakes(inv.Keys, claim), onNode...))...)
+	notes = append(notes, notesOn(node, slices.Concat(
+		onNode, unusable(inv.Keys.Node(n.Node.Annotations).Problems), unhonored(inv.Keys, node, apis.AutoscalerScaleDownDisabledAnnotationKey, true),
+	))...)
 	for _, pod := range n.Pods {
+		object := decide.Object{Kind: "Pod", Object: pod}
+		messages := mistakes(inv.Keys, object)
 		if len(pod.Annotations) > 0 {
-			object := decide.Object{Kind: "Pod", Object: pod}
 			asks := inv.Keys.Pod(pod)
-			unusable(object, asks.Problems)
 			if asks.SkipIgnored {
-				notes = append(notes, Note{Object: object, Message: keys.SkipIgnoredMessage})
+				messages = append(messages, keys.SkipIgnoredMessage)
 			}
-			ignored(object, apis.AutoscalerSafeToEvictAnnotationKey, false)
-			ignored(object, apis.AutoscalerDaemonSetPodAnnotationKey, true)
+			messages = slices.Concat(messages, unusable(asks.Problems),
+				unhonored(inv.Keys, object, apis.AutoscalerSafeToEvictAnnotationKey, false),
+				unhonored(inv.Keys, object, apis.AutoscalerDaemonSetPodAnnotationKey, true))
 		}
+		notes = append(notes, notesOn(object, messages)...)
 	}
 	return notes
+}
+
+// groupNotes are on the pool, so that all members give the same one.
+func groupNotes(n *inventory.Node) []Note {
+	g := n.Group
+	if g == nil || g.Highest.Priority == g.Lowest.Priority {
+		return nil
+	}
+	return []Note{{Object: poolObject(n.Pool), Message: fmt.Sprintf(
+		"%s is %d on %s but %d on %s, and their group %s ranks as its last member; set it on every member",
+		apis.DeprovisioningPriorityAnnotationKey, g.Highest.Priority, g.Highest.Name(), g.Lowest.Priority, g.Lowest.Name(), g.Name,
+	)}}
+}
+
+func unusable(problems []keys.Problem) []string {
+	return lo.Map(problems, func(problem keys.Problem, _ int) string { return problem.String() })
+}
+
+// unhonored is about a value of one of cluster-autoscaler's keys that counts only under a flag.
+func unhonored(reader keys.Reader, object decide.Object, key string, value bool) []string {
+	if is, ok := keys.Word(object.GetAnnotations()[key]); !ok || is != value || reader.HonorAutoscaler {
+		return nil
+	}
+	return []string{fmt.Sprintf(`%s: "%t" is ignored without --honor-cluster-autoscaler-annotations`, key, value)}
+}
+
+func notesOn(object decide.Object, messages []string) []Note {
+	return lo.Map(messages, func(message string, _ int) Note { return Note{Object: object, Message: message} })
+}
+
+func poolObject(pool *inventory.Pool) decide.Object {
+	return decide.Object{Kind: "NodePool", Object: pool.NodePool}
 }

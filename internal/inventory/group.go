@@ -21,6 +21,20 @@ type Group struct {
 	Members []*Node
 	// Drifted means that some member has, so that drift replaces all.
 	Drifted bool
+	// Highest and Lowest are the members with those priorities. Of equals, each is the first by name.
+	Highest, Lowest *Node
+}
+
+func newGroup(name string, members []*Node) *Group {
+	return &Group{
+		Name: name, Members: members, Drifted: slices.ContainsFunc(members, (*Node).Drifted),
+		Highest: lo.MinBy(members, func(a, b *Node) bool {
+			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name(), b.Name())) < 0
+		}),
+		Lowest: lo.MinBy(members, func(a, b *Node) bool {
+			return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Name(), b.Name())) < 0
+		}),
+	}
 }
 
 // formGroups runs once the pool has all its nodes.
@@ -28,6 +42,9 @@ func (p *Pool) formGroups() {
 	if !p.Keys.Atomic && p.Keys.GroupLabel == "" {
 		return
 	}
+	// A label that the cloud or the kubelet sets may be missing until a node is initialized.
+	p.GroupLabelUnused = slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Initialized }) &&
+		!slices.ContainsFunc(p.Nodes, func(n *Node) bool { return p.groupName(n) != "" })
 	staying := map[types.UID]*Node{}
 	for _, n := range p.Nodes {
 		if !n.Deleting && !n.Committed {
@@ -47,7 +64,7 @@ func (p *Pool) formGroups() {
 		// A node that arrives while a named group waits must not join it: nobody named that one, so none could go.
 		named, others := lo.FilterReject(nodes, func(n *Node, _ int) bool { return n.Requested })
 		for _, members := range append(generations(others), named) {
-			group := &Group{Name: name, Members: members, Drifted: slices.ContainsFunc(members, (*Node).Drifted)}
+			group := newGroup(name, members)
 			for _, n := range members {
 				n.Group = group
 			}

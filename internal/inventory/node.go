@@ -81,6 +81,8 @@ type Node struct {
 	// Guarded are the pods for whose PodDisruptionBudgets core starts no disruption. It is stricter than the eviction
 	// API, which lets pending pods go, and unready ones while enough others are healthy.
 	Guarded []Undrainable
+	// LastFor is a pod that, for its volumes, can use no other node of the pool. It is nil until Pool.FindPins has run.
+	LastFor *corev1.Pod
 	// DisruptionCost is core's cost of evicting the pods that fill the node, discounted as the node nears its expiry.
 	DisruptionCost float64
 }
@@ -155,6 +157,9 @@ func (n *Node) Waiting() bool { return len(n.Awaited) > 0 }
 
 // Drifted reports whether the node no longer matches its pool.
 func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
+
+// DriftedWithGroup reports whether the node or another member of its group has drifted, so that drift replaces it.
+func (n *Node) DriftedWithGroup() bool { return n.Drifted() || n.Group != nil && n.Group.Drifted }
 
 // Empty reports whether no pod fills the node.
 func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }

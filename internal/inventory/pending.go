@@ -61,11 +61,13 @@ func (n *Node) Room(beside func(*corev1.Pod) bool) corev1.ResourceList {
 // CouldUse reports whether the pod could use that room on the node, were the node not closed. It looks only at the
 // pod and the node, not at volumes or at other pods' affinities.
 func (p PendingPod) CouldUse(n *Node, room corev1.ResourceList) bool {
-	if !n.InService() || !resources.Fits(p.requests, room) {
-		return false
-	}
-	matches, _ := p.affinity.Match(n.Node)
-	return matches && Tolerates(p.Spec.Tolerations, lo.Reject(n.Node.Spec.Taints, func(taint corev1.Taint, _ int) bool { return ClosesNode(taint) }))
+	return n.InService() && resources.Fits(p.requests, room) && n.admits(p.affinity, p.Spec.Tolerations)
+}
+
+// admits reports whether the node's labels and taints would let a pod in, were the node not closed.
+func (n *Node) admits(affinity nodeaffinity.RequiredNodeAffinity, tolerations []corev1.Toleration) bool {
+	matches, _ := affinity.Match(n.Node)
+	return matches && Tolerates(tolerations, lo.Reject(n.Node.Spec.Taints, func(taint corev1.Taint, _ int) bool { return ClosesNode(taint) }))
 }
 
 // ClosesNode reports whether the taint is one by which the extension closes a node: its own, or a cordon's.

@@ -30,6 +30,10 @@ type Pool struct {
 	Prioritized bool
 	// Requested counts the active nodes that are.
 	Requested int
+	// GroupLabelUnused means that the pool has initialized nodes, and that none of its nodes has its atomic-group-label.
+	GroupLabelUnused bool
+	// Pins is empty until FindPins has run.
+	Pins []Pin
 
 	now      time.Time
 	settings Settings

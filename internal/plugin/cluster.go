@@ -35,12 +35,12 @@ func (a *app) connect() (cluster, error) {
 	// Client-side throttling would only stretch the pages of a list.
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
-	// Five known kinds need no discovery.
+	// A few known kinds need no discovery.
 	mapper := meta.NewDefaultRESTMapper(nil)
-	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}} {
+	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.PersistentVolume{}} {
 		mapper.Add(object.GVK(kind), meta.RESTScopeRoot)
 	}
-	for _, kind := range []client.Object{&corev1.Pod{}, &policyv1.PodDisruptionBudget{}} {
+	for _, kind := range []client.Object{&corev1.Pod{}, &policyv1.PodDisruptionBudget{}, &corev1.PersistentVolumeClaim{}} {
 		mapper.Add(object.GVK(kind), meta.RESTScopeNamespace)
 	}
 	kube, err := client.New(config, client.Options{Mapper: mapper})

@@ -13,8 +13,11 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // format is the value of --output.
@@ -102,6 +105,15 @@ func (p *page) table(rows [][]string) {
 	_ = columns.Flush() // A buffer takes every write.
 }
 
+func (p *page) notes(notes []note, shown int) {
+	for _, n := range lo.Slice(notes, 0, shown) {
+		p.line("Note: on %s, %s.", n.Object, n.Message)
+	}
+	if rest := len(notes) - shown; rest > 0 {
+		p.line("%s (-o yaml).", words.Count(rest, "more note"))
+	}
+}
+
 func (p *page) warnings(warnings []string) {
 	for _, warning := range warnings {
 		p.line("Warning: %s", warning)
@@ -129,7 +141,7 @@ func age(from, to time.Time) string {
 	if from.IsZero() {
 		return none
 	}
-	return duration.ShortHumanDuration(max(0, to.Sub(from)))
+	return duration.HumanDuration(max(0, to.Sub(from)))
 }
 
 func deadline(until, now time.Time) string {

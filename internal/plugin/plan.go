@@ -16,6 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
@@ -37,8 +38,11 @@ func (a *app) planCommand() *cobra.Command {
 			return nil
 		},
 		RunE: a.connected(func(ctx context.Context, kube cluster, args []string) error {
-			s, err := kube.snapshot(ctx, asFound)
+			s, err := kube.snapshotWithoutVolumes(ctx, asFound)
 			if err != nil {
+				return err
+			}
+			if err := kube.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool.Name == args[0] }); err != nil {
 				return err
 			}
 			forecast, err := s.plan(args[0], replicas)
@@ -61,6 +65,7 @@ type forecast struct {
 	Remove   []removal              `json:"remove"`
 	Keep     []placed               `json:"keep"`
 	Zones    change[map[string]int] `json:"zones"`
+	Notes    []note                 `json:"notes"`
 	Warnings []string               `json:"warnings"`
 
 	now time.Time
@@ -102,6 +107,7 @@ func (s *snapshot) plan(name string, replicas int64) (*forecast, error) {
 		return nil, refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown why --nodepool=%[1]s --all", name)
 	}
 	f := s.forecast(p, pool, replicas)
+	f.Notes = poolNotes(p.Inventory, pool)
 	if f.Stock = p.stock; f.Stock {
 		f.Warnings = append(f.Warnings, "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. "+
 			"It ignores the extension's keys and chooses differently: other nodes than these may go.")
@@ -127,8 +133,22 @@ func (s *snapshot) forecast(p provider, pool *inventory.Pool, replicas int64) *f
 		}
 	}
 	f.Keep = lo.Map(proposal.Keep, func(pick order.Pick, _ int) placed { return placedOf(pick.Node) })
-	f.Warnings = append([]string{}, slices.Concat(s.complaints, sizeWarnings(pool, len(f.Remove)), drainWarnings(pack.Nodes(proposal.Remove...), p.Cap))...)
+	going := pack.Nodes(proposal.Remove...)
+	f.Warnings = append([]string{}, slices.Concat(
+		s.complaints, sizeWarnings(pool, len(going)), strandedWarnings(proposal.Stranded, going), drainWarnings(going, p.Cap),
+	)...)
 	return f
+}
+
+// poolNotes covers the nodes that stay too: a mistake may be why they do.
+func poolNotes(inv *inventory.Inventory, pool *inventory.Pool) []note {
+	found := explain.PoolNotes(inv, pool)
+	for _, n := range pool.Active {
+		found = append(found, explain.NodeNotes(inv, n)...)
+	}
+	return lo.Uniq(lo.Map(found, func(n explain.Note, _ int) note {
+		return note{Object: referenceTo(n.Object.Kind, n.Object), Message: n.Message}
+	}))
 }
 
 func placedOf(n *inventory.Node) placed {

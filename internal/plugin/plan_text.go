@@ -29,6 +29,7 @@ func (f *forecast) text(p *page) {
 			p.line("Zones: %s → %s", zones(f.Zones.Before), zones(f.Zones.After))
 		}
 	}
+	p.notes(f.Notes, maxListed)
 	p.warnings(f.Warnings)
 }
 

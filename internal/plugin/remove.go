@@ -91,9 +91,15 @@ func (r *remover) run(ctx context.Context, kube cluster, names []string) error {
 
 func (r *remover) plan(ctx context.Context, kube cluster, names []string) (*request, error) {
 	// A young cluster has no condition yet. The probe decides whether it is stock.
-	s, err := kube.snapshot(ctx, asExtended)
+	s, err := kube.snapshotWithoutVolumes(ctx, asExtended)
 	if err != nil {
 		return nil, err
+	}
+	// Nodes of several pools are refused, so any one of them tells the pool.
+	if nodes, _, _ := s.resolve(names); len(nodes) > 0 {
+		if err := kube.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool == nodes[0].Pool }); err != nil {
+			return nil, err
+		}
 	}
 	return s.request(names, r.ignoreNotFound)
 }

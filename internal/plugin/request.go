@@ -86,7 +86,7 @@ func (s *snapshot) resolve(names []string) (nodes []*inventory.Node, missing []s
 		switch n := s.node(name); {
 		case n != nil && n.Pool != nil:
 			nodes = append(nodes, n)
-		case n != nil || s.isUnmanaged(name):
+		case n != nil || s.unmanagedNode(name) != nil:
 			return nil, nil, refuse("no NodePool manages node %s; remove it with whatever created it", name)
 		default:
 			missing = append(missing, name)

@@ -41,7 +41,16 @@ const (
 	asExtended reading = true
 )
 
+// snapshot is enough to tell what Karpenter does with the replicas as they are.
 func (c cluster) snapshot(ctx context.Context, how reading) (*snapshot, error) {
+	s, err := c.snapshotWithoutVolumes(ctx, how)
+	if err != nil {
+		return nil, err
+	}
+	return s, c.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool.Surplus() > 0 })
+}
+
+func (c cluster) snapshotWithoutVolumes(ctx context.Context, how reading) (*snapshot, error) {
 	objects, err := c.read(ctx)
 	if err != nil {
 		return nil, err
@@ -99,21 +108,6 @@ func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {
 		}
 	}
 	return provider{}, nil, fail(exitNotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
-}
-
-// node finds an entry by the name of its Node or else of its NodeClaim, or returns nil.
-func (s *snapshot) node(name string) *inventory.Node {
-	var byClaim *inventory.Node
-	for _, p := range s.providers {
-		for _, n := range p.Nodes {
-			if n.Name() == name {
-				return n
-			} else if n.Claim.Name == name {
-				byClaim = n
-			}
-		}
-	}
-	return byClaim
 }
 
 func (s *snapshot) isUnmanaged(name string) bool {

@@ -110,4 +110,6 @@ const (
 	EventSkipRescheduleIgnored = "SkipRescheduleIgnored"
 	// EventRemoveTakenBack warns that a rise in replicas keeps nodes that "kubectl scaledown remove" had named.
 	EventRemoveTakenBack = "RemoveTakenBack"
+	// EventGroupLabelUnused warns that no node of a pool has the label that its atomic-group-label names.
+	EventGroupLabelUnused = "GroupLabelUnused"
 )

@@ -29,6 +29,8 @@ type notifier struct {
 	lastSeen map[types.UID]time.Time
 	// warned are the pods that know that their skip-reschedule is ignored.
 	warned sets.Set[types.UID]
+	// unusedLabels has the atomic-group-label that each pool has been warned of.
+	unusedLabels map[types.UID]string
 }
 
 func (t *notifier) notify(inv *inventory.Inventory, reports []explain.Report) {
@@ -69,6 +71,23 @@ func (t *notifier) warnSkipIgnored(inv *inventory.Inventory) {
 		warned.Insert(pod.UID)
 	}
 	t.warned = warned
+}
+
+// warnUnusedGroupLabels warns once for each value, even if the pool loses all its nodes in between.
+func (t *notifier) warnUnusedGroupLabels(inv *inventory.Inventory) {
+	warned := map[types.UID]string{}
+	for _, pool := range inv.Pools {
+		known := t.unusedLabels[pool.UID] == pool.Keys.GroupLabel
+		if pool.GroupLabelUnused && !known {
+			t.recorder.Publish(events.Event{
+				InvolvedObject: pool.NodePool, Type: corev1.EventTypeWarning, Reason: apis.EventGroupLabelUnused, Message: explain.UnusedGroupLabel(pool),
+			})
+		}
+		if pool.GroupLabelUnused || known {
+			warned[pool.UID] = pool.Keys.GroupLabel
+		}
+	}
+	t.unusedLabels = warned
 }
 
 // culprit is the kind of object to tell of a blocker, if any.

@@ -40,6 +40,8 @@ func describe(pick Pick) string {
 		facts = append(facts, fmt.Sprintf("priority %d", pick.Rank.Priority))
 	}
 	switch {
+	case pick.Rank.LastFor != nil:
+		facts = append(facts, fmt.Sprintf("%s: last node for the volume of %s/%s", pick.Rank.Tier, pick.Rank.LastFor.Namespace, pick.Rank.LastFor.Name))
 	case pick.Rank.Tier != OutOfService:
 		facts = append(facts, pick.Rank.Tier.String())
 	case pick.Cordoned:

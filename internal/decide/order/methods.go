@@ -3,6 +3,8 @@ package order
 import (
 	"slices"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -18,8 +20,10 @@ type Method struct {
 // ByDisruptionCost is the method of a static pool's scale-down.
 var ByDisruptionCost = Method{
 	Rank: func(n *inventory.Node) Rank {
-		drifted := n.Drifted() || n.Group != nil && n.Group.Drifted
-		return Rank{Class: classOf(n), Drifted: drifted, Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost}
+		return Rank{
+			Class: classOf(n), Drifted: n.DriftedWithGroup(), Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost,
+			LastFor: lo.Ternary(CanSetBack(n), n.LastFor, nil),
+		}
 	},
 	Merit: "lower disruption cost",
 }
@@ -55,6 +59,17 @@ func classInPool(n *inventory.Node) Class {
 // Unclassed returns the method without the first three rules.
 func (m Method) Unclassed() Method {
 	return Method{Rank: func(n *inventory.Node) Rank { return Rank{Measure: m.Rank(n).Measure} }, Merit: m.Merit}
+}
+
+// SettingBack returns the method with more nodes that rank as the last for a pod's volume.
+func (m Method) SettingBack(lastFor map[*inventory.Node]*corev1.Pod) Method {
+	return Method{Merit: m.Merit, Rank: func(n *inventory.Node) Rank {
+		rank := m.Rank(n)
+		if pod := lastFor[n]; pod != nil {
+			rank.Tier, rank.LastFor = CannotDrain, pod
+		}
+		return rank
+	}}
 }
 
 // ByLoad is the method of steering: the highest priorities, and then the emptiest nodes whatever their tier.

@@ -4,6 +4,8 @@ package order
 import (
 	"cmp"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -33,15 +35,20 @@ func (t Tier) String() string {
 	}[t]
 }
 
-// TierOf returns the first tier that describes the node. Neither a PDB nor its deadline sets back a closed node with
-// jobs: it would reopen in favour of another and forfeit its wait, and so on for ever.
+// CanSetBack reports whether a PDB or a volume can put the node into the last tier. They, and its deadline, do not move
+// a closed node with jobs: it would reopen in favour of another and forfeit its wait, and so on for ever.
+func CanSetBack(n *inventory.Node) bool {
+	return n.InService() && (n.TaintMode != inventory.Closed || len(n.Completing) == 0)
+}
+
+// TierOf returns the first tier that describes the node.
 func TierOf(n *inventory.Node) Tier {
 	switch {
 	case !n.Launched:
 		return NotLaunched
 	case !n.InService():
 		return OutOfService
-	case len(n.Undrainable) > 0 && (n.TaintMode != inventory.Closed || len(n.Completing) == 0):
+	case (len(n.Undrainable) > 0 || n.LastFor != nil) && CanSetBack(n):
 		return CannotDrain
 	case len(n.Movable) > 0 && n.Waiting():
 		return NeedsBoth
@@ -88,6 +95,8 @@ type Rank struct {
 	Drifted bool
 	// Measure is the fourth rule, the method's own. Lower goes first.
 	Measure float64
+	// LastFor is the pod for whose volume the node ranks as CannotDrain, if any. It explains, and is not compared.
+	LastFor *corev1.Pod
 }
 
 // Compare puts the rank that should go first, first.

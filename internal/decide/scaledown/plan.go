@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
@@ -17,12 +18,31 @@ type Plan struct {
 	// Remove and Keep divide the pool's active nodes, each in the order of removal.
 	Remove []pack.Unit
 	Keep   []order.Pick
+	// Stranded are the pods that lose the last node of the pool that can use their volumes.
+	Stranded []inventory.Pin
 }
 
 // For chooses the nodes that a static pool gives up. Of the cap it heeds only the size: other removals delay the
 // plan, but do not change it.
-func For(pool *inventory.Pool) Plan {
-	picks := order.Sort(pool.Active, order.ByDisruptionCost)
+func For(pool *inventory.Pool) Plan { return forSurplus(pool, pool.Surplus()) }
+
+// forSurplus chooses again for as long as that may save a pod's last node. Which node that is depends on the choice: of
+// two in the zone of a volume, neither is the last until the other goes.
+func forSurplus(pool *inventory.Pool, surplus int) Plan {
+	lastFor := map[*inventory.Node]*corev1.Pod{}
+	for {
+		plan := choose(pool, surplus, order.ByDisruptionCost.SettingBack(lastFor))
+		plan.Stranded = stranded(pool.Pins, plan.Remove)
+		more := plan.lastHosts()
+		if len(more) == 0 {
+			return plan
+		}
+		maps.Copy(lastFor, more)
+	}
+}
+
+func choose(pool *inventory.Pool, total int, method order.Method) Plan {
+	picks := order.Sort(pool.Active, method)
 	units := slices.DeleteFunc(pack.Join(picks), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
 	take := func(units []pack.Unit, nodes int) []pack.Unit {
 		return pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: nodes}}})
@@ -30,7 +50,7 @@ func For(pool *inventory.Pool) Plan {
 	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
 	isRequested := func(n *inventory.Node) bool { return n.Requested }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
-	surplus := pool.Surplus() - pool.Requested
+	surplus := total - pool.Requested
 	chosen := take(others, surplus)
 	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
 	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {
@@ -39,7 +59,7 @@ func For(pool *inventory.Pool) Plan {
 			chosen = undoing
 		}
 	}
-	remove := slices.Concat(take(requested, pool.Surplus()), chosen)
+	remove := slices.Concat(take(requested, total), chosen)
 	going := lo.Keyify(pack.Nodes(remove...))
 	return Plan{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }
@@ -74,7 +94,9 @@ func (s Plan) Why(u pack.Unit, member order.Pick) string {
 func ReachableReplicas(pool *inventory.Pool) (replicas int, ok bool) {
 	units := slices.DeleteFunc(pack.Units(pool.Active, order.ByDisruptionCost), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
 	for surplus := pool.Surplus() + 1; surplus <= pack.Size(units...); surplus++ {
-		if pack.Size(pack.Pick(units, pack.Limits{Cap: pack.Room{Free: surplus}})...) == surplus {
+		fits := pack.Size(pack.Pick(units, pack.Limits{Cap: pack.Room{Free: surplus}})...) == surplus
+		// A node that is set back for a volume can change which groups fit.
+		if fits && (len(pool.Pins) == 0 || pack.Size(forSurplus(pool, surplus).Remove...) == surplus) {
 			return len(pool.Active) - surplus, true
 		}
 	}

@@ -37,7 +37,8 @@ func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
 	objects.NodeClaims = slices.DeleteFunc(objects.NodeClaims, func(claim *v1.NodeClaim) bool {
 		return !s.NodeClasses.Has(claim.Spec.NodeClassRef.GroupKind())
 	})
-	return s.Build(ctx, objects), nil
+	inv := s.Build(ctx, objects)
+	return inv, Pins(ctx, inv, s.Cache)
 }
 
 // Pool builds an inventory of one pool from the cache.
@@ -49,7 +50,8 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Inv
 	if objects.Pods, err = Pods(ctx, s.Cache, objects.Nodes); err != nil {
 		return nil, err
 	}
-	return s.Build(ctx, objects), nil
+	inv := s.Build(ctx, objects)
+	return inv, Pins(ctx, inv, s.Cache)
 }
 
 // Build makes an inventory of the objects as of now.
