@@ -28,3 +28,11 @@ core_field() { go -C "$root" mod download "$core" && go -C "$root" list -m -f "{
 release_build() {
   CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $module/internal/version.stamped=$version${stamp:+ -X $stamp}" "$@"
 }
+
+# unpack_release takes a commit from git history into a folder: unpack_release COMMIT FOLDER
+unpack_release() {
+  git -C "$root" cat-file -e "$1^{commit}" 2>/dev/null ||
+    fail "the release, commit $1, is not in this checkout's history; run \"git fetch --unshallow\" in a shallow clone, or \"make test-compat\" for the checks that need no history"
+  mkdir -p "$2"
+  git -C "$root" archive "$1" | tar -x -C "$2"
+}

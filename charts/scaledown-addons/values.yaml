@@ -11,6 +11,8 @@ alerts:
   labels: {}
   blockedHours: 24
   waitHours: 12
+  drainStuckMinutes: 60
+  replacementFailingMinutes: 30
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:

@@ -19,11 +19,12 @@ const (
 )
 
 var (
-	nodePool = opmetrics.Label{Name: NodePool, Help: "The NodePool of the nodes."}
-	blocker  = opmetrics.Label{Name: Reason, Help: "The reason of the DisruptionBlocked condition."}
-	method   = opmetrics.Label{Name: Reason, Help: "Why the node goes: scale_down, empty, drifted or underutilized."}
-	state    = opmetrics.Label{Name: State, Help: "steered, closed or draining."}
-	tier     = opmetrics.Label{Name: Tier, Help: "The node's tier in the removal order."}
+	nodePool   = opmetrics.Label{Name: NodePool, Help: "The NodePool of the nodes."}
+	blocker    = opmetrics.Label{Name: Reason, Help: "The reason of the DisruptionBlocked condition."}
+	eachReason = opmetrics.Label{Name: Reason, Help: "A reason that keeps the nodes, whether or not it is their first."}
+	method     = opmetrics.Label{Name: Reason, Help: "Why the node goes: scale_down, empty, drifted or underutilized."}
+	state      = opmetrics.Label{Name: State, Help: "steered, closed or draining."}
+	tier       = opmetrics.Label{Name: Tier, Help: "The node's tier in the removal order."}
 )
 
 // The metrics.
@@ -34,6 +35,11 @@ var (
 	// A count that stays above zero may be of ever new nodes. These tell that one node is stuck.
 	LongestBlocked = gauge("longest_blocked_seconds", "The longest that one node has been kept for this reason.", nodePool, blocker)
 	LongestWait    = gauge("longest_completion_wait_seconds", "The longest that one node has been waiting for on-completion pods.", nodePool, state)
+
+	// BlockedNodes and LongestBlocked go by a node's first reason, so a do-not-disrupt pod hides a PodDisruptionBudget
+	// from them. These have the node under both.
+	Blockers      = gauge("blockers", "Nodes that this reason keeps. A node counts once for each of its reasons.", nodePool, eachReason)
+	OldestBlocker = gauge("oldest_blocker_age_seconds", "The longest that this reason has kept one node, whatever else has kept it meanwhile.", nodePool, eachReason)
 
 	CompletionWait = opmetrics.NewPrometheusHistogram(crmetrics.Registry, prometheus.HistogramOpts{
 		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "completion_wait_duration_seconds",

@@ -3,55 +3,106 @@ package plugin
 import (
 	"fmt"
 	"io"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/labels"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// large is one static pool of 5,000 nodes with 20 pods each. Of 500 apps, a tenth have a PDB that allows nothing, and a
-// fifth of the nodes have a protected pod.
-func large() inventory.Objects {
-	const nodes, podsPerNode, apps = 5000, 20, 500
-	c := ClusterOf(Pool("pool", Replicas(nodes)))
+// hack/compare-why.sh also compiles this file in the release's tree, so it may use only what the release has too.
+
+const largeNodes, podsPerNode, apps = 5000, 20, 500
+
+// large has 5,000 nodes with 20 pods each, dealt out to the pools in turn. Of 500 apps, a tenth have a PDB that allows
+// nothing, and a fifth of the nodes have a protected pod.
+func large(pools []*v1.NodePool, vary func(i int, m *Machine)) inventory.Objects {
+	c := Cluster{Pools: pools}
 	for app := range apps {
 		pdb := PDB(fmt.Sprint("app", app), fmt.Sprint("app", app))
 		pdb.Status.DisruptionsAllowed = int32(app % 10)
 		c.PDBs = append(c.PDBs, pdb)
 	}
-	for i := range nodes {
-		m := NewMachine("pool", fmt.Sprint("node", i), Zone([]string{ZoneA, ZoneB, ZoneC}[i%3]), Condition(apis.ConditionTypeDisruptionBlocked))
+	for i := range largeNodes {
+		m := NewMachine(pools[i%len(pools)].Name, fmt.Sprint("node", i), Zone([]string{ZoneA, ZoneB, ZoneC}[i%3]), Condition(apis.ConditionTypeDisruptionBlocked))
 		for j := range podsPerNode {
 			Running(Pod(OfReplicaSet, App(fmt.Sprint("app", (i*podsPerNode+j)%apps))))(m)
 		}
 		if i%5 == 0 {
 			Protected(m.Pods[1])
 		}
+		vary(i, m)
 		c.Machines = append(c.Machines, m)
 	}
 	return c.Objects()
 }
 
-// BenchmarkRender measures all that follows the fetch: the entries, the decision and the printing.
-func BenchmarkRender(b *testing.B) {
-	objects := large()
-	for _, command := range []struct {
-		name string
-		run  func(*snapshot) (result, error)
-	}{
-		{"why", func(s *snapshot) (result, error) { return s.why(question{selector: labels.Everything(), all: true}) }},
-		{"plan", func(s *snapshot) (result, error) { return s.plan("pool", 2500) }},
-	} {
-		for _, f := range []format{formatText, formatJSON} {
-			b.Run(command.name+"/"+string(lo.CoalesceOrEmpty(f, "text")), func(b *testing.B) {
-				for b.Loop() {
-					lo.Must0(f.print(io.Discard, lo.Must(command.run(newSnapshot(b.Context(), objects, asFound, Now)))))
-				}
-			})
+func largeStatic() inventory.Objects {
+	return large([]*v1.NodePool{Pool("pool", Replicas(largeNodes))}, func(int, *Machine) {})
+}
+
+// largeDynamic has eight pools with a budget and a floor, every other in racks of five. A third of the nodes have
+// drifted and a seventh run a job. In every other rack no pod has a PDB, so that some nodes are free to go.
+func largeDynamic() inventory.Objects {
+	const poolCount, rackSize = 8, 5
+	pools := lo.Times(poolCount, func(i int) *v1.NodePool {
+		pool := Pool(fmt.Sprint("pool", i), Budget("10%"), Key(apis.MinNodesAnnotationKey, "100"))
+		if i%2 == 0 {
+			ByRack(pool)
 		}
+		return pool
+	})
+	return large(pools, func(i int, m *Machine) {
+		rack := i / (poolCount * rackSize)
+		Rack(fmt.Sprint("rack", rack))(m)
+		Consolidatable(m)
+		if rack%3 == 0 {
+			Drifted(m)
+		}
+		if rack%2 == 0 {
+			for _, pod := range m.Pods {
+				App("free")(pod)
+				clear(pod.Annotations)
+			}
+		}
+		if i%7 == 0 {
+			OnCompletion(m.Pods[2])
+		}
+	})
+}
+
+// BenchmarkRender measures all that follows the fetch: the inventory, the decision and the printing.
+func BenchmarkRender(b *testing.B) {
+	why := func(s *snapshot) (result, error) { return s.why(question{selector: labels.Everything(), all: true}) }
+	plan := func(s *snapshot) (result, error) { return s.plan("pool", largeNodes/2) }
+	b.Run("why/static", func(b *testing.B) { render(b, largeStatic, why) })
+	b.Run("why/dynamic", func(b *testing.B) { render(b, largeDynamic, why) })
+	b.Run("plan/static", func(b *testing.B) { render(b, largeStatic, plan) })
+}
+
+func render(b *testing.B, cluster func() inventory.Objects, command func(*snapshot) (result, error)) {
+	objects := cluster()
+	for _, f := range []format{formatText, formatJSON} {
+		b.Run(string(lo.CoalesceOrEmpty(f, "text")), func(b *testing.B) {
+			b.ReportAllocs()
+			before := userTime()
+			for b.Loop() {
+				lo.Must0(f.print(io.Discard, lo.Must(command(newSnapshot(b.Context(), objects, asFound, Now)))))
+			}
+			b.ReportMetric(float64(userTime()-before)/float64(b.N), "user-ns/op")
+		})
 	}
+}
+
+// userTime includes the garbage collector's threads. Other work on the machine changes it less than the elapsed time.
+func userTime() time.Duration {
+	var usage syscall.Rusage
+	lo.Must0(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano())
 }

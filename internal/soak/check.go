@@ -34,22 +34,24 @@ type Fault string
 
 // The faults.
 const (
-	JobEvicted      Fault = "on-completion pod evicted"
-	DeadlineBroken  Fault = "on-completion pod evicted before its deadline"
-	GroupSplit      Fault = "group split"
-	CapPassed       Fault = "cap passed"
-	BudgetPassed    Fault = "budget passed"
-	FloorPassed     Fault = "floor passed"
-	NotEmpty        Fault = "node in use removed as empty"
-	NeedlessLaunch  Fault = "launch beyond demand"
-	ClosedEarly     Fault = "node closed before it was initialized"
-	PodPending      Fault = "pod left pending"
-	DaemonMissing   Fault = "DaemonSet pod missing"
-	UnnamedNodeWent Fault = "unnamed node removed"
-	NamedNodeStays  Fault = "named node not removed"
-	WrongSize       Fault = "static pool not at its size"
-	TaintLeft       Fault = "taint or cordon left over"
-	Unfinished      Fault = "work unfinished"
+	JobEvicted       Fault = "on-completion pod evicted"
+	DeadlineBroken   Fault = "on-completion pod evicted before its deadline"
+	GroupSplit       Fault = "group split"
+	CapPassed        Fault = "cap passed"
+	BudgetPassed     Fault = "budget passed"
+	FloorPassed      Fault = "floor passed"
+	NotEmpty         Fault = "node in use removed as empty"
+	NeedlessLaunch   Fault = "launch beyond demand"
+	ClosedEarly      Fault = "node closed before it was initialized"
+	PodPending       Fault = "pod left pending"
+	DaemonMissing    Fault = "DaemonSet pod missing"
+	UnnamedNodeWent  Fault = "unnamed node removed"
+	NamedNodeStays   Fault = "named node not removed"
+	WrongSize        Fault = "static pool not at its size"
+	TaintLeft        Fault = "taint or cordon left over"
+	Unfinished       Fault = "work unfinished"
+	EligibleStays    Fault = "Eligible node not removed"
+	DrainUnexplained Fault = "drain stands still without a named cause"
 )
 
 // Finding is one occurrence of a Fault.
@@ -83,6 +85,7 @@ const (
 	CapReached      Activity = "cap reached"
 	BudgetReached   Activity = "budget reached"
 	FloorReached    Activity = "floor reached"
+	DrainStalled    Activity = "drain stood still for two minutes as DrainStuck"
 )
 
 // Report is the verdict on a history.
@@ -91,7 +94,9 @@ type Report struct {
 	Violations []Finding
 	// Leftovers are wrong only if the history ends here.
 	Leftovers []Finding
-	Seen      map[Activity]int
+	// Eligible names the NodeClaims that say that nothing keeps them. Only a history that goes on can show whether that is true.
+	Eligible []string
+	Seen     map[Activity]int
 	// Journal has a line for each step in the life of a NodeClaim, and for each violation.
 	Journal []string
 }

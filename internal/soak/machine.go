@@ -27,6 +27,8 @@ type machine struct {
 	waitedUntil time.Time
 	// owedTo names the member of its group that went first.
 	owedTo string
+	// stalled means that its drain has been counted as DrainStalled.
+	stalled bool
 }
 
 func (m *machine) deleted() bool { return m.DeletionTimestamp != nil }
@@ -107,6 +109,7 @@ func (r *Replay) updateLeaving(m *machine) {
 	switch {
 	case m.leaving && !was:
 		m.decidedAt = r.now
+		r.excuseEligible()
 		if !r.lately(m.sparedAt) {
 			m.reason = ""
 		}

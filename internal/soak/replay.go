@@ -83,7 +83,7 @@ func (r *Replay) Apply(change Change) {
 // Report judges the history so far.
 func (r *Replay) Report() Report {
 	report := r.report
-	report.Leftovers, report.Seen = r.leftovers(), maps.Clone(report.Seen)
+	report.Leftovers, report.Eligible, report.Seen = r.leftovers(), names(r.eligible()), maps.Clone(report.Seen)
 	return report
 }
 

@@ -13,6 +13,8 @@ import (
 // neither an outage nor a starved machine counts against the controller.
 const (
 	stallLimit = 3 * time.Minute
+	// answerLimit is how long the DisruptionBlocked condition may fail to say what keeps a node.
+	answerLimit = 2 * time.Minute
 	// renewalPeriod is how often a healthy leader writes its Lease, rounded up.
 	renewalPeriod = 3 * time.Second
 )
@@ -42,20 +44,34 @@ func (r *Replay) applyLease(lease *coordinationv1.Lease) {
 }
 
 func (r *Replay) checkStalls() {
+	// A stall that is not asked about in this pass has ended, and its time starts again if it comes back.
 	stalledAt := map[Finding]time.Duration{}
-	check := func(stall Finding, hopeless bool) {
-		since := lo.ValueOr(r.stalledAt, stall, r.leader.worked)
-		stalledAt[stall] = since
-		if (hopeless || r.leader.worked-since > stallLimit) && !slices.Contains(r.reported, stall) {
+	lasted := func(stall Finding) time.Duration {
+		stalledAt[stall] = lo.ValueOr(r.stalledAt, stall, r.leader.worked)
+		return r.leader.worked - stalledAt[stall]
+	}
+	check := func(stall Finding, limit time.Duration, hopeless bool) {
+		if (lasted(stall) > limit || hopeless) && !slices.Contains(r.reported, stall) {
 			r.reported = append(r.reported, stall)
 			r.violate(stall.Fault, "%s", stall.Detail)
 		}
 	}
 	for _, stall := range r.pendingPods() {
-		check(stall, false)
+		check(stall, stallLimit, false)
 	}
 	for _, gap := range r.gaps() {
-		check(gap.finding(), gap.shutOut() && !r.lately(gap.daemonSet.createdAt))
+		check(gap.finding(), stallLimit, gap.shutOut() && !r.lately(gap.daemonSet.createdAt))
+	}
+	for _, stall := range r.eligibleInVain() {
+		check(stall, answerLimit, false)
+	}
+	for _, d := range r.drains() {
+		if !d.explained() {
+			check(Finding{DrainUnexplained, d.position()}, answerLimit, false)
+		}
+		if lasted(Finding{Detail: d.position()}) > answerLimit {
+			r.countStalled(d)
+		}
 	}
 	r.stalledAt = stalledAt
 }

@@ -33,6 +33,11 @@ var soakScripts = map[string]func(soakEpisode, context.Context){
 	"remove":   soakEpisode.removeByName,
 }
 
+// soakLongScripts take minutes to get to their point, so only a thorough soak has them.
+var soakLongScripts = map[string]func(soakEpisode, context.Context){
+	"stall": soakEpisode.stallDrain,
+}
+
 // A soakEpisode is one run of a script.
 type soakEpisode struct {
 	soakClient
@@ -59,6 +64,7 @@ func (e soakEpisode) await(ctx context.Context, done func() bool) {
 
 // soakEpisodes starts every script once a round, in a random order. They run side by side, and through the faults.
 type soakEpisodes struct {
+	scripts  map[string]func(soakEpisode, context.Context)
 	template soakEpisode
 	stop     context.CancelFunc
 	// deck has the rest of this round. An empty name is a turn without an episode.
@@ -70,11 +76,15 @@ type soakEpisodes struct {
 	all     sync.WaitGroup
 }
 
-func newSoakEpisodes(ctx context.Context, c soakClient, cloud *soakCloud, seed int64) *soakEpisodes {
+func newSoakEpisodes(ctx context.Context, c soakClient, cloud *soakCloud, seed int64, length time.Duration) *soakEpisodes {
 	playing, stop := context.WithCancel(ctx)
 	e := &soakEpisodes{
+		scripts:  maps.Clone(soakScripts),
 		template: soakEpisode{soakClient: c, cloud: cloud, random: rand.New(rand.NewPCG(uint64(seed), 2)), playing: playing},
 		stop:     stop, dealt: map[string]int{}, running: sets.New[string](),
+	}
+	if length >= thoroughSoak {
+		maps.Copy(e.scripts, soakLongScripts)
 	}
 	DeferCleanup(e.all.Wait)
 	return e
@@ -83,7 +93,7 @@ func newSoakEpisodes(ctx context.Context, c soakClient, cloud *soakCloud, seed i
 func (e *soakEpisodes) step(ctx context.Context) {
 	random := e.template.random
 	if len(e.deck) == 0 {
-		e.deck = slices.Sorted(maps.Keys(soakScripts))
+		e.deck = slices.Sorted(maps.Keys(e.scripts))
 		random.Shuffle(len(e.deck), func(i, j int) { e.deck[i], e.deck[j] = e.deck[j], e.deck[i] })
 		// Consolidation gets its turn only in a lull.
 		e.deck = append(e.deck, make([]string, 2*len(e.deck))...)
@@ -100,14 +110,14 @@ func (e *soakEpisodes) step(ctx context.Context) {
 	episode.name = fmt.Sprint(script, "-", e.dealt[script])
 	e.all.Go(func() {
 		defer GinkgoRecover()
-		soakScripts[script](episode, ctx)
+		e.scripts[script](episode, ctx)
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.running.Delete(script)
 	})
 }
 
-func (e *soakEpisodes) allDealt() bool { return len(e.dealt) == len(soakScripts) }
+func (e *soakEpisodes) allDealt() bool { return len(e.dealt) == len(e.scripts) }
 
 func (e *soakEpisodes) unfinished() []string {
 	e.mu.Lock()

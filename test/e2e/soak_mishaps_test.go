@@ -9,6 +9,7 @@ import (
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -40,6 +41,28 @@ func (e soakEpisode) failNode(ctx context.Context) {
 func (e soakEpisode) deleteNode(ctx context.Context) {
 	if claim, ok := e.pickClaim(ctx, e.random.Float64()); ok {
 		e.lose(ctx, claim, soakOneOf[client.Object](e.random, &claim, soakNodeOf(claim)))
+	}
+}
+
+// stallDrain deletes a node whose pod takes an hour to shut down. A finalizer would not do: the pod would fail at once,
+// and core does not wait for a pod that has ended.
+func (e soakEpisode) stallDrain(ctx context.Context) {
+	slow := Pod(Named(e.name), App(e.name), inPool(soakSlow), Annotated("pod-delete.stage.kwok.x-k8s.io/delay", "1h"))
+	slow.Spec.TerminationGracePeriodSeconds = new(int64(time.Hour.Seconds()))
+	e.create(ctx, slow)
+	var host *corev1.Node
+	stalled := false
+	if e.awaitUpTo(2*time.Minute, func() bool { host = e.hostOf(ctx, e.name); return host != nil }) {
+		claim := v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname])}
+		e.lose(ctx, claim, &claim)
+		// The checker's two minutes do not run while a fault leaves the cluster without a leader.
+		stalled = !e.awaitUpTo(4*time.Minute, func() bool { return e.hostOf(ctx, e.name) == nil })
+	}
+	soakLog("%s is deleted by force", e.name)
+	soakInsist(ctx, func() error { return client.IgnoreNotFound(e.kube.Delete(ctx, slow, client.GracePeriodSeconds(0))) })
+	if stalled {
+		// The drain took a place under the cap. Give the other episodes time with all of it.
+		e.pause(5 * time.Minute)
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 	soakGang  = "gang"  // dynamic, and one group
 	soakBatch = "batch" // dynamic, with jobs-run-to-completion and filler; deleted now and then
 	soakPair  = "pair"  // dynamic, and left alone to consolidate down to its floor
+	soakSlow  = "slow"  // dynamic, and empty but for a pod that does not shut down
 
 	soakSliceSize = 3
 	soakMetalSize = 4
@@ -89,6 +90,7 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 		soakPool(soakRacks, Budget("3"), ByRack, Key(apis.MinResourcesAnnotationKey, "cpu=11")),
 		soakPool(soakGang, Budget("4"), atomicPool),
 		soakBatchPool(),
+		soakPool(soakSlow, Budget("2"), Policy(v1.ConsolidationPolicyWhenEmpty)),
 		soakPool(soakPair, Budget("1"), Key(apis.MinNodesAnnotationKey, "1")),
 	}
 	for _, pool := range pools {

@@ -27,7 +27,7 @@ const (
 )
 
 var soakEpisodeActivities = []soak.Activity{
-	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced,
+	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced, soak.DrainStalled,
 }
 
 var _ = It("The soak keeps every promise through crashes, handovers and API server restarts", Label("soak"), SpecPriority(2), func(ctx context.Context) {
@@ -47,7 +47,7 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 		}
 	})
 	users := newSoakClient(own)
-	load, episodes := newSoakLoad(users, seed), newSoakEpisodes(ctx, users, startSoakCloud(users.kube), seed)
+	load, episodes := newSoakLoad(users, seed), newSoakEpisodes(ctx, users, startSoakCloud(users.kube), seed, length)
 
 	// tend stands in for a kubelet, and ends the run at the first violation.
 	tend := func() soak.Report {
@@ -85,6 +85,8 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 		if length >= thoroughSoak {
 			// Consolidation comes last among the methods, and may get its first turn only now.
 			g.Expect(lo.Keys(recording.check().Seen)).To(ContainElements(soak.Consolidation, soak.FloorReached))
+			// Until now some removal was nearly always under way, which excuses a node that is Eligible and stays.
+			g.Expect(recording.check().Eligible).To(BeEmpty())
 		}
 	}).WithTimeout(soakPatience).WithPolling(time.Second).MustPassRepeatedly(5).Should(Succeed())
 	soakLog("at rest")

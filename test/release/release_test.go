@@ -72,8 +72,13 @@ var _ = Describe("The karpenter-kwok chart", func() {
 	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"))
 })
 
-var _ = It("The alert rules fire when they should, and no sooner", func(ctx context.Context) {
-	rendered, err := tool(ctx, tools.EnsureHelm, "template", "charts/scaledown-addons", "--set=alerts.enabled=true", "--show-only=templates/alerts.yaml")
+func alertRules(ctx context.Context, values string) (string, error) {
+	GinkgoHelper()
+	return tool(ctx, tools.EnsureHelm, "template", "charts/scaledown-addons", "--set=alerts.enabled=true,"+values, "--show-only=templates/alerts.yaml")
+}
+
+var _ = DescribeTable("The alert rules fire when they should, and no sooner", func(ctx context.Context, values string) {
+	rendered, err := alertRules(ctx, values)
 	Expect(err).NotTo(HaveOccurred())
 	var rule struct{ Spec any }
 	Expect(yaml.Unmarshal([]byte(rendered), &rule)).To(Succeed())
@@ -81,7 +86,18 @@ var _ = It("The alert rules fire when they should, and no sooner", func(ctx cont
 	Expect(os.CopyFS(folder, os.DirFS("testdata"))).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(folder, "rules.yaml"), lo.Must(yaml.Marshal(rule.Spec)), 0o600)).To(Succeed())
 	Expect(tool(ctx, tools.EnsurePromtool, "test", "rules", filepath.Join(folder, "alerts_test.yaml"))).To(ContainSubstring("SUCCESS"))
-})
+},
+	Entry("by default", ""),
+	Entry("after an upgrade that reuses the first release's values", "alerts.drainStuckMinutes=null,alerts.replacementFailingMinutes=null"),
+)
+
+var _ = DescribeTable("An alert takes its threshold from the values", func(ctx context.Context, name, rule string) {
+	Expect(alertRules(ctx, "alerts."+name+"=7")).To(ContainSubstring(rule))
+	Expect(alertRules(ctx, "alerts."+name+"=0")).Error().To(MatchError(ContainSubstring(name)))
+},
+	Entry(nil, "blockedHours", "> 7 * 3600"), Entry(nil, "waitHours", "> 7 * 3600"),
+	Entry(nil, "drainStuckMinutes", "> 7 * 60"), Entry(nil, "replacementFailingMinutes", "for: 7m"),
+)
 
 var _ = It("The dashboard's queries are valid PromQL", func(ctx context.Context) {
 	var dashboard struct {

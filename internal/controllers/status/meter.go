@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -48,34 +49,66 @@ func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
 
 func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	m.readPrices(ctx, inv)
+	m.followWaits(inv)
+	blocked := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.Pool != nil && len(r.Blockers) > 0 })
+	gauges := slices.Concat(m.byFirstReason(inv, blocked), byEachReason(inv, blocked), m.byWaitState(inv))
+	// The store compares each old series with each new one under the same key, so a pool has a key of its own.
+	m.gauges.ReplaceAll(lo.GroupBy(gauges, func(g *coremetrics.StoreMetric) string { return g.Labels[metrics.NodePool] }))
+}
+
+// byFirstReason counts each node once, so that the series add up to the blocked nodes and their cost.
+func (m *meter) byFirstReason(inv *inventory.Inventory, blocked []explain.Report) []*coremetrics.StoreMetric {
 	nodes, cost, longest := map[series]float64{}, map[series]float64{}, map[series]float64{}
-	for i, n := range inv.Nodes {
-		if n.Pool != nil && len(reports[i].Blockers) > 0 {
-			s := series{pool: n.Pool.Name, value: string(reports[i].Reason)}
-			nodes[s]++
-			if written := inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked); written != nil && written.Reason == s.value {
-				longest[s] = max(longest[s], age(inv, written.LastTransitionTime.Time))
-			}
-			cost[s] += disruptionutils.ResolveOfferingPrice(n.Claim.Labels, m.catalogs[s.pool].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
+	for _, report := range blocked {
+		n := report.Node
+		s := series{pool: n.Pool.Name, value: string(report.Reason)}
+		nodes[s]++
+		if written := inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked); written != nil && written.Reason == s.value {
+			longest[s] = max(longest[s], age(inv, written.LastTransitionTime.Time))
 		}
+		cost[s] += disruptionutils.ResolveOfferingPrice(n.Claim.Labels, m.catalogs[s.pool].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
 	}
-	gauges := map[string][]*coremetrics.StoreMetric{}
+	var gauges []*coremetrics.StoreMetric
 	for s, count := range nodes {
 		labels := map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}
-		gauges[s.pool] = append(gauges[s.pool],
+		gauges = append(gauges,
 			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedNodes, Value: count, Labels: labels},
 			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels},
 			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestBlocked, Value: longest[s], Labels: labels})
 	}
-	m.followWaits(inv)
+	return gauges
+}
+
+// byEachReason takes its ages from the NodeClaims' conditions, so that they outlast a restart.
+func byEachReason(inv *inventory.Inventory, blocked []explain.Report) []*coremetrics.StoreMetric {
+	nodes, oldest := map[series]float64{}, map[series]float64{}
+	for _, report := range blocked {
+		for _, reason := range report.BlockerReasons() {
+			s := series{pool: report.Node.Pool.Name, value: string(reason)}
+			nodes[s]++
+			oldest[s] = max(oldest[s], age(inv, report.Since(reason)))
+		}
+	}
+	var gauges []*coremetrics.StoreMetric
+	for s, count := range nodes {
+		labels := map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}
+		gauges = append(gauges,
+			&coremetrics.StoreMetric{GaugeMetric: metrics.Blockers, Value: count, Labels: labels},
+			&coremetrics.StoreMetric{GaugeMetric: metrics.OldestBlocker, Value: oldest[s], Labels: labels})
+	}
+	return gauges
+}
+
+func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric {
+	var gauges []*coremetrics.StoreMetric
 	for s, waits := range lo.GroupBy(lo.Values(m.waits), func(w wait) series { return w.series }) {
 		labels := map[string]string{metrics.NodePool: s.pool, metrics.State: s.value}
 		ages := lo.Map(waits, func(w wait, _ int) float64 { return age(inv, w.since) })
-		gauges[s.pool] = append(gauges[s.pool],
+		gauges = append(gauges,
 			&coremetrics.StoreMetric{GaugeMetric: metrics.AwaitingNodes, Value: float64(len(waits)), Labels: labels},
 			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestWait, Value: lo.Max(ages), Labels: labels})
 	}
-	m.gauges.ReplaceAll(gauges)
+	return gauges
 }
 
 func (m *meter) readPrices(ctx context.Context, inv *inventory.Inventory) {

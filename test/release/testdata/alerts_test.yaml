@@ -4,11 +4,12 @@ evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
-      - {series: 'karpenter_scaledown_longest_blocked_seconds{nodepool="web",reason="PodDisruptionBudget"}', values: 86100+60x70}
-      - {series: 'karpenter_scaledown_longest_blocked_seconds{nodepool="web",reason="NoPlaceToMovePods"}', values: 900000+60x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="PodDisruptionBudget"}', values: 86100+60x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="NoPlaceToMovePods"}', values: 900000+60x70}
       - {series: 'karpenter_scaledown_longest_completion_wait_seconds{nodepool="ci",state="closed"}', values: 42900+60x70}
-      - {series: 'karpenter_scaledown_blocked_nodes{nodepool="typo",reason="InvalidConfiguration"}', values: 3+0x70}
-      - {series: 'karpenter_scaledown_blocked_nodes{nodepool="racks",reason="GroupTooLarge"}', values: 8+0x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="typo",reason="InvalidConfiguration"}', values: 0+60x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="racks",reason="GroupTooLarge"}', values: 0+60x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="db",reason="DrainStuck"}', values: 0+60x70}
     alert_rule_test:
       - {eval_time: 5m, alertname: KarpenterNodeBlockedTooLong}
       - eval_time: 6m
@@ -38,3 +39,49 @@ tests:
           - exp_labels: {severity: warning, nodepool: racks}
             exp_annotations:
               summary: A group of racks is larger than its budget or the cap, and cannot go. Run kubectl scaledown why --nodepool=racks
+      - {eval_time: 60m, alertname: KarpenterDrainStuck}
+      - eval_time: 61m
+        alertname: KarpenterDrainStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: db}
+            exp_annotations:
+              summary: The removal of a node of db has been stuck for over 60 minutes. Run kubectl scaledown why --nodepool=db
+
+  - name: A blocker alerts while another comes first, and a restart does not put the alert off
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_scaledown_longest_blocked_seconds{nodepool="web",reason="DoNotDisruptPod"}', values: 0+60x10}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="DoNotDisruptPod"}', values: 0+60x10}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="PodDisruptionBudget"}', values: 86400+60x10}
+      - {series: 'karpenter_scaledown_blocked_nodes{nodepool="racks",reason="AwaitingCompletion"}', values: 8+0x70}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="racks",reason="GroupTooLarge",pod="old"}', values: 0+60x50 stale}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="racks",reason="GroupTooLarge",pod="new"}', values: _x55 3300+60x15}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: KarpenterNodeBlockedTooLong
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: web, reason: PodDisruptionBudget}
+            exp_annotations:
+              summary: A node of web has been kept by PodDisruptionBudget for over 24 hours. Run kubectl scaledown why --nodepool=web
+      - eval_time: 60m
+        alertname: KarpenterGroupTooLarge
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: racks}
+            exp_annotations:
+              summary: A group of racks is larger than its budget or the cap, and cannot go. Run kubectl scaledown why --nodepool=racks
+
+  - name: Launches that keep failing alert through the gaps between tries, and a short shortage does not
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_scaledown_blockers{nodepool="gpu",reason="ReplacementFailing"}', values: 1x10 stale _ 1x10 stale _ 1x10 stale}
+      - {series: 'karpenter_scaledown_blockers{nodepool="spot",reason="ReplacementFailing"}', values: 1x10 stale}
+      - {series: 'karpenter_scaledown_blockers{nodepool="slow",reason="AwaitingReplacement"}', values: 1x45}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: KarpenterReplacementFailing}
+      - eval_time: 30m
+        alertname: KarpenterReplacementFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: gpu}
+            exp_annotations:
+              summary: Replacements for nodes of gpu have been failing for 30 minutes. Run kubectl scaledown why --nodepool=gpu
+      - {eval_time: 42m, alertname: KarpenterReplacementFailing}
