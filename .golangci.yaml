@@ -3,16 +3,32 @@ linters:
   default: standard
   enable: [depguard, errorlint, ginkgolinter, gocritic, gocyclo, misspell, nolintlint, revive, unconvert, unparam]
   settings:
-    # Imports run one way; see designs/architecture.md.
+    # Imports run one way; see designs/architecture.md#boundaries.
     depguard:
       rules:
-        decisions:
-          files: ["**/internal/{keys,marks,inventory,order,pack,plan,blockers}/*.go"]
+        pure:
+          files:
+            - "**/internal/annotations/**"
+            - "**/internal/decide/**"
+            - "**/internal/explain/**"
+            - "**/internal/inventory/**"
+            - "!**/internal/inventory/fetch/**"
           deny:
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/controllers, desc: decisions are pure}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/inventory/fetch, desc: decisions are pure}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/plugin, desc: decisions are pure}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/core/view, desc: decisions are pure}
+            - {pkg: k8s.io/client-go, desc: pure code has no client}
+            - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/controllers, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/core, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/inventory/fetch, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/plugin, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/removal, desc: pure code gets what is under way as decide.Observed}
+        decide:
+          files: ["**/internal/decide/**"]
+          deny:
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/explain, desc: what is done must not depend on how it is shown}
+        core:
+          files: ["$all", "!$test", "!**/internal/core/**", "!**/internal/provider/**", "!**/pkg/controllers/**"]
+          deny:
+            - {pkg: sigs.k8s.io/karpenter/pkg/controllers, desc: only internal/core and the entry points use core's controllers}
         product:
           files: ["**/internal/**/*.go", "**/pkg/**/*.go", "!**/internal/sim/**/*.go", "!$test"]
           deny:
