@@ -127,7 +127,7 @@ func (c *cycle) units() [][]*route {
 }
 
 func (c *cycle) methodsFor(n *inventory.Node) []Method {
-	drifted := n.Drifted() || n.Group != nil && n.Group.Drifted
+	drifted := n.DriftedWithGroup()
 	if n.Pool.Static() {
 		// A pool chooses no group while one member is leaving by itself. It is then that member which keeps the rest.
 		staying := lo.CountBy(n.GroupMembers(), func(member *inventory.Node) bool { return !member.Leaving() })

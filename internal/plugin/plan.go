@@ -146,9 +146,7 @@ func poolNotes(inv *inventory.Inventory, pool *inventory.Pool) []note {
 	for _, n := range pool.Active {
 		found = append(found, explain.NodeNotes(inv, n)...)
 	}
-	return lo.Uniq(lo.Map(found, func(n explain.Note, _ int) note {
-		return note{Object: referenceTo(n.Object.Kind, n.Object), Message: n.Message}
-	}))
+	return lo.Uniq(lo.Map(found, func(n explain.Note, _ int) note { return noteOf(n) }))
 }
 
 func placedOf(n *inventory.Node) placed {

@@ -109,7 +109,3 @@ func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {
 	}
 	return provider{}, nil, fail(exitNotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
 }
-
-func (s *snapshot) isUnmanaged(name string) bool {
-	return slices.ContainsFunc(s.unmanaged, func(node *corev1.Node) bool { return node.Name == name })
-}

@@ -130,10 +130,14 @@ type note struct {
 	Message string    `json:"message"`
 }
 
+func noteOf(n explain.Note) note {
+	return note{Object: referenceTo(n.Object.Kind, n.Object), Message: n.Message}
+}
+
 func (s *snapshot) why(q question) (*answer, error) {
 	var named *inventory.Node
 	if q.node != "" {
-		if named = s.node(q.node); named == nil && !s.isUnmanaged(q.node) {
+		if named = s.node(q.node); named == nil && s.unmanagedNode(q.node) == nil {
 			return nil, fail(exitNotFound, "no Node or NodeClaim is named %q", q.node)
 		}
 	} else if q.nodePool != "" {
@@ -149,8 +153,9 @@ func (s *snapshot) why(q question) (*answer, error) {
 			}
 		}
 	}
+	namedUnmanaged := s.unmanagedNode(q.node)
 	for _, node := range s.unmanaged {
-		if named == nil && node.Name == q.node || q.selects(node.Labels) {
+		if named == nil && node == namedUnmanaged || q.selects(node.Labels) {
 			a.addUnmanaged(q, node)
 		}
 	}
@@ -179,7 +184,7 @@ func (a *answer) addManaged(q question, p provider, report explain.Report) {
 	n := report.Node
 	a.Stock = a.Stock || p.stock
 	for _, found := range explain.Notes(p.Inventory, n) {
-		a.Notes = append(a.Notes, note{Object: referenceTo(found.Object.Kind, found.Object), Message: found.Message})
+		a.Notes = append(a.Notes, noteOf(found))
 	}
 	if report = withStored(report); a.omits(q, report) {
 		return

@@ -28,12 +28,7 @@ func (a *answer) text(p *page) {
 	} else {
 		a.overview(p)
 	}
-	for _, n := range lo.Slice(a.Notes, 0, shown) {
-		p.line("Note: on %s, %s.", n.Object, n.Message)
-	}
-	if rest := len(a.Notes) - shown; rest > 0 {
-		p.line("%s (-o yaml).", words.Count(rest, "more note"))
-	}
+	p.notes(a.Notes, shown)
 	p.warnings(a.Warnings)
 }
 

@@ -93,7 +93,7 @@ var _ = Describe("A group", func() {
 		commands := extended().disrupt()
 		Expect(commands).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", HaveLen(1)))))
 		Expect(published(apis.EventScaleDownSelected)).To(ContainElement(
-			"NodeClaim/b: Chosen as Underutilized: empty; one of the 2 nodes of group example.com/rack=x"))
+			"NodeClaim/b: Chosen for consolidation. Its rank: empty; one of the 2 nodes of group example.com/rack=x"))
 	})
 
 	DescribeTable("is replaced whole where one member has drifted, and only once its replacements are ready",

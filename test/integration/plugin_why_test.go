@@ -102,6 +102,23 @@ new    web   -    NotEvaluated          Consolidation has not simulated the node
 		))
 	})
 
+	It("takes a node's name as kubectl get -o name prints it", func() {
+		m := machine("n", Busy, DoNotDisrupt)
+		m.Node.Name = "host"
+		join(m)
+		for _, name := range []string{"nodeclaim/n", "nodeclaim.karpenter.sh/n", "node/host"} {
+			Expect(sh.out("why " + name)).To(MatchRegexp(`^Node: +host\nNodeClaim: +n\n`))
+		}
+		Expect(sh.run("why node/n")).To(failWith(4, `"node/n"`))
+	})
+
+	It("does not round 47 hours down to a day", func() {
+		m := machine("n", DoNotDisrupt, reported(apis.ReasonScaleDownDisabledAnnotation, ""))
+		m.Claim.Status.Conditions[len(m.Claim.Status.Conditions)-1].LastTransitionTime.Time = time.Now().Add(-47*time.Hour - 50*time.Minute)
+		join(m)
+		Expect(sh.out("why")).To(MatchRegexp(`\nn +web +47h +Scale`))
+	})
+
 	It("explains a running consolidateAfter", func() {
 		patch(pool, `{"spec":{"disruption":{"consolidateAfter":"40s"}}}`)
 		join(NewMachine("web", "idle"))

@@ -95,7 +95,9 @@ func part[T controller.Controller](r rig) T {
 func (r rig) synced() rig {
 	GinkgoHelper()
 	feed := func(reconciler reconcile.Reconciler, object client.Object) {
-		Expect(reconciler.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})).Error().NotTo(HaveOccurred())
+		_, err := reconciler.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+		// Core records a NodeClaim whose pool has been deleted, and then fails to add its price to that pool's.
+		Expect(client.IgnoreNotFound(err)).To(Succeed())
 	}
 	for _, claim := range claims() {
 		feed(part[*informer.NodeClaimController](r), &claim)

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	"pgregory.net/rapid"
+	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
@@ -38,6 +39,22 @@ var _ = Describe("After an abandoned exchange, a static pool gives up", func() {
 		Entry("an empty node rather than wait for a replacement's job", []string{"a"}, 3, rack("old", 2), []*Machine{node("a")}, replacement("r", Working)),
 	)
 })
+
+var _ = DescribeTable("Where a pod's volume is in zone b, a static pool gives up", func(want []string, stranded, replicas int, others ...*Machine) {
+	volume := Volume("data", corev1.LabelTopologyZone, ZoneB)
+	machines := append(others, node("a0", Zone(ZoneA), Busy, Busy), node("db", Zone(ZoneB), Running(Pod(Mounting("data")))))
+	p := ClusterOf(pool(Replicas(replicas)), machines...).Inventory().Pools["pool"]
+	p.FindPins(inventory.Volumes{{Namespace: "default", Name: "data"}: volume})
+	proposal := scaledown.For(p)
+	Expect(lo.Map(pack.Nodes(proposal.Remove...), func(n *inventory.Node, _ int) string { return n.Name() })).To(ConsistOf(want))
+	Expect(proposal.Stranded).To(HaveLen(stranded))
+},
+	Entry("a busier node of another zone", []string{"a0"}, 0, 1),
+	Entry("the pod's node, if another in its zone stays", []string{"db"}, 0, 2, node("b0", Zone(ZoneB), Busy, Busy)),
+	Entry("only one of the two in that zone", []string{"b0", "a0"}, 0, 1, node("b0", Zone(ZoneB))),
+	Entry("not the pod's node for one that is cordoned", []string{"b0", "a0"}, 0, 1, node("b0", Zone(ZoneB), Cordoned)),
+	Entry("the last of the zone rather than a protected node", []string{"a0", "db"}, 1, 1, node("a1", Zone(ZoneA), DoNotDisrupt)),
+)
 
 var _ = It("A static pool gives up the named nodes and no others, whatever is lost, less one for each replica that is added", func() {
 	Property(func(t *rapid.T, g Gomega) {
