@@ -76,14 +76,8 @@ func (s subject) shortOf(room pack.Room, places int) bool {
 	case s.method.is(byCore) && !s.Initialized, s.method.is(byPolicy) && s.cycle.keptByPool(s.route):
 		return false
 	default:
-		return room.Soon < places || s.method == ByScaleDown || s.couldOtherwiseGo()
+		return room.Soon < places || s.method == ByScaleDown || !s.route.withheld && !s.route.verdict.Keeps()
 	}
-}
-
-// couldOtherwiseGo is false in a pool whose launches fail, where the removal that fills a limit is the next failing try.
-func (s subject) couldOtherwiseGo() bool {
-	_, failing := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.method}]
-	return !s.route.withheld && !s.route.verdict.Keeps() && !failing
 }
 
 func budgetExhausted(s subject) []Blocker {

@@ -67,8 +67,16 @@ func replacementFailing(s subject) []Blocker {
 		return nil
 	}
 	b := launchFailed(s, failure, paused)
-	b.Advisory = !paused
+	b.Advisory = !paused && !s.triesFillBudget()
 	return []Blocker{b}
+}
+
+// triesFillBudget reports whether the budget is used up by nodes whose replacement is being tried. It is then the
+// failures that keep the pool's other nodes, and their reason should not change with each try.
+func (s subject) triesFillBudget() bool {
+	b := s.cycle.budget(s.Pool, s.method)
+	trying := func(n *inventory.Node) bool { return n.Disrupting && !n.Deleting }
+	return b.room.Free < s.cycle.charge(s.route) && len(b.UsedBy) > 0 && lo.EveryBy(b.UsedBy, trying)
 }
 
 // retriesCostOthers reports whether a pool whose launches fail should back off, where stock retries at once. Under a
