@@ -22,6 +22,8 @@ const (
 	ValidationDelay = 15 * time.Second
 	// MaxCommandSize is the most nodes that one consolidation takes.
 	MaxCommandSize = 100
+	// EvictionRetryDelay is the longest that core's eviction queue waits before it tries a pod again.
+	EvictionRetryDelay = 10 * time.Second
 )
 
 // Core gives the outcome of a simulation only in the text of an event. These begin such a text.
@@ -34,6 +36,8 @@ const (
 	// PoolPolicyText, and BufferText at the end, are for causes that have rules of their own.
 	PoolPolicyText = "NodePool "
 	BufferText     = "has buffer pods"
+	// NoInstanceTypesText is what core says of each node of a pool that exists, but for which the provider lists no instance type.
+	NoInstanceTypesText = "NodePool not found"
 )
 
 // These pick names and numbers out of such texts.
@@ -54,6 +58,11 @@ var (
 	CapacityError = regexp.MustCompile(`^NodeClaim \S+ event: `)
 	// CreateError is in the error of a disruption pass that could not create a replacement's NodeClaim.
 	CreateError = regexp.MustCompile(`launching replacement nodeclaim, (.*?)(?: \(|;|$)`)
+	// MarkError is in the error of one that could not taint a Node, or set DisruptionReason on its NodeClaim.
+	MarkError = regexp.MustCompile(`marking disrupted, (.*?)(?: \(command-id=|$)`)
+	// AwaitedVolumes matches the AwaitingVolumeDetachment event of a Node. It names up to five VolumeAttachments, in the
+	// cache's order, and counts the others.
+	AwaitedVolumes = regexp.MustCompile(`^Awaiting deletion of bound volumeattachments \((.+?)(?: and (\d+) other\(s\))?\)$`)
 	// BlamedPod is in the DisruptionBlocked event for a pod with do-not-disrupt.
 	BlamedPod = regexp.MustCompile(`\(Pod=([^/]+)/([^)]+)\)`)
 )
@@ -70,3 +79,11 @@ var (
 //   - Drift takes a node in spite of protected pods and PodDisruptionBudgets if it has a terminationGracePeriod.
 //   - Its scheduler takes a PreferNoSchedule taint for a hard one.
 //   - A pod that a DaemonSet owns needs no new place, and does not make a node non-empty.
+
+// How core's termination behaves:
+//
+//   - It takes the steps that decide/rules_drain.go lists, and dates them in the conditions Drained, VolumesDetached
+//     and InstanceTerminating.
+//   - It evicts, deletes and patches through the client that it was given, and retries a failure within a minute.
+//   - It stops waiting for a Terminating pod one minute after the end of the pod's grace period.
+//   - termination.Controller is built from nothing but what wiring.watchTermination gives it.

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,11 +52,12 @@ var _ = DescribeTable("Core's source has", func(path, text string) {
 	Entry(nil, "disruption/consolidation.go", core.TooFewSpotTypesText),
 	Entry(nil, "disruption/consolidation.go", core.PoolPolicyText+"%q has consolidation"),
 	Entry(nil, "disruption/emptiness.go", core.BufferText),
+	Entry(nil, "disruption/types.go", core.NoInstanceTypesText),
 )
 
 var _ = DescribeTable("A pattern matches", func(pattern *regexp.Regexp, path, format string, args ...any) {
 	Expect(strings.Contains(source(path), `"`+format)).To(BeTrue(), "%s lacks %s", path, format)
-	Expect(pattern.MatchString(fmt.Sprintf(format, args...))).To(BeTrue())
+	Expect(pattern.MatchString(fmt.Errorf(format, args...).Error())).To(BeTrue())
 },
 	Entry("an unplaced pod", core.UnplacedPod, "provisioning/scheduling/scheduler.go", "%s/%s => %s ", "shop", "api-1", "error"),
 	Entry("the count of the others", core.UnnamedPods, "provisioning/scheduling/scheduler.go", " and %d other(s)", 2),
@@ -63,5 +65,8 @@ var _ = DescribeTable("A pattern matches", func(pattern *regexp.Regexp, path, fo
 	Entry("a booting node", core.BootingNode, "disruption/helpers.go", "would schedule against uninitialized %s", "nodeclaim/a, node/b"),
 	Entry("a placeholder", core.PlaceholderHost, "provisioning/scheduling/nodeclaim.go", "hostname-placeholder-%04d", 7),
 	Entry("a nomination", core.NominatedClaim, "provisioning/scheduling/events.go", "Pod should schedule on: %s", "nodeclaim/a, node/b"),
+	Entry("a refused taint", core.MarkError, "disruption/queue.go", "marking disrupted, %w", errors.New("denied")),
+	Entry("a refused replacement", core.CreateError, "disruption/queue.go", "launching replacement nodeclaim, %w", errors.New("denied")),
+	Entry("awaited volumes", core.AwaitedVolumes, "node/termination/terminator/events/events.go", "Awaiting deletion of bound volumeattachments (%s)", "a, b"),
 	Entry("a lack of capacity", core.CapacityError, "nodeclaim/lifecycle/events.go", "NodeClaim %s event: %s", "a", "error"),
 )

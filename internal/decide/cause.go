@@ -7,6 +7,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // causeOf says whether the unit is wanted gone. A unit that its pool's policy could remove is wanted gone only once
@@ -14,7 +15,7 @@ import (
 func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 	switch {
 	case r.method == byDrain:
-		return causeOfRemoval(r.nodes[0])
+		return causeOfRemoval(r.nodes[0], c.observed.Nodes[r.nodes[0].Claim.UID])
 	case !r.method.is(byPolicy), taint == steering.Surplus:
 		return r.method.Cause()
 	case c.keptByPool(r) || slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.Waiting() || !n.Initialized }):
@@ -27,11 +28,13 @@ func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 }
 
 // causeOfRemoval reads what the NodeClaim shows of a removal that has begun.
-func causeOfRemoval(n *inventory.Node) Cause {
+func causeOfRemoval(n *inventory.Node, observed ObservedNode) Cause {
 	reason := inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	switch {
 	case reason.IsTrue() && slices.Contains([]Cause{CauseDrifted, CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):
 		return Cause(reason.Reason)
+	case observed.RemovedBy == ByScaleDown || inventory.IsTrue(n.Claim, apis.ConditionTypeScaledDown):
+		return CauseScaledDown
 	case n.Deleting && inventory.Passed(n.ExpiresAt(), n.LeavingSince):
 		return CauseExpired
 	case n.Requested || n.Committed && n.Pool.Static():

@@ -146,10 +146,10 @@ func (c *cycle) methodsFor(n *inventory.Node) []Method {
 
 // podsToMove are those that core would seek a new place for, which includes the jobs that are past their deadline.
 func podsToMove(n *inventory.Node) []*corev1.Pod {
-	if len(n.Completing) == len(n.Awaited) {
+	if len(n.Completing) == len(n.Awaited) && len(n.Lingering) == 0 {
 		return n.Movable
 	}
-	return slices.Concat(n.Movable, lo.Without(n.Completing, n.Awaited...))
+	return slices.Concat(n.Movable, n.Lingering, lo.Without(n.Completing, n.Awaited...))
 }
 
 func (c *cycle) addRoutes(nodes []*inventory.Node, methods ...Method) []*route {

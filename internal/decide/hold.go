@@ -26,7 +26,7 @@ type Hold struct {
 	Limit Limit
 	// Group is the group's members.
 	Group []*inventory.Node
-	// Keeps counts the units that could go, but for the hold.
+	// Keeps counts the units that get no turn. That includes those that core has refused, since it is not asked again.
 	Keeps int
 
 	route *route
@@ -63,7 +63,7 @@ func (c *cycle) holdRoom() []*Hold {
 		if r.withheld {
 			continue
 		}
-		if r.heldBy = c.holdAgainst(r); r.heldBy != nil && !r.verdict.Keeps() && !kept.Has(r.nodes[0]) {
+		if r.heldBy = c.holdAgainst(r); r.heldBy != nil && !kept.Has(r.nodes[0]) {
 			r.heldBy.Keeps++
 			kept.Insert(r.nodes[0])
 		}

@@ -81,6 +81,12 @@ var _ = Describe("Held room", func() {
 			worldOf(9, pools(racks(Budget("3")), Pool("other")), rack("racks"), singles(2, "other"), draining("racks"))),
 	)
 
+	It("is timed also where it keeps only nodes that core has refused, which are not asked again", func() {
+		w := worldOf(3, pools(racks(), Pool("other")), rack("racks"), singles(1, "other", Busy), draining("other"))
+		w.answer("s0", decide.Verdict{Finding: decide.NothingCheaper})
+		Expect(w.decide().Holds).To(ContainElement(HaveField("Keeps", 1)))
+	})
+
 	It("is not held under the cap either, once the time for the pool's groups is up", func() {
 		w := worldOf(3, pools(racks()), rack("racks"), singles(2, "racks"), draining("racks"))
 		w.observed.MayHold = func(limit decide.Limit) bool { return limit.Pool == "" }

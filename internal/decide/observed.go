@@ -26,6 +26,8 @@ type ObservedNode struct {
 	NominatedPods []types.NamespacedName
 	// Buffered means that the node holds room for a CapacityBuffer.
 	Buffered bool
+	// NoInstanceTypes means that core has lately passed over the node, because the provider offers its pool nothing.
+	NoInstanceTypes bool
 	// Unhealthy is the condition that repair is tolerating until RepairAt.
 	Unhealthy corev1.NodeConditionType
 	RepairAt  time.Time
@@ -33,7 +35,7 @@ type ObservedNode struct {
 	Consolidation, Drift Verdict
 	// Replacements names the NodeClaims that were launched to take the node's place.
 	Replacements []string
-	// RemovedBy is the method that launched them.
+	// RemovedBy is the method that launched them, or ByScaleDown for a node that a static pool has deleted.
 	RemovedBy Method
 	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
 	LastJobAt time.Time

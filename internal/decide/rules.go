@@ -41,7 +41,7 @@ var rules = []struct {
 	{nodeStage, byPolicy, consolidateAfter},
 	{nodeStage, byCore, nominated},
 	{nodeStage, byDrain, replacementPending},
-	{nodeStage, byDrain | ByScaleDown, drainStuck},
+	{nodeStage, byDrain | byAnyStart, drainStuck},
 
 	{unitStage, always, invalidConfiguration},
 	{unitStage, beforeDrain, groupTooLarge},
@@ -55,6 +55,7 @@ var rules = []struct {
 	{limitStage, byAnyStart, capReached},
 	{limitStage, byAnyStart, roomHeld},
 
+	{verdictStage, byCore, noInstanceTypes},
 	{verdictStage, byAnyDrift | ByConsolidation, coreRefuses},
 }
 

@@ -35,8 +35,8 @@ const (
 
 func drainStuck(s subject) []Blocker {
 	switch drain := s.observed().Drain; {
-	case s.method == ByScaleDown:
-		// A static pool's node is not leaving until its delete succeeds, and the pool has to go on trying.
+	case s.method != byDrain:
+		// A node is not leaving until the first step of its removal succeeds, and its method has to go on trying.
 		if drain.APIError == "" || !s.stillSince(drain.APIErrorSince) {
 			return nil
 		}

@@ -13,10 +13,11 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// The rule here passes on what core answered when it was last asked to remove the unit.
+// The rules here pass on what core answered when it was last asked to remove the unit.
 
 const (
 	readLog          WayOut = "Mend the error that the controller's log gives for the simulation."
+	mendNodeClass    WayOut = "Mend the NodePool's NodeClass or NodeOverlays. Their conditions and the controller's log give the cause."
 	raisePoolLimits  WayOut = "Raise the NodePool's limits by at least one node's worth."
 	loosenPods       WayOut = "Let a NodePool launch a node that the pods can use, or loosen what they ask for."
 	finishOtherDrain WayOut = "Let that pod leave its node, or give it a place to go. Nothing about this node has to change."
@@ -83,6 +84,16 @@ func podsOfLeavingNodes(inv *inventory.Inventory) map[types.NamespacedName]*inve
 
 func nameOf(pod *corev1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
+
+// noInstanceTypes is advisory, so that the node goes as soon as core takes it again.
+func noInstanceTypes(s subject) []Blocker {
+	if !s.observed().NoInstanceTypes {
+		return nil
+	}
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonUnexpectedError, Brief: "no instance types", WayOut: mendNodeClass, Advisory: true, Observed: true},
+		say("Karpenter disrupts no node of NodePool %s, because the cloud provider lists no instance type for it", s.Pool.Name))}
 }
 
 func coreRefuses(s subject) []Blocker {

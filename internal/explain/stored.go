@@ -26,11 +26,24 @@ const (
 
 // OwnsCondition reports whether the extension writes a NodeClaim's conditions of that type.
 func OwnsCondition(conditionType string) bool {
-	return conditionType == apis.ConditionTypeDisruptionBlocked || strings.HasPrefix(conditionType, apis.ConditionTypeBlockerPrefix)
+	return conditionType == apis.ConditionTypeDisruptionBlocked || conditionType == apis.ConditionTypeScaledDown ||
+		strings.HasPrefix(conditionType, apis.ConditionTypeBlockerPrefix)
 }
 
-// BlockerConditions returns those that the NodeClaim should have. The message is empty where the plugin can work it out.
-func (r Report) BlockerConditions(now time.Time) []status.Condition {
+// Conditions returns those that the NodeClaim should have beside DisruptionBlocked.
+func (r Report) Conditions(now time.Time) []status.Condition {
+	conditions := r.blockerConditions(now)
+	// Core records why it removes a node, but not why a static pool does.
+	if r.Cause == decide.CauseScaledDown && r.Node.Deleting {
+		conditions = append(conditions, status.Condition{
+			Type: apis.ConditionTypeScaledDown, Status: metav1.ConditionTrue, Reason: apis.ConditionTypeScaledDown, LastTransitionTime: metav1.NewTime(r.Node.LeavingSince),
+		})
+	}
+	return conditions
+}
+
+// blockerConditions leaves the message empty where the plugin can work it out.
+func (r Report) blockerConditions(now time.Time) []status.Condition {
 	return lo.Map(r.BlockerReasons(), func(reason apis.Reason, _ int) status.Condition {
 		c := status.Condition{
 			Type: apis.ConditionTypeBlockerPrefix + string(reason), Status: metav1.ConditionTrue, Reason: storedRoutine,

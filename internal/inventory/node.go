@@ -74,6 +74,9 @@ type Node struct {
 	RoomWantedBy *corev1.Pod
 	// Stopping are the pods of either kind that have been deleted and are still within their grace period.
 	Stopping []*corev1.Pod
+	// Lingering are a StatefulSet's pods that have ended and been deleted, but are not gone. They fill no node, yet
+	// core seeks a place for their successors.
+	Lingering []*corev1.Pod
 	// Protections are the pods with an active do-not-disrupt.
 	Protections []Protection
 	// Undrainable are the pods whose eviction PodDisruptionBudgets refuse now.

@@ -42,6 +42,9 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 	var filler []*corev1.Pod
 	for _, pod := range pods {
 		if podutils.IsTerminal(pod) {
+			if podutils.IsReschedulable(pod) && !r.inv.Keys.Pod(pod).SkipReschedule {
+				n.Lingering = append(n.Lingering, pod)
+			}
 			continue
 		}
 		asks := r.asks(pod)

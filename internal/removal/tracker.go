@@ -11,6 +11,7 @@ package removal
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -71,13 +72,15 @@ type Tracker struct {
 	// removals has an entry for each NodeClaim of each removal.
 	removals map[types.UID]*removal
 	failures failures
+	// scaledDown has the time at which a static pool last tried to delete each NodeClaim.
+	scaledDown map[types.UID]time.Time
 }
 
 // NewTracker takes a function that reads the cluster, and one that adds what core knows of its nodes.
 func NewTracker(
 	load func(context.Context) (*inventory.Inventory, error), observe func(*inventory.Inventory) map[types.UID]decide.ObservedNode,
 ) *Tracker {
-	return &Tracker{load: load, observe: observe, holds: holds{}, removals: map[types.UID]*removal{}, failures: newFailures()}
+	return &Tracker{load: load, observe: observe, holds: holds{}, removals: map[types.UID]*removal{}, failures: newFailures(), scaledDown: map[types.UID]time.Time{}}
 }
 
 // Decide reads the cluster and decides. To act on the result takes Reserve.
@@ -130,10 +133,16 @@ func (t *Tracker) advance(inv *inventory.Inventory, nodes map[types.UID]decide.O
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	observed := decide.Observed{Nodes: lo.CoalesceMapOrEmpty(nodes), Starting: sets.New[types.UID]()}
+	maps.DeleteFunc(t.scaledDown, func(_ types.UID, at time.Time) bool { return inv.Now.Sub(at) > reservationLife })
 	undeleted := map[*removal][]*inventory.Node{}
 	for _, n := range inv.Nodes {
 		if r := t.removals[n.Claim.UID]; r != nil && !n.Deleting {
 			undeleted[r] = append(undeleted[r], n)
+		}
+		if n.Deleting && lo.HasKey(t.scaledDown, n.Claim.UID) {
+			node := observed.Nodes[n.Claim.UID]
+			node.RemovedBy = decide.ByScaleDown
+			observed.Nodes[n.Claim.UID] = node
 		}
 		if launchError := n.LaunchError(); launchError != "" {
 			t.failures.launchFailed(n.Claim.Name, launchError, inv.Now)
@@ -193,6 +202,14 @@ func (t *Tracker) Release(method decide.Method, claims []types.UID) {
 			t.forget(r)
 		}
 	}
+}
+
+// ScalingDown notes that a static pool is about to delete the NodeClaim, which would look like a user's delete. By the
+// time that this is forgotten, the NodeClaim's conditions say so.
+func (t *Tracker) ScalingDown(claim types.UID, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scaledDown[claim] = now
 }
 
 // LaunchFailed notes the error of a NodeClaim that core deletes at once, as it does when the cloud has no capacity.

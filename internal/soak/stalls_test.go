@@ -11,6 +11,7 @@ import (
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const tooLong = 4 * time.Minute
@@ -80,11 +81,17 @@ var _ = Describe("Of what is wrong only if it lasts, the checker", func() {
 		Entry("a pod to wait where only a closed static node has room", Replicas(3), func(s *story) { s.fill("bcd"); s.change("a", closed); s.pod("web", "") }),
 		Entry("a pod to wait for a deleted pool", plain, func(s *story) { s.write(s.pool, true); s.pod("web", "") }),
 		Entry("filler to wait for spare room", plain, func(s *story) { s.pod("filler", "", SkipReschedule, OfReplicaSet) }),
-		Entry("a pod to wait for a node that is draining", plain, func(s *story) { s.step(); s.lose("a"); s.delete("a") }),
+		Entry("a pod to wait for a node that is draining", plain, func(s *story) {
+			s.step()
+			s.lose("a")
+			s.delete("a")
+			s.blocked(apis.ReasonAwaitingCompletion, "The node is draining, and waits for the completion of default/job.")
+		}),
 		Entry("a pod to wait for a node that is full", plain, func(s *story) { s.step(); s.fill("a") }),
 		Entry("nodes that are not live to lack a DaemonSet pod", plain, func(s *story) {
 			s.daemonSet("cd")
 			s.delete("a")
+			s.blocked(apis.ReasonDrainStuck, "The cloud is still terminating the instance.")
 			s.change("b", NotReady)
 			s.add("e", Labeled(v1.NodeInitializedLabelKey, ""))
 		}),

@@ -7,6 +7,9 @@ const ConditionTypeDisruptionBlocked = "DisruptionBlocked"
 // keeps it. Its lastTransitionTime is when that began.
 const ConditionTypeBlockerPrefix = "blocker.karpenter.sh/"
 
+// ConditionTypeScaledDown is True on a NodeClaim that its static pool has deleted to reach its replicas.
+const ConditionTypeScaledDown = "ScaledDown"
+
 // Reason is the reason of the DisruptionBlocked condition, and the reason label of the metrics.
 type Reason string
 
@@ -46,9 +49,9 @@ const (
 	ReasonNoPlaceToMovePods            Reason = "NoPlaceToMovePods"
 	ReasonNoCheaperReplacement         Reason = "NoCheaperReplacement"
 	ReasonSavingsBelowThreshold        Reason = "SavingsBelowThreshold"
-	ReasonDrainStuck Reason = "DrainStuck"
-	ReasonAwaitingReplacement Reason = "AwaitingReplacement"
-	ReasonReplacementFailing Reason = "ReplacementFailing"
+	ReasonDrainStuck                   Reason = "DrainStuck"
+	ReasonAwaitingReplacement          Reason = "AwaitingReplacement"
+	ReasonReplacementFailing           Reason = "ReplacementFailing"
 )
 
 // The names, after the prefix and a slash, of the Node annotations that --annotate-unremovable-nodes writes.

@@ -26,7 +26,7 @@ func (r rig) failLaunch(commands []*coredisruption.Command) {
 	Expect(launched()).To(HaveLen(1))
 	claim := launched()[0]
 	Expect(part[*lifecycle.Controller](r).Reconcile(ctx, fresh(claim))).Error().NotTo(HaveOccurred())
-	r.lose(claim)
+	r.lose(fresh(claim))
 	r.execute(commands)
 }
 

@@ -225,7 +225,10 @@ var _ = Describe("A drain", func() {
 	})
 
 	It("says that an expired node is draining, and blames its PodDisruptionBudget alone", func() {
-		create(PDB("api", "api"))
+		pdb := PDB("api", "api")
+		// For a budget that has not been counted yet, the API server has the client retry an eviction for 100 seconds.
+		pdb.Status.ObservedGeneration = 1
+		create(pdb)
 		m := deletedMachine(Running(Pod(App("api")), Pod(Daemon)), func(m *Machine) { m.Claim.Spec.ExpireAfter = v1.MustParseNillableDuration("0s") })
 		r := newDrainRig(kube)
 		r.work(2 * time.Minute)

@@ -110,7 +110,9 @@ var _ = Describe("Beside a pool with priorities, a pool without keys", func() {
 	// Core's multi-node search takes the nodes that save most together, and replaces them. A walk would try one by one.
 	plainNodes := func() []*Machine { return Alike(3, "plain", "plain", Consolidatable, Cordoned, using("1")) }
 	BeforeEach(func() {
-		create(Pool("pool"), Pool("plain", Require(corev1.LabelInstanceTypeStable, "s-4x-amd64-linux")))
+		// The one type on offer costs more than one node and less than two, so only a merge saves anything.
+		oneType := Require(corev1.LabelInstanceTypeStable, "s-4x-amd64-linux")
+		create(Pool("pool", oneType), Pool("plain", oneType))
 	})
 
 	It("gets the command that stock would give it", func() {

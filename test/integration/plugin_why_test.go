@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -114,7 +115,7 @@ new    web   -    NotEvaluated          Consolidation has not simulated the node
 
 	It("does not round 47 hours down to a day", func() {
 		m := machine("n", DoNotDisrupt, reported(apis.ReasonScaleDownDisabledAnnotation, ""))
-		m.Claim.Status.Conditions[len(m.Claim.Status.Conditions)-1].LastTransitionTime.Time = time.Now().Add(-47*time.Hour - 50*time.Minute)
+		inventory.Condition(m.Claim, apis.ConditionTypeDisruptionBlocked).LastTransitionTime.Time = time.Now().Add(-47*time.Hour - 50*time.Minute)
 		join(m)
 		Expect(sh.out("why")).To(MatchRegexp(`\nn +web +47h +Scale`))
 	})

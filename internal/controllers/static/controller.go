@@ -25,6 +25,7 @@ import (
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -38,6 +39,7 @@ const (
 	restingPeriod = time.Minute
 	// workingPeriod applies while a pool has more NodeClaims than replicas. It also notices jobs ending and deadlines.
 	workingPeriod = 2 * time.Second
+	firstRetry    = 100 * time.Millisecond
 	parallelPools = 10
 )
 
@@ -141,7 +143,7 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 			nodepoolutils.NodeClaimEventHandler(nodepoolutils.WithClient(m.GetClient()), nodepoolutils.WithStaticOnly),
 			builder.WithPredicates(predicate.Funcs{UpdateFunc: disruptionAbandoned}),
 		).
-		WithOptions(controller.Options{MaxConcurrentReconciles: parallelPools}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: parallelPools, RateLimiter: debounce.Options(firstRetry).RateLimiter}).
 		Complete(reconcile.AsReconciler(m.GetClient(), c))
 }
 

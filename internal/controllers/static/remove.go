@@ -58,10 +58,18 @@ func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, live *in
 		for i, err := range c.delete(ctx, slices.Concat(batch...)) {
 			if failures = append(failures, err); err == nil {
 				c.announce(ctx, batch[i][0], confirmed.Why(batch[i], batch[i][0]))
+			} else if refused(err) {
+				c.release(pack.Nodes(batch[i]))
 			}
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// refused is true where a delete is known not to have happened. After a timeout the node may be leaving, and keeps its place.
+func refused(err error) bool {
+	var answer apierrors.APIStatus
+	return errors.As(err, &answer) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err)
 }
 
 // reserve returns the units to start. They must be free to start by what the API server has just shown of the pool, and,
@@ -127,6 +135,7 @@ func (c *Controller) delete(ctx context.Context, picks []order.Pick) []error {
 	errs := slices.Repeat([]error{context.Canceled}, len(picks))
 	workqueue.ParallelizeUntil(ctx, deletesPerCheck, len(picks), func(i int) {
 		claim := picks[i].Claim
+		c.tracker.ScalingDown(claim.UID, c.source.Clock.Now())
 		if errs[i] = client.IgnoreNotFound(c.writer.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID})); errs[i] != nil {
 			errs[i] = fmt.Errorf("deleting nodeclaim %s, %w", claim.Name, errs[i])
 		}

@@ -107,7 +107,7 @@ func (w *writer) apply(ctx context.Context, c *change) {
 func (w *writer) claimChange(report explain.Report, a answer) *change {
 	claim := report.Node.Claim
 	old := lo.FromPtr(inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked))
-	wanted := append(report.BlockerConditions(w.clock.Now()), opstatus.Condition{
+	wanted := append(report.Conditions(w.clock.Now()), opstatus.Condition{
 		Type: apis.ConditionTypeDisruptionBlocked, Status: a.status, Reason: a.reason, Message: a.message,
 		LastTransitionTime: w.since(a, old.Reason, old.LastTransitionTime),
 	})

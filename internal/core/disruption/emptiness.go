@@ -38,7 +38,7 @@ func (e *emptiness) ComputeCommands(ctx context.Context, budgets map[string]int,
 	if err != nil || command.Decision() == coredisruption.NoOpDecision {
 		return nil, err
 	}
-	// Validation silently drops the nodes that no longer qualify. TaintMode then drops their groups.
+	// Validation silently drops the nodes that no longer qualify. admit then drops their groups.
 	if command.Candidates, err = e.stillEmpty(ctx, p, command.Candidates); err != nil {
 		return nil, err
 	}

@@ -17,12 +17,15 @@ import (
 	"sigs.k8s.io/karpenter/pkg/state/cost"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // fullPassPeriod is how often even the methods without work run, for the events that core publishes on the way.
 const fullPassPeriod = 3 * time.Minute
+
+const firstRetry = 100 * time.Millisecond
 
 // Loop runs core's disruption loop without the methods that can have no candidate. Core would copy every node and pod
 // for each of them, every ten seconds.
@@ -115,5 +118,7 @@ func (l *Loop) Register(_ context.Context, m manager.Manager) error {
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(l.Name()).
 		WatchesRawSource(singleton.Source()).
+		// The default would leave up to 16 minutes between the tries of a failing pass, with Eligible nodes waiting.
+		WithOptions(debounce.Options(firstRetry)).
 		Complete(singleton.AsReconciler(l))
 }

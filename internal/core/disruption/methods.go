@@ -5,6 +5,7 @@ package disruption
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -54,7 +55,7 @@ type executor struct {
 
 // handOver tells the tracker that core has started the commands of a pass, or has failed to with this error.
 func (s *executor) handOver(passErr error) {
-	refusal := core.CreateError.FindStringSubmatch(fmt.Sprint(passErr))
+	refusal, unmarked := core.CreateError.FindStringSubmatch(fmt.Sprint(passErr)), core.MarkError.FindStringSubmatch(fmt.Sprint(passErr))
 	for _, command := range s.issued {
 		names := lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
 		// Core names no replacement unless it has created them all.
@@ -63,6 +64,13 @@ func (s *executor) handOver(passErr error) {
 				names = []string{"replacement of " + command.Candidates[0].NodeClaim.Name}
 				s.Tracker.LaunchFailed(names[0], refusal[1], s.Source.Clock.Now())
 			}
+		}
+		for _, c := range command.Candidates {
+			var markErr error
+			if unmarked != nil && !s.Queue.HasAny(c.ProviderID()) {
+				markErr = errors.New(unmarked[1])
+			}
+			s.Observer.refusals.note(call{verb: marking, target: string(c.NodeClaim.UID)}, markErr, s.Source.Clock.Now())
 		}
 		s.Tracker.Prepare(claimsOf(command.Candidates), names)
 	}

@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +30,9 @@ var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 // nominationLife outlasts the time between two passes of core's provisioner over a pod that stays pending.
 const nominationLife = 30 * time.Second
 
+// noTypesLife outlasts the time between two passes of core's disruption loop.
+const noTypesLife = time.Minute
+
 // Observer collects what core knows about nodes: from its memory in the same process, and from its events.
 type Observer struct {
 	cluster *state.Cluster
@@ -42,11 +46,13 @@ type Observer struct {
 	mu sync.Mutex
 	// nominations holds when each pod was last headed for a NodeClaim, by the NodeClaim's name.
 	nominations map[string]map[types.NamespacedName]time.Time
+	// withoutTypes holds when core last passed over a pool for its lack of instance types, by the pool's name.
+	withoutTypes map[string]time.Time
 }
 
 // NewObserver returns an Observer.
 func NewObserver(cluster *state.Cluster, clk clock.Clock) *Observer {
-	return &Observer{cluster: cluster, clock: clk, nominations: map[string]map[types.NamespacedName]time.Time{}}
+	return &Observer{cluster: cluster, clock: clk, nominations: map[string]map[types.NamespacedName]time.Time{}, withoutTypes: map[string]time.Time{}}
 }
 
 // Follow must be called before any controller runs. The queue is built on the Observer's client, and so comes later.
@@ -70,7 +76,7 @@ func (o *Observer) where(is func(*state.StateNode) bool) sets.Set[string] {
 // Observe returns what is known of the inventory's nodes, and forgets all others.
 func (o *Observer) Observe(inv *inventory.Inventory) map[types.UID]decide.ObservedNode {
 	nominated := o.where(func(n *state.StateNode) bool { return n.Nominated(o.clock) })
-	nominees := o.nominees(inv.Now)
+	nominees, withoutTypes := o.nominees(inv.Now), o.poolsWithoutTypes(inv.Now)
 	drains, refused, replacements := o.drains.follow(inv), o.refusals.current(inv.Now), o.replacements()
 	nodes := make(map[types.UID]decide.ObservedNode, len(inv.Nodes))
 	for _, n := range inv.Nodes {
@@ -79,6 +85,7 @@ func (o *Observer) Observe(inv *inventory.Inventory) map[types.UID]decide.Observ
 			Nominated: nominated.Has(id), NominatedPods: nominees[n.Claim.Name], Buffered: o.cluster.HasBufferPods(id),
 			Consolidation: o.consolidation.get(n.Claim.UID), Drift: o.drift.get(n.Claim.UID),
 			Drain: refused.addTo(drains[n.Claim.UID], n), Replacements: replacements[id],
+			NoInstanceTypes: withoutTypes.Has(n.Claim.Labels[v1.NodePoolLabelKey]),
 		}
 		if repair := o.cluster.RepairPolicyMatcher(); repair != nil && n.Node != nil {
 			if matches := repair.Match(n.Node); health.Resolve(matches, inv.Now, time.Time{}).Action == "" {
@@ -119,13 +126,24 @@ func (o *Observer) nominees(now time.Time) map[string][]types.NamespacedName {
 	return nominees
 }
 
-// Recorder returns a recorder for core that notes nominations and awaited volumes, and tells the tracker of launches that found no capacity.
+func (o *Observer) poolsWithoutTypes(now time.Time) sets.Set[string] {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.DeleteFunc(o.withoutTypes, func(_ string, at time.Time) bool { return now.Sub(at) > noTypesLife })
+	return sets.KeySet(o.withoutTypes)
+}
+
+// Recorder returns a recorder for core that notes what its events alone tell, and tells the tracker of launches that found no capacity.
 func (o *Observer) Recorder(inner events.Recorder, tracker *removal.Tracker) events.Recorder {
 	return listener{Recorder: inner, hear: func(e events.Event) {
 		switch object := e.InvolvedObject.(type) {
 		case *v1.NodeClaim:
 			if e.Reason == events.InsufficientCapacityError {
 				tracker.LaunchFailed(object.Name, core.CapacityError.ReplaceAllString(e.Message, ""), o.clock.Now())
+			} else if strings.HasPrefix(e.Message, core.NoInstanceTypesText) {
+				o.mu.Lock()
+				defer o.mu.Unlock()
+				o.withoutTypes[object.Labels[v1.NodePoolLabelKey]] = o.clock.Now()
 			}
 		case *corev1.Node:
 			o.drains.hear(object.UID, e.Message)

@@ -23,6 +23,7 @@ type verb int
 
 const (
 	evicting verb = iota
+	marking
 	deleting
 	patching
 	patchingStatus
@@ -84,7 +85,7 @@ func (all refusals) addTo(drain decide.Drain, n *inventory.Node) decide.Drain {
 	if len(all) == 0 {
 		return drain
 	}
-	write := all.of(string(n.Claim.UID), deleting, patching, patchingStatus)
+	write := all.of(string(n.Claim.UID), marking, deleting, patching, patchingStatus)
 	if n.Node != nil {
 		write = cmp.Or(write, all.of(string(n.Node.UID), deleting, patching))
 	}
