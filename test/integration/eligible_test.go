@@ -36,8 +36,9 @@ var _ = Describe("No node stays Eligible", func() {
 		pod := Pod(OwnedBy("apps/v1", "StatefulSet"), Finished)
 		pod.Finalizers = []string{"example.com/x"}
 		create(Pool("pool"))
-		join(NewMachine("pool", "a", Consolidatable, Running(pod)), anchor())
-		Expect(kube.Delete(ctx, pod)).To(Succeed())
+		m := NewMachine("pool", "a", Consolidatable, Running(pod))
+		join(m, anchor())
+		Expect(kube.Delete(ctx, m.Pods[0])).To(Succeed())
 		extended().seeGo("a")
 	})
 
@@ -74,7 +75,7 @@ var _ = Describe("No node stays Eligible", func() {
 			Expect(r.loop().Reconcile(ctx)).Error().To(HaveOccurred())
 			clock.Step(20 * time.Second)
 		}
-		Expect(r.says(m)).To(And(HavePrefix("DrainStuck"), HaveSuffix(`denied by a webhook".`)))
+		Expect(r.says(m)).To(And(HavePrefix("DrainStuck"), HaveSuffix(`denied by a webhook (taint=karpenter.sh/disrupted:NoSchedule)".`)))
 		denied = false
 		r.seeGo("a")
 	})
