@@ -7,8 +7,10 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -49,6 +51,13 @@ var _ = Describe("A static pool", func() {
 			edit("pool", Require(corev1.LabelTopologyZone, zone), Replicas(2*i+2), Budget("0"))
 			settled("pool", 2*i+2)
 		}
+		// A drifted node goes first whatever its zone, so every zone must be right again.
+		drifted := func() int {
+			return lo.CountBy(claims(), func(claim v1.NodeClaim) bool { return inventory.IsTrue(&claim, v1.ConditionTypeDrifted) })
+		}
+		Eventually(drifted).Should(Equal(4))
+		edit("pool", Require(corev1.LabelTopologyZone, ZoneA, ZoneB, ZoneC))
+		Eventually(drifted).Should(BeZero())
 		kubectl("scale nodepool pool --replicas=3")
 		Expect(lo.Map(settled("pool", 3), func(m machine, _ int) string { return m.zone })).To(ConsistOf(ZoneA, ZoneB, ZoneC))
 	})
@@ -60,8 +69,9 @@ var _ = Describe("A static pool", func() {
 			place(m)
 		}
 		restartKarpenter(func() { kubectl("scale nodepool pool --replicas=20") })
-		Eventually(history.Removed).WithTimeout(10 * time.Second).Should(ConsistOf(claimsOf(idle...)))
+		// How soon is a figure of "make bench". That it needs no synced state of core's is the next spec.
 		Expect(settled("pool", 20)).To(ConsistOf(busy))
+		Eventually(history.Removed).Should(ConsistOf(claimsOf(idle...)))
 		Expect(history.Launched()).To(HaveLen(40))
 	})
 
