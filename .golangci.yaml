@@ -22,7 +22,8 @@ linters:
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/plugin, desc: pure code has no client}
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/removal, desc: pure code gets what is under way as decide.Observed}
         decide:
-          files: ["**/internal/decide/**"]
+          # Its specs read the explanation too, to show that the two agree.
+          files: ["**/internal/decide/**", "!$test"]
           deny:
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/explain, desc: what is done must not depend on how it is shown}
         core:

@@ -1,4 +1,4 @@
-// Package core, with the packages below it, is the only code here that imports the controllers of
+// Package core and the packages below it are the only code here that imports the controllers of
 // sigs.k8s.io/karpenter. This file lists what they rely on that the compiler cannot check. Read it again when core's
 // version changes.
 package core

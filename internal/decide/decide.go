@@ -182,7 +182,7 @@ func (c *cycle) conclude(routes []*route, started map[*inventory.Node]Method, ta
 		// Before repair's blocker is added: that keeps one member from repair, and not its group from consolidation.
 		undecided = !r.blocked() && c.undecided(r)
 		for i, m := range r.members {
-			r.members[i].Blockers = append(m.Blockers, repairTolerates(m.Node, c.observed.Nodes[m.Node.Claim.UID])...)
+			r.members[i].Blockers = append(r.members[i].Blockers, repairTolerates(m.Node, c.observed.Nodes[m.Node.Claim.UID])...)
 		}
 	}
 	// A member that is still starting gets no taint, though the rest of its group does.

@@ -10,7 +10,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -126,7 +125,9 @@ func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 }
 
 func (w *world) randomVerdict(d dice, name string) decide.Verdict {
-	pods := lo.Map(w.machine(name).Pods, func(pod *corev1.Pod, _ int) types.NamespacedName { return client.ObjectKeyFromObject(pod) })
+	pods := lo.Map(w.machine(name).Pods, func(pod *corev1.Pod, _ int) types.NamespacedName {
+		return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+	})
 	if d.upTo(2) < 2 || len(pods) == 0 {
 		return drawnFrom(d, coreAgrees, coreAgrees, coreAgrees, decide.Verdict{})
 	}

@@ -15,15 +15,16 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+func oneLeaving(pool string, options ...MachineOption) []*Machine {
+	return Alike(1, pool, "leaving", append([]MachineOption{Busy, Deleting}, options...)...)
+}
+
 var _ = Describe("Held room", func() {
-	rack := func(pool string, options ...MachineOption) []*Machine {
-		return Alike(3, pool, "g", append(options, Rack("a"))...)
+	rack := func(options ...MachineOption) []*Machine {
+		return Alike(3, "racks", "g", append(options, Rack("a"))...)
 	}
 	singles := func(count int, pool string, options ...MachineOption) []*Machine {
 		return Alike(count, pool, "s", options...)
-	}
-	draining := func(pool string, options ...MachineOption) []*Machine {
-		return Alike(1, pool, "leaving", append([]MachineOption{Busy, Deleting}, options...)...)
 	}
 	pools := func(all ...*v1.NodePool) []*v1.NodePool { return all }
 	racks := func(options ...PoolOption) *v1.NodePool { return Pool("racks", append(options, ByRack)...) }
@@ -42,13 +43,13 @@ var _ = Describe("Held room", func() {
 			Expect(w.starting()).To(ConsistOf("s0", "s1"))
 		},
 		Entry("in another pool", apis.ReasonParallelismLimitReached,
-			worldOf(3, pools(racks(), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+			worldOf(3, pools(racks(), Pool("other")), rack(), singles(2, "other"), oneLeaving("other"))),
 		Entry("in another static pool", apis.ReasonParallelismLimitReached,
-			worldOf(3, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack("racks"), singles(2, "other", Busy), draining("other"))),
+			worldOf(3, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack(), singles(2, "other", Busy), oneLeaving("other"))),
 		Entry("of another method", apis.ReasonParallelismLimitReached,
-			worldOf(3, pools(racks(Replicas(0)), Pool("other")), rack("racks"), singles(2, "other", Busy, Drifted), draining("other"))),
+			worldOf(3, pools(racks(Replicas(0)), Pool("other")), rack(), singles(2, "other", Busy, Drifted), oneLeaving("other"))),
 		Entry("under the pool's budget", apis.ReasonBudgetExhausted,
-			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks")).answer("g", coreAgrees)),
+			worldOf(0, pools(racks(Budget("3"))), rack(Busy, Drifted), singles(2, "racks", Busy, Drifted), oneLeaving("racks")).answer("g", coreAgrees)),
 	)
 
 	DescribeTable("is not held",
@@ -57,51 +58,51 @@ var _ = Describe("Held room", func() {
 			Expect(holdsOn(w, "s0")).To(BeEmpty())
 		},
 		Entry("for a group with a protected member",
-			worldOf(3, pools(racks()), rack("racks", DoNotDisrupt), singles(2, "racks"), draining("racks"))),
+			worldOf(3, pools(racks()), rack(DoNotDisrupt), singles(2, "racks"), oneLeaving("racks"))),
 		Entry("for a group that is larger than the cap",
-			worldOf(2, pools(racks()), rack("racks"), singles(2, "racks"))),
+			worldOf(2, pools(racks()), rack(), singles(2, "racks"))),
 		Entry("for a group that its own budget keeps",
-			worldOf(3, pools(racks(Budget("0")), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+			worldOf(3, pools(racks(Budget("0")), Pool("other")), rack(), singles(2, "other"), oneLeaving("other"))),
 		Entry("for a group that a floor keeps",
-			worldOf(3, pools(racks(Key(apis.MinNodesAnnotationKey, "1")), Pool("other")), rack("racks"), singles(2, "other"), draining("other"))),
+			worldOf(3, pools(racks(Key(apis.MinNodesAnnotationKey, "1")), Pool("other")), rack(), singles(2, "other"), oneLeaving("other"))),
 		Entry("for a drifted group whose pods fit nowhere",
-			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks")).
+			worldOf(0, pools(racks(Budget("3"))), rack(Busy, Drifted), singles(2, "racks", Busy, Drifted), oneLeaving("racks")).
 				answer("g", decide.Verdict{Finding: decide.NoMatchingNode})),
 		Entry("for a drifted group that core has not been asked about",
-			worldOf(0, pools(racks(Budget("3"))), rack("racks", Busy, Drifted), singles(2, "racks", Busy, Drifted), draining("racks"))),
+			worldOf(0, pools(racks(Budget("3"))), rack(Busy, Drifted), singles(2, "racks", Busy, Drifted), oneLeaving("racks"))),
 		Entry("for a busy group that core has not been asked about",
-			worldOf(3, pools(racks()), rack("racks", Busy), singles(2, "racks", Busy, Drifted), draining("racks"))),
+			worldOf(3, pools(racks()), rack(Busy), singles(2, "racks", Busy, Drifted), oneLeaving("racks"))),
 		Entry("behind a removal that waits for jobs",
-			worldOf(0, pools(racks(Budget("3"))), rack("racks"), singles(2, "racks"), draining("racks", Working))),
+			worldOf(0, pools(racks(Budget("3"))), rack(), singles(2, "racks"), oneLeaving("racks", Working))),
 		Entry("behind a stuck drain",
-			worldOf(3, pools(racks()), rack("racks"), singles(2, "racks"), draining("racks", deletedFor(6*time.Minute)))),
+			worldOf(3, pools(racks()), rack(), singles(2, "racks"), oneLeaving("racks", deletedFor(6*time.Minute)))),
 		Entry("against nodes that rank ahead",
-			worldOf(3, pools(racks()), rack("racks"), singles(2, "racks", Priority(1)), draining("racks"))),
+			worldOf(3, pools(racks()), rack(), singles(2, "racks", Priority(1)), oneLeaving("racks"))),
 		Entry("against another pool, where the group lacks only its own budget",
-			worldOf(9, pools(racks(Budget("3")), Pool("other")), rack("racks"), singles(2, "other"), draining("racks"))),
+			worldOf(9, pools(racks(Budget("3")), Pool("other")), rack(), singles(2, "other"), oneLeaving("racks"))),
 	)
 
 	It("is timed also where it keeps only nodes that core has refused, which are not asked again", func() {
-		w := worldOf(3, pools(racks(), Pool("other")), rack("racks"), singles(1, "other", Busy), draining("other"))
+		w := worldOf(3, pools(racks(), Pool("other")), rack(), singles(1, "other", Busy), oneLeaving("other"))
 		w.answer("s0", decide.Verdict{Finding: decide.NothingCheaper})
 		Expect(w.decide().Holds).To(ContainElement(HaveField("Keeps", 1)))
 	})
 
 	It("is not held under the cap either, once the time for the pool's groups is up", func() {
-		w := worldOf(3, pools(racks()), rack("racks"), singles(2, "racks"), draining("racks"))
+		w := worldOf(3, pools(racks()), rack(), singles(2, "racks"), oneLeaving("racks"))
 		w.observed.MayHold = func(limit decide.Limit) bool { return limit.Pool == "" }
 		Expect(w.starting()).To(ConsistOf("s0", "s1"))
 	})
 
 	It("is not held for a group that has its places already", func() {
-		w := worldOf(5, pools(racks(Replicas(0)), Pool("other")), rack("racks"), singles(3, "other"))
+		w := worldOf(5, pools(racks(Replicas(0)), Pool("other")), rack(), singles(3, "other"))
 		w.observed.Starting = sets.New[types.UID]("g0", "g1", "g2")
 		Expect(w.turn(decide.ByEmptiness)).To(HaveLen(2))
 		Expect(w.turn(decide.ByScaleDown)).To(BeEmpty())
 	})
 
 	It("goes to one of two groups, and does not keep that one", func() {
-		w := worldOf(3, pools(racks(Budget("3")), Pool("other", ByRack, Budget("3"))), rack("racks"), Alike(3, "other", "h", Rack("b")), draining("racks"))
+		w := worldOf(3, pools(racks(Budget("3")), Pool("other", ByRack, Budget("3"))), rack(), Alike(3, "other", "h", Rack("b")), oneLeaving("racks"))
 		Expect(len(holdsOn(w, "g0")) + len(holdsOn(w, "h0"))).To(Equal(1))
 		w.terminate("leaving0")
 		Expect(w.starting()).To(HaveLen(3))
@@ -109,11 +110,11 @@ var _ = Describe("Held room", func() {
 
 	It("lets no two holds keep each other", func() {
 		// The first group lacks its budget, and the second the cap.
-		w := worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack("racks", Priority(1)), Alike(4, "other", "h", Rack("b")), draining("racks"))
+		w := worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack(Priority(1)), Alike(4, "other", "h", Rack("b")), oneLeaving("racks"))
 		Expect(w.decide().Holds).To(HaveLen(2))
 		Expect(holdsOn(w, "h0")).To(BeEmpty())
 
-		w = worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack("racks"), Alike(4, "other", "h", Rack("b")), draining("racks"))
+		w = worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack(), Alike(4, "other", "h", Rack("b")), oneLeaving("racks"))
 		Expect(holdsOn(w, "h0")).To(BeEmpty())
 		Expect(holdsOn(w, "g0")).To(HaveLen(1))
 	})
@@ -124,29 +125,29 @@ var _ = Describe("Held room", func() {
 				Expect(w.answer("g", coreAgrees).turn(decide.ByEmptiness)).To(HaveLen(others))
 				Expect(w.starting()).To(And(HaveLen(3+others), ContainElements("g0", "g1", "g2")))
 			},
-			Entry("of the cap", 2, worldOf(5, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(4, "other"))),
-			Entry("or nothing", 0, worldOf(3, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(4, "other"))),
-			Entry("of the budget", 1, worldOf(0, pools(racks(Budget("4"))), rack("racks", Busy, Drifted, Priority(1)), singles(4, "racks"))),
+			Entry("of the cap", 2, worldOf(5, pools(racks(), Pool("other")), rack(Busy, Drifted, Priority(1)), singles(4, "other"))),
+			Entry("or nothing", 0, worldOf(3, pools(racks(), Pool("other")), rack(Busy, Drifted, Priority(1)), singles(4, "other"))),
+			Entry("of the budget", 1, worldOf(0, pools(racks(Budget("4"))), rack(Busy, Drifted, Priority(1)), singles(4, "racks"))),
 			Entry("of the group's budget, where their own is larger", 1,
-				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonDrifted, "4"))), rack("racks", Busy, Drifted, Priority(1)), singles(6, "racks"))),
+				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonDrifted, "4"))), rack(Busy, Drifted, Priority(1)), singles(6, "racks"))),
 			Entry("and all of their own budget, where that is smaller", 2,
-				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonEmpty, "2"))), rack("racks", Busy, Drifted, Priority(1)), singles(4, "racks"))),
+				worldOf(0, pools(racks(budgetFor(v1.DisruptionReasonEmpty, "2"))), rack(Busy, Drifted, Priority(1)), singles(4, "racks"))),
 		)
 
 		DescribeTable("starts as many others beside it as fit",
 			func(w *world) { Expect(w.starting()).To(And(HaveLen(5), ContainElements("g0", "g1", "g2"))) },
-			Entry("in its own turn", worldOf(5, pools(racks()), singles(3, "racks"), rack("racks"))),
-			Entry("in a later turn", worldOf(5, pools(racks(), Pool("other")), rack("racks"), singles(3, "other", Busy, Drifted))),
-			Entry("in another static pool", worldOf(5, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack("racks"), singles(3, "other"))),
+			Entry("in its own turn", worldOf(5, pools(racks()), singles(3, "racks"), rack())),
+			Entry("in a later turn", worldOf(5, pools(racks(), Pool("other")), rack(), singles(3, "other", Busy, Drifted))),
+			Entry("in another static pool", worldOf(5, pools(racks(Replicas(0)), Pool("other", Replicas(0))), rack(), singles(3, "other"))),
 		)
 
 		It("yields to a node that ranks ahead", func() {
-			w := worldOf(4, pools(racks(), Pool("other")), rack("racks", Busy, Drifted, Priority(1)), singles(2, "other"), Alike(2, "other", "first", Priority(2)))
+			w := worldOf(4, pools(racks(), Pool("other")), rack(Busy, Drifted, Priority(1)), singles(2, "other"), Alike(2, "other", "first", Priority(2)))
 			Expect(w.answer("g", coreAgrees).turn(decide.ByEmptiness)).To(ConsistOf("first0", "first1"))
 		})
 
 		It("gives no turn away to a node that ranks ahead but has not been simulated", func() {
-			w := worldOf(5, pools(racks(), Pool("other")), rack("racks"), singles(1, "other", Busy), Alike(1, "other", "first", Busy, Priority(2)))
+			w := worldOf(5, pools(racks(), Pool("other")), rack(), singles(1, "other", Busy), Alike(1, "other", "first", Busy, Priority(2)))
 			Expect(w.answer("s", coreAgrees).turn(decide.ByConsolidation)).To(ConsistOf("s0"))
 		})
 	})

@@ -212,7 +212,7 @@ func poolLimitsBroken(pool *inventory.Pool, started map[*inventory.Node]decide.C
 	serving := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return n.Initialized && n.Ready && !n.Cordoned })
 	left := lo.Without(serving, going(decide.CauseEmpty, decide.CauseUnderutilized)...)
 	cpus, floor := lo.SumBy(left, func(n *inventory.Node) int64 { return n.Claim.Status.Capacity.Cpu().Value() }), pool.Keys.MinResources[corev1.ResourceCPU]
-	if len(left) < len(serving) && (len(left) < int(pool.Keys.MinNodes) || cpus < floor.Value()) {
+	if len(left) < len(serving) && (len(left) < pool.Keys.MinNodes || cpus < floor.Value()) {
 		broken = append(broken, "a floor of "+pool.Name)
 	}
 	return broken

@@ -107,7 +107,7 @@ func (c *cycle) check(r *route, current stage) {
 			continue
 		}
 		for i, m := range r.members {
-			r.members[i].Blockers = append(m.Blockers, rule.check(subject{Node: m.Node, method: r.method, route: r, cycle: c})...)
+			r.members[i].Blockers = append(r.members[i].Blockers, rule.check(subject{Node: m.Node, method: r.method, route: r, cycle: c})...)
 		}
 	}
 }

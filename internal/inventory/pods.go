@@ -65,17 +65,25 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 		case r.stopping(pod):
 			n.Stopping = append(n.Stopping, pod)
 		}
-		switch {
-		case asks.DoNotDisruptKey != "" && podutils.IsActive(pod):
-			n.Protections = append(n.Protections, Protection{Pod: pod, Key: asks.DoNotDisruptKey, Completing: completing})
-		case !podutils.IsDisruptable(pod, r.clock, nil):
-			n.Protections = append(n.Protections, Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod), Completing: completing})
-		case !awaited:
+		if protection, protected := r.protection(pod, asks); protected {
+			protection.Completing = completing
+			n.Protections = append(n.Protections, protection)
+		} else if !awaited {
 			r.readPDBs(n, pod)
 		}
 	}
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
 	n.DisruptionCost = r.disruptionCost(ctx, n)
+}
+
+func (r podReader) protection(pod *corev1.Pod, asks keys.Pod) (protection Protection, protected bool) {
+	switch {
+	case asks.DoNotDisruptKey != "" && podutils.IsActive(pod):
+		return Protection{Pod: pod, Key: asks.DoNotDisruptKey}, true
+	case !podutils.IsDisruptable(pod, r.clock, nil):
+		return Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod)}, true
+	}
+	return Protection{}, false
 }
 
 func (r podReader) asks(pod *corev1.Pod) keys.Pod {

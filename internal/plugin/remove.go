@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -160,7 +161,7 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 	// The controller makes these records too, so a failure here is none. Making them now leaves no moment after the
 	// command in which a rewrite of the pool could lose the request.
 	for _, n := range req.fresh {
-		_ = c.Patch(ctx, n.Claim.DeepCopy(), marks.RequestPatch(n.Claim, live))
+		_ = c.Patch(ctx, n.Claim.DeepCopy(), client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, live)))
 	}
 	return nil
 }

@@ -3,7 +3,7 @@ package apis
 // ConditionTypeDisruptionBlocked is True, on a NodeClaim and its Node, while something keeps the node.
 const ConditionTypeDisruptionBlocked = "DisruptionBlocked"
 
-// ConditionTypeBlockerPrefix, followed by a Reason, is the type of a condition that a NodeClaim has for each reason that
+// ConditionTypeBlockerPrefix and a Reason make the type of a condition that a NodeClaim has for each reason that
 // keeps it. Its lastTransitionTime is when that began.
 const ConditionTypeBlockerPrefix = "blocker.karpenter.sh/"
 

@@ -351,10 +351,12 @@ var _ = Describe("A drain", func() {
 			for i := range 3 {
 				try()
 				r.synced().explain()
-				Expect(conditionOf(m).Reason == "DrainStuck").To(Equal(i == 2))
+				if i < 2 {
+					Expect(conditionOf(m).Reason).NotTo(Equal("DrainStuck"))
+				}
 				clock.Step(40 * time.Second)
 			}
-			Expect(conditionOf(m)).To(HaveField("Message", HaveSuffix(refusal)))
+			Expect(conditionOf(m)).To(And(HaveField("Reason", "DrainStuck"), HaveField("Message", HaveSuffix(refusal))))
 			refuses = func(client.Object) bool { return false }
 			try()
 			Expect(deleted()).To(ContainElement("a"))

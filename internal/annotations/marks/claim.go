@@ -5,7 +5,6 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -30,8 +29,9 @@ func RequestOf(claim *v1.NodeClaim) (*Request, error) {
 	return request, err
 }
 
-// RequestPatch records that the NodeClaim is named in a request that left its pool as given. A nil pool removes the record.
-func RequestPatch(claim *v1.NodeClaim, pool *v1.NodePool) client.Patch {
+// RequestPatch is a merge patch that records that the NodeClaim is named in a request that left its pool as given.
+// A nil pool removes the record.
+func RequestPatch(claim *v1.NodeClaim, pool *v1.NodePool) []byte {
 	var request *Request
 	if pool != nil {
 		request = &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation, Pool: pool.UID}
@@ -53,8 +53,8 @@ func SetPoolKeys(claim *v1.NodeClaim, keys PoolKeys) {
 	set(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
 }
 
-// PoolKeysPatch does the same to a stored NodeClaim.
-func PoolKeysPatch(claim *v1.NodeClaim, keys PoolKeys) client.Patch {
+// PoolKeysPatch is a merge patch that does the same to a stored NodeClaim.
+func PoolKeysPatch(claim *v1.NodeClaim, keys PoolKeys) []byte {
 	return annotationPatch(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
 }
 

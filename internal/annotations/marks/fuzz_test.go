@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -155,10 +154,9 @@ func FuzzClosure(f *testing.F) {
 }
 
 // patched applies a merge patch of annotations as the API server would.
-func patched(g Gomega, claim *v1.NodeClaim, patch client.Patch) *v1.NodeClaim {
-	g.Expect(patch.Type()).To(Equal(types.MergePatchType))
+func patched(g Gomega, claim *v1.NodeClaim, patch []byte) *v1.NodeClaim {
 	result := &v1.NodeClaim{}
-	data := lo.Must(strategicpatch.StrategicMergePatch(lo.Must(json.Marshal(claim)), lo.Must(patch.Data(claim)), result))
+	data := lo.Must(strategicpatch.StrategicMergePatch(lo.Must(json.Marshal(claim)), patch, result))
 	g.Expect(json.Unmarshal(data, result)).To(Succeed())
 	g.Expect(result.Annotations).To(HaveKeyWithValue("users", "own"))
 	return result

@@ -7,7 +7,6 @@ import (
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // record is a format that is stored as JSON in one annotation.
@@ -41,13 +40,13 @@ func encode[T record](value *T) string {
 	return string(lo.Must(json.Marshal(value)))
 }
 
-// annotationPatch sets one annotation, or removes it for "". It touches nothing else and so needs no lock, which would
-// often fail on an object that core is writing. The UID spares a namesake.
-func annotationPatch(object metav1.Object, key, value string) client.Patch {
+// annotationPatch is a merge patch that sets one annotation, or removes it for "". It touches nothing else and so needs
+// no lock, which would often fail on an object that core is writing. The UID spares a namesake.
+func annotationPatch(object metav1.Object, key, value string) []byte {
 	type metadata struct {
 		UID         types.UID          `json:"uid"`
 		Annotations map[string]*string `json:"annotations"`
 	}
 	change := metadata{UID: object.GetUID(), Annotations: map[string]*string{key: lo.EmptyableToPtr(value)}}
-	return client.RawPatch(types.MergePatchType, lo.Must(json.Marshal(map[string]metadata{"metadata": change})))
+	return lo.Must(json.Marshal(map[string]metadata{"metadata": change}))
 }

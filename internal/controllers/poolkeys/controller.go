@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/types"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,7 +51,7 @@ func (c *Controller) Reconcile(ctx context.Context, claim *v1.NodeClaim) (reconc
 	if copied, err := marks.PoolKeysOf(claim); err == nil && maps.Equal(copied, wanted) {
 		return reconcile.Result{}, nil
 	}
-	if err := c.kube.Patch(ctx, claim, marks.PoolKeysPatch(claim, wanted)); client.IgnoreNotFound(err) != nil {
+	if err := c.kube.Patch(ctx, claim, client.RawPatch(types.MergePatchType, marks.PoolKeysPatch(claim, wanted))); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, fmt.Errorf("writing %s, %w", apis.NodePoolKeysAnnotationKey, err)
 	}
 	return reconcile.Result{}, nil
