@@ -32,7 +32,8 @@ test: test-unit test-compat test-e2e ## Run every test
 
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race -timeout=30m $$(go list ./... | grep -v -e /test/e2e -e /test/compat)
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration)
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 ./test/integration
 
 test-compat: build ## Hold the product to the committed record of the release; needs no git history
 	COMPAT_RELEASE= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
