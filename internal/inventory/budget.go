@@ -27,12 +27,11 @@ func (b Budget) ExceededBy(nodes int) bool { return b.Allowed > 0 && nodes > b.A
 func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
 	var budget Budget
 	for _, n := range p.Nodes {
-		rebooting := IsTrue(n.Claim, v1.ConditionTypeRebooting)
-		if !n.Initialized && !rebooting || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating) {
+		if !n.Initialized && !n.rebooting || n.instanceTerminating {
 			continue
 		}
 		budget.size++
-		if n.Leaving() || rebooting || !n.Ready {
+		if n.Leaving() || n.rebooting || !n.Ready {
 			budget.UsedBy = append(budget.UsedBy, n)
 		}
 	}

@@ -88,6 +88,9 @@ type Node struct {
 	LastFor *corev1.Pod
 	// DisruptionCost is core's cost of evicting the pods that fill the node, discounted as the node nears its expiry.
 	DisruptionCost float64
+
+	// These conditions are read once, because a pool's budgets are counted many times.
+	rebooting, instanceTerminating bool
 }
 
 func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
@@ -95,8 +98,9 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Priority = reader.Node(n.Claim.Annotations).Priority
 	n.Launched = n.Claim.Status.ProviderID != ""
 	n.Deleting = !n.Claim.DeletionTimestamp.IsZero()
+	n.rebooting, n.instanceTerminating = IsTrue(n.Claim, v1.ConditionTypeRebooting), IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating)
 	// A reboot sets the disruption reason too, but keeps the machine.
-	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !IsTrue(n.Claim, v1.ConditionTypeRebooting)
+	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
 	n.Requested = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
@@ -173,7 +177,7 @@ func (n *Node) InService() bool { return n.Ready && !n.Cordoned }
 // Drained reports whether all that is left of a removal is for the cloud to terminate the instance.
 func (n *Node) Drained() bool {
 	detached := IsTrue(n.Claim, v1.ConditionTypeDrained) && IsTrue(n.Claim, v1.ConditionTypeVolumesDetached)
-	return n.Deleting && (detached || n.Node == nil || IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating))
+	return n.Deleting && (detached || n.Node == nil || n.instanceTerminating)
 }
 
 // ExpiresAt is when core deletes the node for its age. Zero means never.

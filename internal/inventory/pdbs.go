@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/samber/lo"
@@ -19,11 +18,15 @@ type Undrainable struct {
 	PDBs []*policyv1.PodDisruptionBudget
 }
 
-// pdbIndex finds a pod's budgets without trying each one in its namespace. A budget is filed under one of the labels
-// that it requires, or under the bare namespace if it requires none.
-type pdbIndex map[pdbSlot][]selectingPDB
+// pdbIndex finds a pod's budgets without trying each one in its namespace, by which it is keyed.
+type pdbIndex map[string][]pdbShelf
 
-type pdbSlot struct{ namespace, key, value string }
+// pdbShelf has the budgets that require one label, by its value. Those that require none are under the empty label and
+// value, which is what any pod gives for them.
+type pdbShelf struct {
+	label   string
+	byValue map[string][]selectingPDB
+}
 
 type selectingPDB struct {
 	pdb      *policyv1.PodDisruptionBudget
@@ -37,32 +40,27 @@ func newPDBIndex(pdbs []*policyv1.PodDisruptionBudget) pdbIndex {
 		if err != nil || pdb.Spec.Selector == nil {
 			continue // The eviction API ignores these too.
 		}
-		slot := pdbSlot{namespace: pdb.Namespace}
-		if required := pdb.Spec.Selector.MatchLabels; len(required) > 0 {
-			slot.key = slices.Min(slices.Collect(maps.Keys(required)))
-			slot.value = required[slot.key]
+		required := pdb.Spec.Selector.MatchLabels
+		label := lo.Min(lo.Keys(required))
+		shelf, found := lo.Find(index[pdb.Namespace], func(shelf pdbShelf) bool { return shelf.label == label })
+		if !found {
+			shelf = pdbShelf{label: label, byValue: map[string][]selectingPDB{}}
+			index[pdb.Namespace] = append(index[pdb.Namespace], shelf)
 		}
-		index[slot] = append(index[slot], selectingPDB{pdb: pdb, selector: selector})
+		shelf.byValue[required[label]] = append(shelf.byValue[required[label]], selectingPDB{pdb: pdb, selector: selector})
 	}
 	return index
 }
 
 // selecting returns the budgets that apply to the pod.
 func (index pdbIndex) selecting(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
-	if len(index) == 0 {
-		return nil
-	}
 	var matches []*policyv1.PodDisruptionBudget
-	collect := func(slot pdbSlot) {
-		for _, candidate := range index[slot] {
+	for _, shelf := range index[pod.Namespace] {
+		for _, candidate := range shelf.byValue[pod.Labels[shelf.label]] {
 			if candidate.selector.Matches(labels.Set(pod.Labels)) {
 				matches = append(matches, candidate.pdb)
 			}
 		}
-	}
-	collect(pdbSlot{namespace: pod.Namespace})
-	for key, value := range pod.Labels {
-		collect(pdbSlot{namespace: pod.Namespace, key: key, value: value})
 	}
 	return matches
 }

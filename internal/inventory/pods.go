@@ -109,13 +109,18 @@ func (r podReader) stopping(pod *corev1.Pod) bool {
 
 func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
 	pdbs := r.pdbs.selecting(pod)
-	if len(pdbs) == 0 || !podutils.IsEvictable(pod, r.clock, nil) {
+	if len(pdbs) == 0 {
 		return
 	}
-	if !coreWouldEvict(pod, pdbs) {
+	guarded, undrainable := !coreWouldEvict(pod, pdbs), !apiWouldEvict(pod, pdbs)
+	// IsEvictable comes last, because it formats an error for each pod that does not tolerate core's taint.
+	if !guarded && !undrainable || !podutils.IsEvictable(pod, r.clock, nil) {
+		return
+	}
+	if guarded {
 		n.Guarded = append(n.Guarded, Undrainable{Pod: pod, PDBs: pdbs})
 	}
-	if !apiWouldEvict(pod, pdbs) {
+	if undrainable {
 		n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
 	}
 }
