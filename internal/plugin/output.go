@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -74,6 +75,9 @@ func (f format) render(r result) ([]byte, error) {
 
 // escapeControls escapes the controls above ASCII's, which JSON and YAML allow in a string and a terminal would obey.
 func escapeControls(document []byte) []byte {
+	if !slices.ContainsFunc(document, func(b byte) bool { return b > '~' }) {
+		return document
+	}
 	escaped := bytes.NewBuffer(make([]byte, 0, len(document)+1))
 	for _, r := range string(document) {
 		if r <= '~' || !unicode.In(r, unicode.Cc, unicode.Cf) {
@@ -122,6 +126,9 @@ func (p *page) warnings(warnings []string) {
 
 // printable spells out whatever a terminal would not simply show, line breaks included.
 func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var shown strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/samber/lo"
@@ -74,8 +75,8 @@ func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, no
 		if p.stock && how == asFound {
 			settings = inventory.Settings{Keys: keys.Reader{Stock: true}}
 		}
-		lowest := settings.Keys.LowestAmong(slices.Values(lo.Flatten(lo.Values(objects.Pods))))
-		settings.Keys.LowestPriority = func() int32 { return lowest }
+		reader := settings.Keys
+		settings.Keys.LowestPriority = sync.OnceValue(func() int32 { return reader.LowestAmong(slices.Values(lo.Flatten(lo.Values(objects.Pods)))) })
 		p.Inventory = inventory.Build(coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates}), own, settings, now)
 		s.providers, s.unmanaged = append(s.providers, p), p.Unmanaged
 	}

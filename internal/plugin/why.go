@@ -147,11 +147,9 @@ func (s *snapshot) why(q question) (*answer, error) {
 	}
 	a := &answer{Nodes: []verdict{}, Warnings: append([]string{}, s.complaints...), now: s.now, inFull: q.node != ""}
 	for _, p := range s.providers {
-		for _, report := range explain.Reports(decide.Decide(p.Inventory, observedIn(p.Inventory))) {
-			if report.Node == named || q.selects(labelsOf(report.Node)) {
-				a.addManaged(q, p, report)
-			}
-		}
+		a.addManaged(q, p, lo.Filter(p.Nodes, func(n *inventory.Node, _ int) bool {
+			return n == named || q.selectsEveryNode() || q.selects(labelsOf(n))
+		}))
 	}
 	namedUnmanaged := s.unmanagedNode(q.node)
 	for _, node := range s.unmanaged {
@@ -169,6 +167,10 @@ func (s *snapshot) why(q question) (*answer, error) {
 	return a, nil
 }
 
+func (q question) selectsEveryNode() bool {
+	return q.node == "" && q.nodePool == "" && q.selector.Empty()
+}
+
 func (q question) selects(nodeLabels labels.Set) bool {
 	return q.node == "" && (q.nodePool == "" || nodeLabels[v1.NodePoolLabelKey] == q.nodePool) && q.selector.Matches(nodeLabels)
 }
@@ -180,15 +182,29 @@ func labelsOf(n *inventory.Node) labels.Set {
 	return labels.Merge(n.Claim.Labels, n.Node.Labels)
 }
 
-func (a *answer) addManaged(q question, p provider, report explain.Report) {
-	n := report.Node
-	a.Stock = a.Stock || p.stock
-	for _, found := range explain.Notes(p.Inventory, n) {
+func (a *answer) addManaged(q question, p provider, nodes []*inventory.Node) {
+	a.Stock = a.Stock || p.stock && len(nodes) > 0
+	// The notes read every key of every pod and need no decision, so they are gathered meanwhile.
+	notes := lo.Async(func() []explain.Note {
+		return lo.FlatMap(nodes, func(n *inventory.Node, _ int) []explain.Note { return explain.Notes(p.Inventory, n) })
+	})
+	asked := lo.Keyify(nodes)
+	a.Nodes = slices.Grow(a.Nodes, len(nodes))
+	for _, report := range explain.Reports(decide.Decide(p.Inventory, observedIn(p.Inventory))) {
+		if !lo.HasKey(asked, report.Node) {
+			continue
+		}
+		if report = withStored(report); !a.omits(q, report) {
+			a.Nodes = append(a.Nodes, p.verdict(report))
+		}
+	}
+	for _, found := range <-notes {
 		a.Notes = append(a.Notes, noteOf(found))
 	}
-	if report = withStored(report); a.omits(q, report) {
-		return
-	}
+}
+
+func (p provider) verdict(report explain.Report) verdict {
+	n := report.Node
 	v := verdictOf(machineOf(n), report)
 	v.NodePool = n.Claim.Labels[v1.NodePoolLabelKey]
 	if p.stock && v.Reason == apis.ReasonNotEvaluated {
@@ -199,7 +215,7 @@ func (a *answer) addManaged(q question, p provider, report explain.Report) {
 		v.Since = lo.CoalesceOrEmpty(report.Since(v.Reason), condition.LastTransitionTime.Time).UTC()
 		v.ControllerMessage = lo.Ternary(condition.Message == v.Message, "", condition.Message)
 	}
-	a.Nodes = append(a.Nodes, v)
+	return v
 }
 
 func (a *answer) addUnmanaged(q question, node *corev1.Node) {
