@@ -83,8 +83,6 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 			byProviderID[node.Spec.ProviderID] = node
 		}
 	}
-	pods := podReader{inv: inv, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
-	pods.readPending(objects.Pods[""])
 	for _, claim := range objects.NodeClaims {
 		n := &Node{Claim: claim, Node: byProviderID[claim.Status.ProviderID], Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
 		if n.Pool != nil && BelongsTo(claim, n.Pool.NodePool) {
@@ -95,13 +93,15 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if n.Node != nil {
 			n.readNode(reader, now)
-			pods.read(ctx, n, objects.Pods[n.Node.Name])
 		}
 		if n.Pool != nil {
 			n.Pool.add(n)
 		}
 		inv.Nodes = append(inv.Nodes, n)
 	}
+	pods := podReader{inv: inv, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
+	inv.SkipIgnored = pods.readPending(objects.Pods[""])
+	inv.SkipIgnored = append(inv.SkipIgnored, pods.readBound(ctx, objects.Pods)...)
 	claimed := lo.SliceToMap(inv.Nodes, func(n *Node) (*corev1.Node, bool) { return n.Node, true })
 	inv.Unmanaged = lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return claimed[node] })
 	for _, pool := range inv.Pools {

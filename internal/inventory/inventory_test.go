@@ -1,10 +1,12 @@
 package inventory_test
 
 import (
+	"fmt"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,4 +103,17 @@ var _ = Describe("A node's entry", func() {
 		Entry("AlwaysAllow and a healthy pod", 1, Pod(App("api")), lenient),
 		Entry("a pod that a drain leaves alone", 0, Pod(App("api"), Mirror), PDB("api", "api")),
 	)
+})
+
+var _ = Describe("The inventory of a large cluster", func() {
+	It("gives each node its own pods, and lists ignored skip-reschedule pods in the order of their nodes", func() {
+		preempting := InClass(PriorityClass(1000, corev1.PreemptLowerPriority))
+		pods := lo.Times(1234, func(int) *corev1.Pod { return Pod(OfReplicaSet, SkipReschedule, preempting) })
+		machines := lo.Map(pods, func(pod *corev1.Pod, i int) *Machine { return NewMachine("pool", fmt.Sprint("node", i), Running(pod)) })
+		inv := ClusterOf(Pool("pool"), machines...).Inventory()
+		for i, n := range inv.Nodes {
+			Expect(n.Movable).To(Equal(machines[i].Pods))
+		}
+		Expect(inv.SkipIgnored).To(Equal(lo.FlatMap(machines, func(m *Machine, _ int) []*corev1.Pod { return m.Pods })))
+	})
 })

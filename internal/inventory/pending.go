@@ -26,12 +26,15 @@ type PendingPod struct {
 }
 
 // readPending sorts the pods, so that the same one is named each time.
-func (r podReader) readPending(unbound []*corev1.Pod) {
+func (r podReader) readPending(unbound []*corev1.Pod) (skipIgnored []*corev1.Pod) {
 	for _, pod := range unbound {
 		if !podutils.IsActive(pod) || !podutils.FailedToSchedule(pod) || podutils.IsOwnedByDaemonSet(pod) {
 			continue
 		}
-		asks := r.asks(pod)
+		asks := r.inv.Keys.Pod(pod)
+		if asks.SkipIgnored {
+			skipIgnored = append(skipIgnored, pod)
+		}
 		r.inv.Pending = append(r.inv.Pending, PendingPod{
 			Pod: pod, Ordinary: !asks.SkipReschedule || asks.OnCompletionKey != "",
 			requests: resources.RequestsForPods(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod),
@@ -43,6 +46,7 @@ func (r podReader) readPending(unbound []*corev1.Pod) {
 	r.inv.ordinaryShapes = sync.OnceValue(func() []PendingPod {
 		return lo.UniqBy(lo.Filter(r.inv.Pending, func(p PendingPod, _ int) bool { return p.Ordinary }), PendingPod.shape)
 	})
+	return skipIgnored
 }
 
 // shape is the same for pods that could use the same nodes.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+	"github.com/samber/lo/parallel"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -18,6 +20,8 @@ import (
 // lifetimeSteps coarsens the expiry discount. Taken exactly, it would tell apart nodes that were launched a second
 // apart, and zone balance would never get a say among busy nodes.
 const lifetimeSteps = 10
+
+const nodesPerBatch = 100
 
 // Protection is a pod with an active do-not-disrupt.
 type Protection struct {
@@ -37,7 +41,17 @@ type podReader struct {
 	clock clock.Clock
 }
 
-func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
+// readBound reads the pods of every node. That is most of the work of an inventory, and no node depends on another, so
+// batches of nodes are read at the same time.
+func (r podReader) readBound(ctx context.Context, pods map[string][]*corev1.Pod) (skipIgnored []*corev1.Pod) {
+	registered := lo.Filter(r.inv.Nodes, func(n *Node, _ int) bool { return n.Node != nil })
+	return lo.Flatten(parallel.Map(lo.Chunk(registered, nodesPerBatch), func(batch []*Node, _ int) []*corev1.Pod {
+		return lo.FlatMap(batch, func(n *Node, _ int) []*corev1.Pod { return r.read(ctx, n, pods[n.Node.Name]) })
+	}))
+}
+
+// read writes to nothing but n.
+func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipIgnored []*corev1.Pod) {
 	n.Pods = pods
 	var filler []*corev1.Pod
 	for _, pod := range pods {
@@ -47,7 +61,10 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 			}
 			continue
 		}
-		asks := r.asks(pod)
+		asks := r.inv.Keys.Pod(pod)
+		if asks.SkipIgnored {
+			skipIgnored = append(skipIgnored, pod)
+		}
 		onCompletion := asks.OnCompletion(n.PoolKeys)
 		running := onCompletion && podutils.IsActive(pod)
 		awaited := running && !n.Overdue && !Passed(StuckOn(pod, n.Node).Deadline, r.clock.Now())
@@ -74,6 +91,7 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) {
 	}
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
 	n.DisruptionCost = r.disruptionCost(ctx, n)
+	return skipIgnored
 }
 
 func (r podReader) protection(pod *corev1.Pod, asks keys.Pod) (protection Protection, protected bool) {
@@ -84,14 +102,6 @@ func (r podReader) protection(pod *corev1.Pod, asks keys.Pod) (protection Protec
 		return Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod)}, true
 	}
 	return Protection{}, false
-}
-
-func (r podReader) asks(pod *corev1.Pod) keys.Pod {
-	asks := r.inv.Keys.Pod(pod)
-	if asks.SkipIgnored {
-		r.inv.SkipIgnored = append(r.inv.SkipIgnored, pod)
-	}
-	return asks
 }
 
 func (r podReader) disruptionCost(ctx context.Context, n *Node) float64 {
