@@ -37,6 +37,7 @@ var Reasons = []apis.Reason{
 	apis.ReasonDrainStuck,
 	apis.ReasonAwaitingReplacement,
 	apis.ReasonReplacementFailing,
+	apis.ReasonHeldByCompanion,
 }
 
 // precedence puts a reason of a later release last.

@@ -47,10 +47,14 @@ func withoutBlockers(decisions *decide.Decisions, d decide.Decision) (apis.Reaso
 		return apis.ReasonDisrupting, "The node is being removed."
 	case d.Step == decide.Prepare:
 		return apis.ReasonDisrupting, "The node goes once any replacement is ready."
+	case !d.Undecided && decisions.Inventory.Keys.Companion.Runs:
+		return apis.ReasonEligible, "Nothing that can be read keeps the node. The companion cannot see Karpenter's simulation, nominations or capacity buffers."
 	case !d.Undecided:
 		return apis.ReasonEligible, "Nothing keeps the node."
 	case len(decisions.Unlaunched) > 0:
 		return apis.ReasonNotEvaluated, "Karpenter disrupts no node until these NodeClaims have launched: " + list(decisions.Unlaunched, maxNames) + "."
+	case decisions.Inventory.Keys.Stock:
+		return apis.ReasonNotEvaluated, "Nothing that can be read keeps the node; it is up to Karpenter's simulation."
 	default:
 		return apis.ReasonNotEvaluated, "Consolidation has not simulated the node yet."
 	}

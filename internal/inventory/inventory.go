@@ -42,6 +42,9 @@ type Settings struct {
 
 // SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
 func SettingsFrom(flags marks.Settings) Settings {
+	if c := flags.Companion; c != (marks.Companion{}) {
+		return Settings{Keys: keys.Reader{Stock: true, Companion: keys.Companion{Runs: true, OnCompletion: c.OnCompletion, Floors: c.Floors}}}
+	}
 	return Settings{
 		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
 	}

@@ -12,6 +12,7 @@ import (
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -51,6 +52,8 @@ type Node struct {
 	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
 	DisabledBy string
+	// Held means that the Node has the companion's do-not-disrupt, which DisabledBy leaves out.
+	Held bool
 	// DriftedAt is zero unless the node has drifted.
 	DriftedAt time.Time
 
@@ -79,6 +82,8 @@ type Node struct {
 	Lingering []*corev1.Pod
 	// Protections are the pods with an active do-not-disrupt.
 	Protections []Protection
+	// Stamped are the running pods that have the companion's do-not-disrupt, which Protections leaves out.
+	Stamped []*corev1.Pod
 	// Undrainable are the pods whose eviction PodDisruptionBudgets refuse now.
 	Undrainable []Undrainable
 	// Guarded are the pods for whose PodDisruptionBudgets core starts no disruption. It is stricter than the eviction
@@ -121,7 +126,7 @@ func (n *Node) readNode(reader keys.Reader, now time.Time) {
 	if !reader.Node(n.Claim.Annotations).HasPriority {
 		n.Priority = own.Priority
 	}
-	if n.Node.Annotations[v1.DoNotDisruptAnnotationKey] == "true" {
+	if n.Held = marks.Held(n.Node); !n.Held && n.Node.Annotations[v1.DoNotDisruptAnnotationKey] == "true" {
 		n.DisabledBy = v1.DoNotDisruptAnnotationKey
 	} else if own.ScaleDownDisabled {
 		n.DisabledBy = apis.AutoscalerScaleDownDisabledAnnotationKey

@@ -15,6 +15,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // lifetimeSteps coarsens the expiry discount. Taken exactly, it would tell apart nodes that were launched a second
@@ -82,10 +83,7 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 		case r.stopping(pod):
 			n.Stopping = append(n.Stopping, pod)
 		}
-		if protection, protected := r.protection(pod, asks); protected {
-			protection.Completing = completing
-			n.Protections = append(n.Protections, protection)
-		} else if !awaited {
+		if protected := r.readProtection(n, pod, asks, completing); !protected && !awaited {
 			r.readPDBs(n, pod)
 		}
 	}
@@ -94,14 +92,31 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 	return skipIgnored
 }
 
-func (r podReader) protection(pod *corev1.Pod, asks keys.Pod) (protection Protection, protected bool) {
+// readProtection reports whether the pod has a user's do-not-disrupt.
+func (r podReader) readProtection(n *Node, pod *corev1.Pod, asks keys.Pod, completing bool) bool {
+	written := withoutStamp(pod)
+	if written != pod && podutils.IsActive(pod) {
+		n.Stamped = append(n.Stamped, pod)
+	}
 	switch {
 	case asks.DoNotDisruptKey != "" && podutils.IsActive(pod):
-		return Protection{Pod: pod, Key: asks.DoNotDisruptKey}, true
-	case !podutils.IsDisruptable(pod, r.clock, nil):
-		return Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(pod)}, true
+		n.Protections = append(n.Protections, Protection{Pod: pod, Key: asks.DoNotDisruptKey, Completing: completing})
+	case !podutils.IsDisruptable(written, r.clock, nil):
+		n.Protections = append(n.Protections, Protection{Pod: pod, Key: v1.DoNotDisruptAnnotationKey, Until: protectedUntil(written), Completing: completing})
+	default:
+		return false
 	}
-	return Protection{}, false
+	return true
+}
+
+// withoutStamp returns the pod as its user wrote it.
+func withoutStamp(pod *corev1.Pod) *corev1.Pod {
+	if !marks.Held(pod) {
+		return pod
+	}
+	written := *pod
+	marks.Release(&written)
+	return &written
 }
 
 func (r podReader) disruptionCost(ctx context.Context, n *Node) float64 {
@@ -124,7 +139,7 @@ func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
 	}
 	guarded, undrainable := !coreWouldEvict(pod, pdbs), !apiWouldEvict(pod, pdbs)
 	// IsEvictable comes last, because it formats an error for each pod that does not tolerate core's taint.
-	if !guarded && !undrainable || !podutils.IsEvictable(pod, r.clock, nil) {
+	if !guarded && !undrainable || !podutils.IsEvictable(withoutStamp(pod), r.clock, nil) {
 		return
 	}
 	if guarded {

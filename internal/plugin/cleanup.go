@@ -12,6 +12,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/probe"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -97,7 +98,7 @@ func (c *cleaner) ensureStopped(ctx context.Context, kube cluster) error {
 		defer close(said)
 		_, _ = fmt.Fprintf(c.ErrOut, "Waiting up to %s to be sure that the extension has stopped.\n", c.timeout)
 	})
-	running, err := kube.answers(ctx, pools, c.timeout)
+	running, err := kube.answers(ctx, probe.Extension, pools, c.timeout)
 	if !patience.Stop() {
 		<-said
 	}

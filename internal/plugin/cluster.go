@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/awslabs/operatorpkg/object"
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/probe"
 )
 
 const fieldOwner = "kubectl-scaledown"
@@ -84,6 +86,11 @@ func (c cluster) read(ctx context.Context) (inventory.Objects, error) {
 
 func (c cluster) nodePools(ctx context.Context) ([]*v1.NodePool, error) {
 	return list[*v1.NodePool](ctx, c, "nodepools.karpenter.sh", &v1.NodePoolList{})
+}
+
+// answers reports whether the extension or the companion takes a probe off any of the pools in time.
+func (c cluster) answers(ctx context.Context, target probe.Target, pools []*v1.NodePool, timeout time.Duration) (bool, error) {
+	return probe.Cluster{Client: c, NodePools: c.nodePools}.Answers(ctx, target, pools, timeout)
 }
 
 func (c cluster) nodeClaims(ctx context.Context, opts ...client.ListOption) ([]*v1.NodeClaim, error) {

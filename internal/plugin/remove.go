@@ -17,6 +17,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
+	"github.com/karpenter-scaledown/scaledown/internal/probe"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -113,7 +115,7 @@ func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, co
 		}
 	}
 	pool := confirmed.nodePool
-	if running, err := kube.answers(ctx, []*v1.NodePool{pool}, r.probeTimeout); err != nil {
+	if running, err := kube.answers(ctx, probe.Extension, []*v1.NodePool{pool}, r.probeTimeout); err != nil {
 		return nil, err
 	} else if !running {
 		return nil, refuse("the extension did not answer for NodePool %s within %s; %s; start the extension, or use kubectl scale", pool.Name, r.probeTimeout, stockWayOut)
@@ -140,7 +142,7 @@ func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, co
 // submit is the one write that removes nodes. A change to the pool's status alone, which is frequent, needs no new plan.
 func (c cluster) submit(ctx context.Context, req *request) error {
 	var live *v1.NodePool
-	err := retryOnConflict(func() error {
+	err := locked.Retry(func() error {
 		live = &v1.NodePool{}
 		if err := c.Get(ctx, client.ObjectKeyFromObject(req.nodePool), live); err != nil {
 			return err
@@ -148,7 +150,7 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 		if !inventory.AsksTheSame(live, req.nodePool) {
 			return errPoolChanged
 		}
-		patch := lockedPatch(live)
+		patch := locked.Patch(live)
 		live.Spec.Replicas = &req.outcome.Replicas.After
 		marks.SetUIDs(live, apis.RemoveNextAnnotationKey, marks.UIDs(live, apis.RemoveNextAnnotationKey).Union(uidsOf(req.fresh)))
 		return c.Patch(ctx, live, patch)

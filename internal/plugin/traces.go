@@ -16,6 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -140,7 +141,7 @@ func cleanAll[T client.Object](ctx context.Context, c cluster, objects []T, eras
 // apply writes under a lock, because a patch replaces the whole list of taints or conditions.
 func (e eraser[T]) apply(ctx context.Context, c cluster, seen T, dryRun bool) (traces []trace, err error) {
 	stale := false
-	err = retryOnConflict(func() error {
+	err = locked.Retry(func() error {
 		o := seen.DeepCopyObject().(T)
 		if stale {
 			o = object.New[T]()
@@ -149,7 +150,7 @@ func (e eraser[T]) apply(ctx context.Context, c cluster, seen T, dryRun bool) (t
 			}
 		}
 		stale = true
-		patch := lockedPatch(o)
+		patch := locked.Patch(o)
 		switch traces = e.erase(o); {
 		case len(traces) == 0 || dryRun:
 			return nil

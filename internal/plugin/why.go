@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -195,7 +194,7 @@ func (a *answer) addManaged(q question, p provider, nodes []*inventory.Node) {
 			continue
 		}
 		if report = withStored(report); !a.omits(q, report) {
-			a.Nodes = append(a.Nodes, p.verdict(report))
+			a.Nodes = append(a.Nodes, managedVerdict(report))
 		}
 	}
 	for _, found := range <-notes {
@@ -203,14 +202,10 @@ func (a *answer) addManaged(q question, p provider, nodes []*inventory.Node) {
 	}
 }
 
-func (p provider) verdict(report explain.Report) verdict {
+func managedVerdict(report explain.Report) verdict {
 	n := report.Node
 	v := verdictOf(machineOf(n), report)
 	v.NodePool = n.Claim.Labels[v1.NodePoolLabelKey]
-	if p.stock && v.Reason == apis.ReasonNotEvaluated {
-		v.remark = "Nothing that can be read keeps the node; it is up to Karpenter's simulation."
-		v.Message = strings.Replace(v.Message, report.Remark(), v.remark, 1)
-	}
 	if condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)); condition.Reason == string(v.Reason) {
 		v.Since = lo.CoalesceOrEmpty(report.Since(v.Reason), condition.LastTransitionTime.Time).UTC()
 		v.ControllerMessage = lo.Ternary(condition.Message == v.Message, "", condition.Message)

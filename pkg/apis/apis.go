@@ -50,8 +50,8 @@ const (
 	// RemoveNextAnnotationKey, on a static NodePool, lists in the same way the NodeClaims that "kubectl scaledown remove"
 	// has lowered replicas for.
 	RemoveNextAnnotationKey = coreapis.Group + "/remove-next"
-	// SettingsAnnotationKey, on a NodePool, holds as JSON those of the controller's flags that the plugin needs. It is
-	// absent while they have their defaults.
+	// SettingsAnnotationKey, on a NodePool, holds as JSON those of the controller's flags that the plugin needs. The
+	// extension leaves it out while they have their defaults, and the companion always writes it.
 	SettingsAnnotationKey = coreapis.Group + "/scaledown-settings"
 	// ProbeAnnotationKey is how the plugin asks whether the extension is running, which takes it off a NodePool at once.
 	ProbeAnnotationKey = coreapis.Group + "/scaledown-probe"

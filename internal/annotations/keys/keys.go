@@ -46,8 +46,9 @@ func normalize(value string) string {
 type Reader struct {
 	// HonorAutoscaler gives effect to the annotations that a cluster may still carry from cluster-autoscaler.
 	HonorAutoscaler bool
-	// Stock reads no key at all, for explaining a cluster that runs without the extension.
-	Stock bool
+	// Stock is for a cluster that runs without the extension. Only the keys that the Companion stands in for count there.
+	Stock     bool
+	Companion Companion
 	// LowestPriority returns what LowestAmong finds for all the cluster's pods. It is seldom called, and nil stands for 0.
 	LowestPriority func() int32
 }

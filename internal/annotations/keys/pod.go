@@ -33,8 +33,12 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
 	})}
 	p.Finite = pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-	if len(pod.Annotations) > 0 && !r.Stock {
-		r.readAnnotations(pod, &p)
+	if len(pod.Annotations) > 0 && r.reads(apis.SafeToEvictAnnotationKey) {
+		p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
+		p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
+	}
+	if len(pod.Annotations) > 0 && r.reads(apis.SkipRescheduleAnnotationKey) {
+		r.readSkipReschedule(pod, &p)
 	}
 	switch {
 	case podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod):
@@ -53,9 +57,7 @@ func OfDaemonSet(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "DaemonSet" })
 }
 
-func (r Reader) readAnnotations(pod *corev1.Pod, p *Pod) {
-	p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
-	p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
+func (r Reader) readSkipReschedule(pod *corev1.Pod, p *Pod) {
 	for _, key := range []string{apis.SkipRescheduleAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey} {
 		p.SkipReschedule = switchedOn(pod.Annotations, key, &p.Problems) || p.SkipReschedule
 	}

@@ -58,7 +58,7 @@ func (p Pool) ForDrains() map[string]string {
 func (r Reader) Pool(annotations map[string]string) Pool {
 	var p Pool
 	for _, key := range poolKeys {
-		if value, present := annotations[key.name]; present && !r.Stock && !key.read(&p, value) {
+		if value, present := annotations[key.name]; present && r.reads(key.name) && !key.read(&p, value) {
 			p.Problems = append(p.Problems, Problem{Key: key.name, Value: value, Want: key.want, Effect: key.effect})
 		}
 	}

@@ -23,8 +23,10 @@ import (
 // FieldOwner is the field manager under which the mirror on Nodes is written.
 const FieldOwner = "karpenter-scaledown"
 
-// OnNodePools lists every annotation that the extension or the plugin writes on a NodePool.
-var OnNodePools = []string{apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey}
+// OnNodePools lists every annotation that the extension, the companion or the plugin writes on a NodePool.
+var OnNodePools = []string{
+	apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey, apis.CompanionProbeAnnotationKey,
+}
 
 // OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
 var OnNodeClaims = []string{apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey}
@@ -51,6 +53,16 @@ type Settings struct {
 	HonorClusterAutoscalerAnnotations bool `json:"honorClusterAutoscalerAnnotations,omitempty"`
 	PodDeletionCostManagement         bool `json:"podDeletionCostManagement,omitempty"`
 	TerminateFirstDrift               bool `json:"terminateFirstDrift,omitempty"`
+	// Companion is zero where the extension runs.
+	Companion Companion `json:"companion,omitzero"`
+}
+
+// Companion says that the companion runs beside an unmodified Karpenter, and with which flags.
+type Companion struct {
+	// Version is never empty, so that a companion without flags shows too.
+	Version      string `json:"version"`
+	OnCompletion bool   `json:"onCompletion,omitempty"`
+	Floors       bool   `json:"floors,omitempty"`
 }
 
 // SettingsOf reads them off a NodePool. Without the annotation they are the defaults.

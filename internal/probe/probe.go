@@ -1,4 +1,5 @@
-package plugin
+// Package probe asks whether a controller is running, with an annotation that it takes off a NodePool at once.
+package probe
 
 import (
 	"context"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -23,17 +25,41 @@ const (
 	withdrawTimeout = 10 * time.Second
 )
 
-// probe asks whether the extension is running, with an annotation that it takes off a NodePool at once.
+// Target is a controller that answers a probe.
+type Target struct{ name, key string }
+
+// Each has a key of its own, so that neither can pass for the other.
+var (
+	Extension = Target{name: "the extension", key: apis.ProbeAnnotationKey}
+	Companion = Target{name: "the companion", key: apis.CompanionProbeAnnotationKey}
+)
+
+func (t Target) String() string { return t.name }
+
+// Client reads from the API server, never from a cache.
+type Client interface {
+	Get(ctx context.Context, key client.ObjectKey, object client.Object, opts ...client.GetOption) error
+	Patch(ctx context.Context, object client.Object, patch client.Patch, opts ...client.PatchOption) error
+}
+
 type probe struct {
-	cluster
-	token string
+	Target
+	Client
+	nodePools func(context.Context) ([]*v1.NodePool, error)
+	token     string
 	// asked has the pools that carried this probe's token when they were last seen.
 	asked map[types.UID]bool
 }
 
-// answers reports whether the extension takes the probe off any of the pools in time. It leaves none behind.
-func (c cluster) answers(ctx context.Context, pools []*v1.NodePool, timeout time.Duration) (answered bool, err error) {
-	p := probe{cluster: c, token: rand.Text(), asked: map[types.UID]bool{}}
+// Cluster is where a probe is made.
+type Cluster struct {
+	Client    Client
+	NodePools func(context.Context) ([]*v1.NodePool, error)
+}
+
+// Answers reports whether the target takes the probe off any of the pools in time. It leaves none behind.
+func (c Cluster) Answers(ctx context.Context, target Target, pools []*v1.NodePool, timeout time.Duration) (answered bool, err error) {
+	p := probe{Target: target, Client: c.Client, nodePools: c.NodePools, token: rand.Text(), asked: map[types.UID]bool{}}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 		defer cancel()
@@ -57,15 +83,15 @@ func (c cluster) answers(ctx context.Context, pools []*v1.NodePool, timeout time
 
 func (p probe) ask(ctx context.Context, pool *v1.NodePool) error {
 	stored := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}}
-	err := p.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, apis.ProbeAnnotationKey, p.token)))
+	err := p.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, p.key, p.token)))
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("asking through nodepool %s whether the extension is running, %w", pool.Name, err)
+		return fmt.Errorf("asking through nodepool %s whether %s is running, %w", pool.Name, p.Target, err)
 	}
-	// An admission webhook that drops the annotation must not pass for the extension.
-	if stored.Annotations[apis.ProbeAnnotationKey] != p.token {
-		return fmt.Errorf("cannot ask whether the extension is running: nodepool %s does not keep the annotation %s", pool.Name, apis.ProbeAnnotationKey)
+	// An admission webhook that drops the annotation must not pass for the target.
+	if stored.Annotations[p.key] != p.token {
+		return fmt.Errorf("cannot ask whether %s is running: nodepool %s does not keep the annotation %s", p.Target, pool.Name, p.key)
 	}
 	p.asked[stored.UID] = true
 	return nil
@@ -78,7 +104,7 @@ func (p probe) look(ctx context.Context) (answered bool, err error) {
 	}
 	for _, pool := range pools {
 		ours, probed := p.asked[pool.UID]
-		switch token, present := pool.Annotations[apis.ProbeAnnotationKey]; {
+		switch token, present := pool.Annotations[p.key]; {
 		case !probed:
 		case present:
 			p.asked[pool.UID] = token == p.token
@@ -98,16 +124,16 @@ func (p probe) look(ctx context.Context) (answered bool, err error) {
 func (p probe) withdraw(ctx context.Context, pools []*v1.NodePool) error {
 	var errs []error
 	for _, pool := range pools {
-		if err := retryOnConflict(func() error {
+		if err := locked.Retry(func() error {
 			stored := &v1.NodePool{}
-			if err := p.Get(ctx, client.ObjectKeyFromObject(pool), stored); err != nil || stored.Annotations[apis.ProbeAnnotationKey] != p.token {
+			if err := p.Get(ctx, client.ObjectKeyFromObject(pool), stored); err != nil || stored.Annotations[p.key] != p.token {
 				return err
 			}
-			patch := lockedPatch(stored)
-			delete(stored.Annotations, apis.ProbeAnnotationKey)
+			patch := locked.Patch(stored)
+			delete(stored.Annotations, p.key)
 			return p.Patch(ctx, stored, patch)
 		}); client.IgnoreNotFound(err) != nil {
-			errs = append(errs, fmt.Errorf("taking %s off nodepool %s, %w", apis.ProbeAnnotationKey, pool.Name, err))
+			errs = append(errs, fmt.Errorf("taking %s off nodepool %s, %w", p.key, pool.Name, err))
 		}
 	}
 	return errors.Join(errs...)

@@ -1,0 +1,80 @@
+package keys
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Companion says whether the companion runs beside an unmodified Karpenter, and with which flags.
+type Companion struct{ Runs, OnCompletion, Floors bool }
+
+// Ignored words each key among an object's annotations that asks for something which the companion cannot give, or has
+// not been told to.
+func (r Reader) Ignored(annotations map[string]string) []string {
+	if !r.Companion.Runs {
+		return nil
+	}
+	var messages []string
+	for key, value := range annotations {
+		if !asksForSomething(key, value) || r.reads(key) {
+			continue
+		}
+		cause := "it needs the extension, and cannot work beside an unmodified Karpenter"
+		if flag := companionFlags[key]; flag != "" {
+			cause = "the companion runs without " + string(flag)
+		}
+		messages = append(messages, fmt.Sprintf("%s has no effect: %s", key, cause))
+	}
+	slices.Sort(messages)
+	return messages
+}
+
+type companionFlag string
+
+const (
+	onCompletionFlag companionFlag = "--on-completion"
+	floorsFlag       companionFlag = "--floors"
+)
+
+// companionFlags has each of the extension's keys, and the flag with which the companion stands in for it, if it can.
+var companionFlags = map[string]companionFlag{
+	apis.SafeToEvictAnnotationKey:              onCompletionFlag,
+	apis.AutoscalerSafeToEvictAnnotationKey:    onCompletionFlag,
+	apis.JobsRunToCompletionAnnotationKey:      onCompletionFlag,
+	apis.MaxCompletionWaitAnnotationKey:        onCompletionFlag,
+	apis.MinNodesAnnotationKey:                 floorsFlag,
+	apis.MinResourcesAnnotationKey:             floorsFlag,
+	apis.DeprovisioningPriorityAnnotationKey:   "",
+	apis.AtomicScaleDownAnnotationKey:          "",
+	apis.AtomicGroupLabelAnnotationKey:         "",
+	apis.SkipRescheduleAnnotationKey:           "",
+	apis.AutoscalerSkipRescheduleAnnotationKey: "",
+}
+
+// reads reports whether one of the extension's keys has an effect.
+func (r Reader) reads(key string) bool {
+	if !r.Stock {
+		return true
+	}
+	flag := companionFlags[key]
+	return flag == onCompletionFlag && r.Companion.OnCompletion || flag == floorsFlag && r.Companion.Floors
+}
+
+// asksForSomething is false of other keys, and of a value that would change nothing under the extension either.
+func asksForSomething(key, value string) bool {
+	if _, ours := companionFlags[key]; !ours {
+		return false
+	}
+	switch value = normalize(value); key {
+	case apis.SafeToEvictAnnotationKey:
+		return value != "true"
+	case apis.AutoscalerSafeToEvictAnnotationKey:
+		return value == apis.OnCompletion
+	case apis.DeprovisioningPriorityAnnotationKey, apis.MinNodesAnnotationKey:
+		return value != "0"
+	default:
+		return value != "false"
+	}
+}
