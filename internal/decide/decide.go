@@ -77,6 +77,8 @@ type poolFacts struct {
 	short int
 	// drifting means that the pool has a drifted node whose removal has not begun.
 	drifting bool
+	// keepers is nil unless the companion keeps the pool's floors.
+	keepers pack.Keepers
 }
 
 func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
@@ -94,13 +96,14 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 	c.cap.Free = max(0, c.cap.Free-observed.Starting.Len())
 	for _, pool := range inv.Pools {
 		var chosen []pack.Unit
-		if pool.Surplus() > 0 {
+		// An unmodified Karpenter has an order of its own.
+		if pool.Surplus() > 0 && !inv.Keys.Stock {
 			chosen = scaledown.For(pool).Remove
 		}
 		c.chosen = append(c.chosen, chosen...)
 		c.pools[pool] = &poolFacts{
 			spare: pack.AboveFloors(pool), budgets: map[v1.DisruptionReason]*budget{}, short: pool.Surplus() - pack.Size(chosen...),
-			drifting: slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted),
+			drifting: slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted), keepers: keepersOf(inv, pool),
 		}
 	}
 	return c
@@ -167,7 +170,14 @@ func (c *cycle) addRoutes(nodes []*inventory.Node, methods ...Method) []*route {
 
 // undecided reports whether a route that nothing blocks still needs an answer from core.
 func (c *cycle) undecided(r *route) bool {
+	if r.method == byReplicas {
+		return c.shrinksInStockOrder(r.pool())
+	}
 	return r.method.is(byCore) && len(c.unlaunched) > 0 || r.method == ByConsolidation && r.verdict.Finding == NotAsked
+}
+
+func (c *cycle) shrinksInStockOrder(pool *inventory.Pool) bool {
+	return c.inv.Keys.Stock && pool.Surplus() > 0
 }
 
 // conclude reports the route by which the unit goes. If all are blocked, it reports the likeliest.

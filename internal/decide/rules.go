@@ -36,6 +36,7 @@ var rules = []struct {
 	{nodeStage, always, doNotDisruptPods},
 	{nodeStage, always, podDisruptionBudgets},
 	{nodeStage, always, awaitingCompletion},
+	{nodeStage, always, heldByCompanion},
 	{nodeStage, byReplicas | byCore, notInitialized},
 	{nodeStage, byPolicy, consolidationPolicy},
 	{nodeStage, byPolicy, consolidateAfter},

@@ -80,7 +80,7 @@ func noRoomToReplace(s subject) []Blocker {
 func atReplicas(s subject) []Blocker {
 	size := len(s.route.nodes)
 	// The pool would give the node up but for what another rule reports.
-	if s.cycle.pools[s.Pool].short >= size && (s.Pool.Keys.GroupsUnknown || s.Pool.ExceedsCap(size)) {
+	if s.cycle.pools[s.Pool].short >= size && (s.Pool.Keys.GroupsUnknown || s.Pool.ExceedsCap(size)) || s.cycle.shrinksInStockOrder(s.Pool) {
 		return nil
 	}
 	return []Blocker{s.byPool(
@@ -97,6 +97,10 @@ func (s subject) unitName() string {
 
 // floorsBroken names the resources of which the pool would have too little without the unit; "nodes" is for min-nodes.
 func (c *cycle) floorsBroken(r *route) []corev1.ResourceName {
+	if c.inv.Keys.Stock {
+		// There a floor keeps only the nodes that do-not-disrupt keeps.
+		return lo.Ternary(r.nodes[0].Held || r.nodes[0].DisabledBy != "", c.pools[r.pool()].keepers[r.nodes[0]], nil)
+	}
 	if r.floors == nil {
 		r.floors = new(slices.Compact(lo.FilterMap(c.pools[r.pool()].spare.Allowances, func(a pack.Allowance, _ int) (corev1.ResourceName, bool) {
 			return a.Floor, !a.Covers(r.nodes)
@@ -117,12 +121,12 @@ func atFloor(s subject) []Blocker {
 			continue
 		}
 		found = append(found, s.byPool(
-			Blocker{Reason: apis.ReasonNodeGroupMinSizeReached, Brief: fmt.Sprintf("min-nodes is %d", s.Pool.Keys.MinNodes), WayOut: lowerMinNodes, Routine: true},
+			Blocker{Reason: apis.ReasonNodeGroupMinSizeReached, Brief: fmt.Sprintf("min-nodes is %d", s.Pool.Keys.MinNodes), WayOut: lowerMinNodes, Lasting: s.Held, Routine: true},
 			say("NodePool %s needs %s for its min-nodes, %d", s.Pool.Name, s.unitName(), s.Pool.Keys.MinNodes)))
 	}
 	if floors := strings.Join(amounts, ","); floors != "" {
 		found = append(found, s.byPool(
-			Blocker{Reason: apis.ReasonMinimalResourceLimitExceeded, Brief: floors, WayOut: lowerMinResources, Routine: true},
+			Blocker{Reason: apis.ReasonMinimalResourceLimitExceeded, Brief: floors, WayOut: lowerMinResources, Lasting: s.Held, Routine: true},
 			say("NodePool %s needs %s for its min-resources, %s", s.Pool.Name, s.unitName(), floors)))
 	}
 	return found

@@ -38,8 +38,12 @@ func (c *cycle) prospects(methods Method) steering.Prospects {
 			}
 		}
 	}
+	steerable := func(*inventory.Pool) bool { return true }
+	if c.inv.Keys.Stock && methods == byPolicy {
+		steerable = steerableBesideStock(c.inv)
+	}
 	return steering.Prospects{
-		CouldGo: couldGo.Has,
+		CouldGo: func(n *inventory.Node) bool { return couldGo.Has(n) && steerable(n.Pool) },
 		// Core notes the end of a long job a moment late, in which the node would look as if it had been idle all along.
 		QuietSince: func(n *inventory.Node) time.Time {
 			return lo.Latest(n.QuietSince, c.observed.Nodes[n.Claim.UID].LastJobAt)

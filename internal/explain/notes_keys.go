@@ -52,10 +52,10 @@ var (
 
 // mistakes finds the keys on an object that look like a request, and that nothing reads.
 func mistakes(reader keys.Reader, object decide.Object) []string {
-	var found []string
-	// Correcting one of the extension's keys would change nothing on stock.
+	found := reader.Ignored(object.GetAnnotations())
+	// Correcting a key that has no effect in this cluster would change nothing.
 	add := func(meant, message string) {
-		if message != "" && (!reader.Stock || meant == v1.DoNotDisruptAnnotationKey) {
+		if message != "" && (reader.Reads(meant) || meant == v1.DoNotDisruptAnnotationKey) {
 			found = append(found, message)
 		}
 	}

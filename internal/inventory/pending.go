@@ -21,8 +21,13 @@ type PendingPod struct {
 	*corev1.Pod
 	// Ordinary means that the pod is not skip-reschedule.
 	Ordinary bool
-	requests corev1.ResourceList
+	Requests corev1.ResourceList
 	affinity nodeaffinity.RequiredNodeAffinity
+}
+
+// AsPending describes any pod as one that needs a node.
+func AsPending(pod *corev1.Pod) PendingPod {
+	return PendingPod{Pod: pod, Ordinary: true, Requests: resources.RequestsForPods(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod)}
 }
 
 // readPending sorts the pods, so that the same one is named each time.
@@ -35,24 +40,23 @@ func (r podReader) readPending(unbound []*corev1.Pod) (skipIgnored []*corev1.Pod
 		if asks.SkipIgnored {
 			skipIgnored = append(skipIgnored, pod)
 		}
-		r.inv.Pending = append(r.inv.Pending, PendingPod{
-			Pod: pod, Ordinary: !asks.SkipReschedule || asks.OnCompletionKey != "",
-			requests: resources.RequestsForPods(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod),
-		})
+		pending := AsPending(pod)
+		pending.Ordinary = !asks.SkipReschedule || asks.OnCompletionKey != ""
+		r.inv.Pending = append(r.inv.Pending, pending)
 	}
 	slices.SortFunc(r.inv.Pending, func(a, b PendingPod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	r.inv.ordinaryShapes = sync.OnceValue(func() []PendingPod {
-		return lo.UniqBy(lo.Filter(r.inv.Pending, func(p PendingPod, _ int) bool { return p.Ordinary }), PendingPod.shape)
+		return lo.UniqBy(lo.Filter(r.inv.Pending, func(p PendingPod, _ int) bool { return p.Ordinary }), PendingPod.Shape)
 	})
 	return skipIgnored
 }
 
-// shape is the same for pods that could use the same nodes.
-func (p PendingPod) shape() string {
+// Shape is the same for pods that could use the same nodes.
+func (p PendingPod) Shape() string {
 	return string(lo.Must(json.Marshal(corev1.PodSpec{
-		Overhead: p.requests, NodeSelector: p.Spec.NodeSelector, Affinity: p.Spec.Affinity, Tolerations: p.Spec.Tolerations,
+		Overhead: p.Requests, NodeSelector: p.Spec.NodeSelector, Affinity: p.Spec.Affinity, Tolerations: p.Spec.Tolerations,
 	})))
 }
 
@@ -65,7 +69,7 @@ func (n *Node) Room(beside func(*corev1.Pod) bool) corev1.ResourceList {
 // CouldUse reports whether the pod could use that room on the node, were the node not closed. It looks only at the
 // pod and the node, not at volumes or at other pods' affinities.
 func (p PendingPod) CouldUse(n *Node, room corev1.ResourceList) bool {
-	return n.InService() && resources.Fits(p.requests, room) && n.admits(p.affinity, p.Spec.Tolerations)
+	return n.InService() && resources.Fits(p.Requests, room) && n.admits(p.affinity, p.Spec.Tolerations)
 }
 
 // admits reports whether the node's labels and taints would let a pod in, were the node not closed.

@@ -43,21 +43,26 @@ type definition struct {
 }
 
 func (o *Options) definitions() []definition {
-	return []definition{
+	return append(o.Mirror.definitions(), []definition{
 		{
 			"max-scale-down-parallelism", (*count)(&o.MaxScaleDownParallelism),
 			"The most nodes that may be removed at once, across all NodePools. 0 means no cap.",
 		},
-		{"node-conditions", (*word)(&o.Mirror.Conditions), "Mirror the DisruptionBlocked condition onto Nodes."},
-		{"annotate-unremovable-nodes", (*word)(&o.Mirror.Annotations), "Mirror that condition as annotations on the Nodes that something keeps."},
-		{"unremovable-annotation-prefix", (*domain)(&o.Mirror.Prefix), "The prefix of those annotations."},
-		{"unremovable-annotation-description", (*word)(&o.Mirror.Description), "Include the condition's message in those annotations."},
 		{
 			"honor-cluster-autoscaler-annotations", (*word)(&o.HonorClusterAutoscalerAnnotations),
 			`Treat cluster-autoscaler's safe-to-evict: "false" and scale-down-disabled as do-not-disrupt, and its daemonset-pod as skip-reschedule.`,
 		},
 		{"steer-from-drifted-nodes", (*word)(&o.SteerFromDriftedNodes), "Steer new pods off drifted nodes, so that a rollout moves each pod once."},
 		{"batch-replacements", (*word)(&o.BatchReplacements), "Replace as many nodes with cheaper ones at once as the budgets and the cap allow."},
+	}...)
+}
+
+func (m *Mirror) definitions() []definition {
+	return []definition{
+		{"node-conditions", (*word)(&m.Conditions), "Mirror the DisruptionBlocked condition onto Nodes."},
+		{"annotate-unremovable-nodes", (*word)(&m.Annotations), "Mirror that condition as annotations on the Nodes that something keeps."},
+		{"unremovable-annotation-prefix", (*domain)(&m.Prefix), "The prefix of those annotations."},
+		{"unremovable-annotation-description", (*word)(&m.Description), "Include the condition's message in those annotations."},
 	}
 }
 
@@ -73,14 +78,20 @@ type Flags struct {
 // AddFlags starts from the defaults each time, because core parses the command line more than once.
 func (f *Flags) AddFlags(fs *coreoptions.FlagSet) {
 	*f = Flags{options: Defaults()}
-	for _, d := range f.options.definitions() {
+	f.environmentErr = define(fs.FlagSet, f.options.definitions())
+}
+
+// define adds the flags, and gives them their values from the environment.
+func define(fs *flag.FlagSet, definitions []definition) (environmentErr error) {
+	for _, d := range definitions {
 		fs.Var(d.value, d.name, fmt.Sprintf("%s (env %s)", d.usage, d.variable()))
 		if value := os.Getenv(d.variable()); value != "" {
 			if err := d.value.Set(value); err != nil {
-				f.environmentErr = errors.Join(f.environmentErr, fmt.Errorf("invalid value %q for %s: %w", value, d.variable(), err))
+				environmentErr = errors.Join(environmentErr, fmt.Errorf("invalid value %q for %s: %w", value, d.variable(), err))
 			}
 		}
 	}
+	return environmentErr
 }
 
 // Parse reads the command line, which overrides the environment.

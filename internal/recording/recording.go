@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/reference"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/karpenter/pkg/events"
-	"sigs.k8s.io/karpenter/pkg/operator"
 )
 
 // Recorder publishes events as core's does, from a queue that a crash loses, or else delivers them at once.
@@ -28,16 +27,16 @@ type Recorder interface {
 	Deliver(context.Context, events.Event) error
 }
 
-var source = corev1.EventSource{Component: operator.AppName}
-
 type recorder struct {
 	events.Recorder
 	kube   typedcorev1.EventsGetter
 	scheme *runtime.Scheme
+	source corev1.EventSource
 }
 
-// NewRecorder returns a recorder that works until the context ends. Its events have the same source as core's.
-func NewRecorder(ctx context.Context, m manager.Manager) (Recorder, error) {
+// NewRecorder returns a recorder that works until the context ends. The component is its events' source.
+func NewRecorder(ctx context.Context, m manager.Manager, component string) (Recorder, error) {
+	source := corev1.EventSource{Component: component}
 	kube, err := typedcorev1.NewForConfigAndClient(m.GetConfig(), m.GetHTTPClient())
 	if err != nil {
 		return nil, fmt.Errorf("making the client for events, %w", err)
@@ -47,7 +46,7 @@ func NewRecorder(ctx context.Context, m manager.Manager) (Recorder, error) {
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
 	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: kube.Events(metav1.NamespaceAll)})
-	return recorder{Recorder: events.NewRecorder(broadcaster.NewRecorder(m.GetScheme(), source)), kube: kube, scheme: m.GetScheme()}, nil
+	return recorder{Recorder: events.NewRecorder(broadcaster.NewRecorder(m.GetScheme(), source)), kube: kube, scheme: m.GetScheme(), source: source}, nil
 }
 
 func (r recorder) Deliver(ctx context.Context, e events.Event) error {
@@ -59,7 +58,7 @@ func (r recorder) Deliver(ctx context.Context, e events.Event) error {
 	_, err = r.kube.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: recordutil.GenerateEventName(object.Name, now.UnixNano())},
 		InvolvedObject: *object, Type: e.Type, Reason: e.Reason, Message: e.Message,
-		Source: source, ReportingController: source.Component, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+		Source: r.source, ReportingController: r.source.Component, Count: 1, FirstTimestamp: now, LastTimestamp: now,
 	}, metav1.CreateOptions{})
 	return err
 }

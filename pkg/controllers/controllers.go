@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/operator"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
@@ -58,7 +59,7 @@ func NewControllers(
 	opts ...option.Function[ControllerOptions],
 ) []controller.Controller {
 	log.FromContext(ctx).Info("attaching karpenter-scaledown", "version", version.String())
-	ownRecorder, err := recording.NewRecorder(ctx, mgr)
+	ownRecorder, err := recording.NewRecorder(ctx, mgr, operator.AppName)
 	if err != nil {
 		panic(err)
 	}

@@ -18,7 +18,7 @@ func (r Reader) Ignored(annotations map[string]string) []string {
 	}
 	var messages []string
 	for key, value := range annotations {
-		if !asksForSomething(key, value) || r.reads(key) {
+		if !asksForSomething(key, value) || r.Reads(key) {
 			continue
 		}
 		cause := "it needs the extension, and cannot work beside an unmodified Karpenter"
@@ -53,8 +53,8 @@ var companionFlags = map[string]companionFlag{
 	apis.AutoscalerSkipRescheduleAnnotationKey: "",
 }
 
-// reads reports whether one of the extension's keys has an effect.
-func (r Reader) reads(key string) bool {
+// Reads reports whether one of the extension's keys has an effect.
+func (r Reader) Reads(key string) bool {
 	if !r.Stock {
 		return true
 	}

@@ -33,11 +33,11 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
 	})}
 	p.Finite = pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-	if len(pod.Annotations) > 0 && r.reads(apis.SafeToEvictAnnotationKey) {
+	if len(pod.Annotations) > 0 && r.Reads(apis.SafeToEvictAnnotationKey) {
 		p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
 		p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
 	}
-	if len(pod.Annotations) > 0 && r.reads(apis.SkipRescheduleAnnotationKey) {
+	if len(pod.Annotations) > 0 && r.Reads(apis.SkipRescheduleAnnotationKey) {
 		r.readSkipReschedule(pod, &p)
 	}
 	switch {

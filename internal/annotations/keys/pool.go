@@ -39,6 +39,9 @@ type Pool struct {
 // Grouped reports whether the pool asks for groups.
 func (p Pool) Grouped() bool { return p.Atomic || p.GroupLabel != "" || p.GroupsUnknown }
 
+// HasFloors reports whether the pool asks for a floor.
+func (p Pool) HasFloors() bool { return p.MinNodes > 0 || len(p.MinResources) > 0 || p.FloorsUnknown }
+
 // ForDrains returns, as annotations, the keys that still matter once the pool has been deleted and its nodes drain.
 func (p Pool) ForDrains() map[string]string {
 	annotations := map[string]string{}
@@ -58,7 +61,7 @@ func (p Pool) ForDrains() map[string]string {
 func (r Reader) Pool(annotations map[string]string) Pool {
 	var p Pool
 	for _, key := range poolKeys {
-		if value, present := annotations[key.name]; present && r.reads(key.name) && !key.read(&p, value) {
+		if value, present := annotations[key.name]; present && r.Reads(key.name) && !key.read(&p, value) {
 			p.Problems = append(p.Problems, Problem{Key: key.name, Value: value, Want: key.want, Effect: key.effect})
 		}
 	}

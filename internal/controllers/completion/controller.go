@@ -26,6 +26,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -43,15 +44,15 @@ const (
 	restFactor = 10
 )
 
-// Simulator is all that the controller needs of core's state.
+// Simulator is all that the controller needs of core's state. The companion's estimates from the inventory.
 type Simulator interface {
 	// Ready reports whether simulations can be trusted now.
 	Ready(context.Context) bool
 	// Fits answers steering.Fits.
-	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
+	Fits(ctx context.Context, inv *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error)
 	// These answer steering.Placer.
 	HasLocalVolume(ctx context.Context, pod *corev1.Pod) bool
-	Homeless(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error)
+	Homeless(ctx context.Context, inv *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error)
 	Landing(ctx context.Context, pods []*corev1.Pod, n *inventory.Node) ([]*corev1.Pod, error)
 }
 
@@ -71,6 +72,7 @@ type Controller struct {
 	told sets.Set[warningKey]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
+	refusals    refusal.Book
 	// inUse lets a cluster without on-completion pods skip nearly all passes. Meanwhile, widestKeys tells which new pods
 	// some pool might make on-completion.
 	inUse      atomic.Bool
@@ -79,7 +81,10 @@ type Controller struct {
 
 // NewController returns a Controller.
 func NewController(source fetch.Source, tracker *removal.Tracker, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
-	return &Controller{source: source, tracker: tracker, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey]()}
+	return &Controller{
+		source: source, tracker: tracker, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey](),
+		refusals: refusal.Book{Consequence: "not steering or closing the nodes that may not be written; grant patch on nodes"},
+	}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -137,7 +142,7 @@ func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions) (pe
 	revised := maps.Clone(unwanted)
 	pending = c.steering.Revise(inv, revised, decisions.SteeringProspects(), func(vacated, shunned []*inventory.Node) (fits bool) {
 		if err == nil {
-			fits, err = c.simulator.Fits(ctx, vacated, shunned)
+			fits, err = c.simulator.Fits(ctx, inv, vacated, shunned)
 		}
 		return fits
 	})
@@ -171,8 +176,9 @@ func (c *Controller) matters(object client.Object) bool {
 	}
 	switch object := object.(type) {
 	case *v1.NodePool:
-		// Under a cap, a static pool that shrinks steers the nodes that wait their turn.
-		return c.source.Keys.Pool(object.Annotations).JobsRunToCompletion || c.source.Cap > 0 && object.Spec.Replicas != nil
+		// Under a cap, a static pool that shrinks steers the nodes that wait their turn. A companion that has
+		// stood down writes to each pool when it takes over again.
+		return c.source.Keys.Companion.Runs || c.source.Keys.Pool(object.Annotations).JobsRunToCompletion || c.source.Cap > 0 && object.Spec.Replicas != nil
 	case *corev1.Node:
 		return marked(object)
 	case *corev1.Pod:

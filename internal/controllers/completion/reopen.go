@@ -20,7 +20,7 @@ func (c *Controller) reopen(ctx context.Context, inv *inventory.Inventory, unwan
 	pending = c.reopening.Search(inv, unwanted, steering.Placer{
 		HasLocalVolume: func(pod *corev1.Pod) bool { return c.simulator.HasLocalVolume(ctx, pod) },
 		Homeless: func(pods []*corev1.Pod) []*corev1.Pod {
-			homeless, err := c.simulator.Homeless(ctx, pods)
+			homeless, err := c.simulator.Homeless(ctx, inv, pods)
 			errs = append(errs, err)
 			return homeless
 		},

@@ -53,6 +53,9 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 
 // mark returns the state that the Node has afterwards. A new deadline goes on record only once its pods have been told.
 func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steering.Marking) (inventory.TaintState, error) {
+	if c.refusals.Paused(n.Node, c.source.Clock.Now()) {
+		return n.TaintState, nil
+	}
 	var untold error
 	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
 		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {
@@ -66,6 +69,8 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steeri
 	err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return n.TaintState, untold // The change that got in first brings another pass.
+	} else if c.refusals.Refused(ctx, n.Node, err, c.source.Clock.Now()) {
+		return n.TaintState, untold
 	} else if err != nil {
 		return n.TaintState, fmt.Errorf("setting taint %s on node %s, %w", apis.AwaitingCompletionTaintKey, changed.Name, err)
 	}

@@ -79,6 +79,12 @@ func (c *Controller) enqueue(q queue, object client.Object, known []notice) {
 }
 
 func (c *Controller) notices(object client.Object) []notice {
+	return append(c.onValues(object), lo.Map(c.keys.Ignored(object.GetAnnotations()), func(message string, _ int) notice {
+		return notice{eventType: corev1.EventTypeWarning, reason: apis.EventKeyIgnored, message: message}
+	})...)
+}
+
+func (c *Controller) onValues(object client.Object) []notice {
 	switch object := object.(type) {
 	case *v1.NodePool:
 		return warnings(c.keys.Pool(object.Annotations).Problems)

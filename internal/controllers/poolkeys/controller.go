@@ -7,21 +7,23 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/cloudprovider"
-	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -29,14 +31,14 @@ const parallelWrites = 10
 
 // Controller keeps the copies up to date. A pool without those keys costs no write.
 type Controller struct {
-	kube          client.Client
-	keys          keys.Reader
-	cloudProvider cloudprovider.CloudProvider
+	kube        client.Client
+	keys        keys.Reader
+	nodeClasses fetch.NodeClasses
 }
 
 // NewController returns a Controller.
-func NewController(kube client.Client, reader keys.Reader, cloudProvider cloudprovider.CloudProvider) *Controller {
-	return &Controller{kube: kube, keys: reader, cloudProvider: cloudProvider}
+func NewController(kube client.Client, reader keys.Reader, nodeClasses fetch.NodeClasses) *Controller {
+	return &Controller{kube: kube, keys: reader, nodeClasses: nodeClasses}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -60,7 +62,7 @@ func (c *Controller) Reconcile(ctx context.Context, claim *v1.NodeClaim) (reconc
 // keysFor finds nothing once the NodeClaim's pool is gone.
 func (c *Controller) keysFor(ctx context.Context, claim *v1.NodeClaim) (_ marks.PoolKeys, found bool, _ error) {
 	name, pool := claim.Labels[v1.NodePoolLabelKey], &v1.NodePool{}
-	if name == "" || !nodeclaimutils.IsManaged(claim, c.cloudProvider) {
+	if name == "" || !c.nodeClasses.Has(claim.Spec.NodeClassRef.GroupKind()) {
 		return nil, false, nil
 	}
 	if err := c.kube.Get(ctx, client.ObjectKey{Name: name}, pool, client.UnsafeDisableDeepCopy); err != nil {
@@ -75,9 +77,19 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
 		For(&v1.NodeClaim{}, onAnnotations).
-		Watches(&v1.NodePool{}, nodeclaimutils.NodePoolEventHandler(m.GetClient(), c.cloudProvider), onAnnotations).
+		Watches(&v1.NodePool{}, handler.EnqueueRequestsFromMapFunc(c.claimsOf), onAnnotations).
 		WithOptions(controller.Options{MaxConcurrentReconciles: parallelWrites}).
 		Complete(reconcile.AsReconciler(m.GetClient(), c))
+}
+
+func (c *Controller) claimsOf(ctx context.Context, pool client.Object) []reconcile.Request {
+	claims := &v1.NodeClaimList{}
+	if err := c.kube.List(ctx, claims, client.MatchingLabels{v1.NodePoolLabelKey: pool.GetName()}, client.UnsafeDisableDeepCopy); err != nil {
+		log.FromContext(ctx).Error(err, "failed listing nodeclaims", "NodePool", pool.GetName())
+	}
+	return lo.Map(claims.Items, func(claim v1.NodeClaim, _ int) reconcile.Request {
+		return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&claim)}
+	})
 }
 
 // Client returns a client that creates NodeClaims with their copy. A second write would get in the way of the launch.

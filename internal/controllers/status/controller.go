@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
@@ -34,11 +35,13 @@ type Controller struct {
 	meter    *meter
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller. Without a cloud provider, it has no prices and exports no costs.
 func NewController(tracker *removal.Tracker, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
 	return &Controller{
-		tracker:  tracker,
-		writer:   &writer{kube: kube, clock: clk, mirror: mirror},
+		tracker: tracker,
+		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Book{
+			Consequence: "not annotating the nodes that may not be written; grant patch on nodes, or set --annotate-unremovable-nodes=false",
+		}},
 		notifier: notifier{recorder: recorder},
 		meter:    newMeter(cloudProvider),
 	}

@@ -73,8 +73,10 @@ func (m *meter) byFirstReason(inv *inventory.Inventory, blocked []explain.Report
 		labels := map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}
 		gauges = append(gauges,
 			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedNodes, Value: count, Labels: labels},
-			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels},
 			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestBlocked, Value: longest[s], Labels: labels})
+		if m.cloudProvider != nil {
+			gauges = append(gauges, &coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels})
+		}
 	}
 	return gauges
 }
@@ -112,6 +114,9 @@ func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric
 }
 
 func (m *meter) readPrices(ctx context.Context, inv *inventory.Inventory) {
+	if m.cloudProvider == nil {
+		return
+	}
 	m.catalogs = lo.MapValues(inv.Pools, func(pool *inventory.Pool, name string) catalog {
 		known := m.catalogs[name]
 		if inv.Now.Sub(known.readAt) < lo.Ternary(len(known.types) > 0, priceLife, writeGap) {

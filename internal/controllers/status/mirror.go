@@ -8,13 +8,13 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -43,15 +43,18 @@ func (w *writer) nodeChange(node *corev1.Node, a answer, managed bool) *change {
 		}
 		if conditionDue {
 			err := w.kube.Status().Patch(ctx, w.withCondition(annotated, wanted, old), patch, owner)
-			if !apierrors.IsForbidden(err) {
+			if !refusal.Is(err) {
 				return err
 			}
 			w.refused(ctx, err)
 		}
-		if !annotationsDue {
+		if !annotationsDue || w.refusals.Paused(node, w.clock.Now()) {
 			return nil
 		}
-		return w.kube.Patch(ctx, annotated, patch, owner)
+		if err := w.kube.Patch(ctx, annotated, patch, owner); !w.refusals.Refused(ctx, node, err, w.clock.Now()) {
+			return err
+		}
+		return nil
 	}}
 }
 

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
@@ -61,6 +62,8 @@ type writer struct {
 	written map[types.UID]time.Time
 	// refusedAt is when the API server last refused us nodes/status.
 	refusedAt time.Time
+	// refusals are those of the annotations, which need another right.
+	refusals refusal.Book
 }
 
 func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {

@@ -22,7 +22,7 @@ import (
 )
 
 // Homeless implements completion.Simulator. Before core knows all nodes, any pod might look homeless.
-func (s Simulator) Homeless(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error) {
+func (s Simulator) Homeless(ctx context.Context, _ *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error) {
 	if !s.Cluster.HasSynced() && !s.Cluster.Synced(ctx) {
 		return nil, nil
 	}

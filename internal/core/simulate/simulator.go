@@ -38,7 +38,7 @@ type Simulator struct {
 func (s Simulator) Ready(ctx context.Context) bool { return s.Cluster.Synced(ctx) }
 
 // Fits implements completion.Simulator.
-func (s Simulator) Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error) {
+func (s Simulator) Fits(ctx context.Context, _ *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error) {
 	moving := lo.FlatMap(vacated, func(n *inventory.Node, _ int) []*corev1.Pod { return slices.Concat(n.Movable, n.Completing) })
 	if len(moving) == 0 {
 		return true, nil

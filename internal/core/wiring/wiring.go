@@ -75,7 +75,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
-	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, host.CloudProvider)
+	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, NodeClasses(host.CloudProvider))
 	observer := disruption.NewObserver(host.Cluster, host.Clock)
 	source := fetch.Source{Cache: host.Client, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
 	tracker := removal.NewTracker(source.Cluster, observer.Observe)

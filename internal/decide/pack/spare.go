@@ -1,14 +1,12 @@
 package pack
 
 import (
-	"maps"
 	"math"
 	"slices"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -36,12 +34,8 @@ func AboveFloors(pool *inventory.Pool) Spare {
 		return Spare{}
 	}
 	spare := Spare{Nodes: unlimited}
-	if pool.Keys.MinNodes > 0 {
-		spare.Allowances = aboveFloor(pool, resources.Node, float64(pool.Keys.MinNodes), func(*inventory.Node) float64 { return 1 })
-	}
-	for _, name := range slices.Sorted(maps.Keys(pool.Keys.MinResources)) {
-		size := func(n *inventory.Node) float64 { return thousandths(n.Capacity(name)) }
-		spare.Allowances = append(spare.Allowances, aboveFloor(pool, name, thousandths(pool.Keys.MinResources[name]), size)...)
+	for _, f := range floorsOf(pool) {
+		spare.Allowances = append(spare.Allowances, aboveFloor(pool, f.name, f.amount, f.size)...)
 	}
 	return spare
 }

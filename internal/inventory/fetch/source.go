@@ -13,6 +13,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
+// NodeClasses is a set of kinds of NodeClass.
+type NodeClasses interface{ Has(schema.GroupKind) bool }
+
 // Source gives controllers their inventories.
 type Source struct {
 	// Cache shows objects as users wrote them.
@@ -20,7 +23,7 @@ type Source struct {
 	inventory.Settings
 	Clock clock.Clock
 	// NodeClasses are the kinds of NodeClass that this Karpenter manages.
-	NodeClasses sets.Set[schema.GroupKind]
+	NodeClasses NodeClasses
 	// Marked returns the provider IDs that core has decided to remove.
 	Marked func() sets.Set[string]
 }

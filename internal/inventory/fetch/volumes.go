@@ -12,13 +12,14 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
-// Pins finds the pinned pods of the static pools that must shrink, and reads nothing for any other pool.
+// Pins finds the pinned pods of the static pools that must shrink, and reads nothing for any other pool,
+// or for one that shrinks in an unmodified Karpenter's order.
 //
 // It asks a later reader only about the claims that an earlier one does not know as bound. A claim never changes its
 // volume, so a cache that knows it is as good as the API server.
 func Pins(ctx context.Context, inv *inventory.Inventory, readers ...client.Reader) error {
 	for _, pool := range inv.Pools {
-		if pool.Surplus() == 0 {
+		if pool.Surplus() == 0 || inv.Keys.Stock {
 			continue
 		}
 		volumes, err := volumesOf(ctx, pool.VolumeClaims(), readers)

@@ -1,0 +1,110 @@
+package companion
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/awslabs/operatorpkg/controller"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/recording"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
+)
+
+// The cache's indexes.
+const (
+	podsByNode   = "spec.nodeName"
+	claimsByNode = "status.nodeName"
+)
+
+// Register adds the companion's controllers to a manager that was made with ManagerOptions.
+func Register(ctx context.Context, m manager.Manager, flags options.Companion, clk clock.Clock) error {
+	if err := index(ctx, m.GetFieldIndexer()); err != nil {
+		return err
+	}
+	recorder, err := recording.NewRecorder(ctx, m, name)
+	if err != nil {
+		return err
+	}
+	published := marks.Settings{Companion: marks.Companion{Version: version.String(), OnCompletion: flags.OnCompletion, Floors: flags.Floors}}
+	kube, role := m.GetClient(), newRole()
+	source := fetch.Source{Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role, Marked: func() sets.Set[string] { return nil }}
+	// A companion that stands down sees an empty cluster, which leaves the controllers that it shares with the extension nothing to do.
+	tracker := removal.NewTracker(func(ctx context.Context) (*inventory.Inventory, error) {
+		if !role.await(ctx) {
+			return source.Build(ctx, inventory.Objects{}), nil
+		}
+		return source.Cluster(ctx)
+	}, func(*inventory.Inventory) map[types.UID]decide.ObservedNode { return nil })
+
+	holds := newHolder(source, kube, role)
+	controllers := []controller.Controller{
+		holds,
+		newPresence(kube, fetch.Paged(m.GetAPIReader()), recorder, published, role, holds.wakeAll),
+		answerer{kube: kube},
+		status.NewController(tracker, nil, clk, kube, recorder, flags.Mirror),
+		notices.NewController(source.Keys, role.recorder(ctx, recorder)),
+	}
+	if flags.OnCompletion {
+		controllers = append(controllers, completion.NewController(source, tracker, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
+	}
+	if flags.Floors {
+		controllers = append(controllers, &floors{source: source, tracker: tracker, holds: holds})
+	}
+	for _, c := range controllers {
+		if err := c.Register(ctx, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func index(ctx context.Context, indexer client.FieldIndexer) error {
+	err := indexer.IndexField(ctx, &v1.NodeClaim{}, claimsByNode, func(o client.Object) []string { return []string{o.(*v1.NodeClaim).Status.NodeName} })
+	if meta.IsNoMatchError(err) {
+		return errors.New("the cluster does not serve nodeclaims.karpenter.sh/v1; the companion needs Karpenter v1.0 or later")
+	} else if err != nil {
+		return fmt.Errorf("watching nodeclaims, %w", err)
+	}
+	return indexer.IndexField(ctx, &corev1.Pod{}, podsByNode, func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} })
+}
+
+// estimator implements completion.Simulator without core's state.
+type estimator struct{}
+
+func (estimator) Ready(context.Context) bool { return true }
+
+func (estimator) Fits(_ context.Context, inv *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error) {
+	return steering.EstimateFits(inv, vacated, shunned), nil
+}
+
+func (estimator) Homeless(_ context.Context, inv *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error) {
+	return steering.EstimateHomeless(inv, pods), nil
+}
+
+// HasLocalVolume reads no volume. Homeless allows for any.
+func (estimator) HasLocalVolume(context.Context, *corev1.Pod) bool { return false }
+
+// Landing is asked only about pods that the node has room for, and leaves the rest to the real scheduler.
+func (estimator) Landing(_ context.Context, pods []*corev1.Pod, _ *inventory.Node) ([]*corev1.Pod, error) {
+	return pods, nil
+}

@@ -1,0 +1,98 @@
+package pack
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// Keepers are the nodes that make up a pool's floors, each with the floors that need it. An unmodified Karpenter knows
+// no floors, so the companion holds these nodes and leaves it the others.
+type Keepers map[*inventory.Node][]corev1.ResourceName
+
+// floor is one of a pool's floors, and how much of it each node gives.
+type floor struct {
+	name   corev1.ResourceName
+	amount float64
+	size   func(*inventory.Node) float64
+}
+
+func floorsOf(pool *inventory.Pool) []floor {
+	var floors []floor
+	if pool.Keys.MinNodes > 0 {
+		floors = append(floors, floor{resources.Node, float64(pool.Keys.MinNodes), func(*inventory.Node) float64 { return 1 }})
+	}
+	for _, name := range slices.Sorted(maps.Keys(pool.Keys.MinResources)) {
+		floors = append(floors, floor{name, thousandths(pool.Keys.MinResources[name]), func(n *inventory.Node) float64 { return thousandths(n.Capacity(name)) }})
+	}
+	return floors
+}
+
+// KeepersOf chooses enough nodes for the pool's floors, and none that they could do without.
+func KeepersOf(pool *inventory.Pool) Keepers {
+	if !pool.Consolidates() || !pool.Keys.HasFloors() {
+		return nil
+	}
+	// A hold stops drift too, which a floor must not.
+	driftRuns := pool.Budget(v1.DisruptionReasonDrifted).Allowed > 0
+	candidates := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return n.Initialized && (!n.Drifted() || !driftRuns) })
+	if pool.Keys.FloorsUnknown {
+		return lo.SliceToMap(candidates, func(n *inventory.Node) (*inventory.Node, []corev1.ResourceName) { return n, nil })
+	}
+	floors := floorsOf(pool)
+	keepers := needed(candidates, floors)
+	// A hold that moves is lifted only once the new one is in place.
+	if !lo.EveryBy(lo.Keys(keepers), func(n *inventory.Node) bool { return n.Held || n.DisabledBy != "" }) {
+		for _, n := range candidates {
+			if n.Held && keepers[n] == nil {
+				keepers[n] = lo.Map(floors, func(f floor, _ int) corev1.ResourceName { return f.name })
+			}
+		}
+	}
+	return keepers
+}
+
+// needed goes through the nodes from the worst keeper to the best, and lets go of each that the floors can do without.
+func needed(candidates []*inventory.Node, floors []floor) Keepers {
+	above := lo.Map(floors, func(f floor, _ int) float64 { return lo.SumBy(candidates, f.size) - f.amount })
+	keepers := Keepers{}
+	for _, n := range slices.Backward(slices.SortedFunc(slices.Values(candidates), betterKeeper)) {
+		for i, f := range floors {
+			if size := f.size(n); size > max(0, above[i]) || above[i] < 0 && n.LostCapacity(f.name) {
+				keepers[n] = append(keepers[n], f.name)
+			}
+		}
+		// A node that is out of service is kept only to make up a shortfall if it recovers. It frees no other.
+		if keepers[n] == nil || !n.InService() {
+			for i, f := range floors {
+				above[i] -= f.size(n)
+			}
+		}
+	}
+	return keepers
+}
+
+// betterKeeper prefers the nodes that would stay anyway, so that a floor costs as little as under the extension, and
+// then those that are held already, so that holds seldom move.
+func betterKeeper(a, b *inventory.Node) int {
+	first := func(is func(*inventory.Node) bool) int { return lo.Ternary(is(b), 1, 0) - lo.Ternary(is(a), 1, 0) }
+	return cmp.Or(
+		first((*inventory.Node).InService),
+		first(func(n *inventory.Node) bool { return !n.Drifted() }),
+		first(func(n *inventory.Node) bool { return n.DisabledBy != "" }),
+		first(func(n *inventory.Node) bool {
+			return !n.Empty() || !inventory.IsTrue(n.Claim, v1.ConditionTypeConsolidatable)
+		}),
+		first(func(n *inventory.Node) bool { return n.Held }),
+		first(func(n *inventory.Node) bool { return n.TaintMode == inventory.Open }),
+		a.Claim.CreationTimestamp.Compare(b.Claim.CreationTimestamp.Time),
+		cmp.Compare(a.Claim.Name, b.Claim.Name),
+	)
+}
