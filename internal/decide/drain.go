@@ -17,8 +17,8 @@ import (
 // This file measures how far a removal has come. rules_drain.go says why it has come no further.
 
 const (
-	// stuckAfter is how long a removal may make no progress before that is reported.
-	stuckAfter = time.Minute
+	// StuckAfter is how long a removal may make no progress before that is reported.
+	StuckAfter = time.Minute
 	// passedOverAfter is how long core's IsStuckTerminating waits for a pod beyond the end of its grace period.
 	passedOverAfter = time.Minute
 )
@@ -90,7 +90,7 @@ func stuckTerminating(pod *corev1.Pod, now time.Time) bool {
 // cameLate is true of a pod that was created well into the drain. Evicting it is no progress: a workload that sets
 // nodeName, for example, replaces each evicted pod on the same node for ever.
 func cameLate(pod *corev1.Pod, n *inventory.Node) bool {
-	return pod.CreationTimestamp.Sub(n.LeavingSince) > stuckAfter
+	return pod.CreationTimestamp.Sub(n.LeavingSince) > StuckAfter
 }
 
 // lastProgress is the latest step of a deleted node's removal that the objects or the controller can date.
@@ -114,4 +114,4 @@ func (s subject) lastProgress() time.Time {
 	return last
 }
 
-func (s subject) stillSince(t time.Time) bool { return s.cycle.inv.Now.Sub(t) >= stuckAfter }
+func (s subject) stillSince(t time.Time) bool { return s.cycle.inv.Now.Sub(t) >= StuckAfter }

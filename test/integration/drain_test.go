@@ -208,6 +208,19 @@ var _ = Describe("A drain", func() {
 		Expect(conditionOf(m)).To(HaveField("Message", ContainSubstring("Terminating Pod default/a-4")))
 	})
 
+	It("is found stuck though no leader lasts a minute", func() {
+		m := deletedMachine(Running(Pod(Named("slow"), stoppingFor(time.Hour))))
+		newDrainRig(kube).work(50 * time.Second)
+		now := clock.Now()
+		r := newDrainRig(kube)
+		clock.SetTime(now.Add(20 * time.Second))
+		// Core gets a moment to take the drain up again.
+		r.work(10 * time.Second)
+		Expect(conditionOf(m)).To(HaveField("Reason", "Disrupting"))
+		r.work(30 * time.Second)
+		Expect(conditionOf(m)).To(HaveField("Message", ContainSubstring("Terminating Pod default/slow")))
+	})
+
 	It("quotes the admission policy that denies an eviction, across a restart too", Label("wayout:allowEviction"), func() {
 		m := deletedMachine(Running(Pod(Named("guarded")), Pod(Daemon)))
 		allow := denyEviction(m.Pods[0])

@@ -21,6 +21,9 @@ import (
 // freedFor gives core's eviction queue time to come back to a pod that nothing holds any more.
 const freedFor = 3 * core.EvictionRetryDelay
 
+// resumeTime lets core try each step of a drain twice after a restart.
+const resumeTime = 2 * core.EvictionRetryDelay
+
 // drainBook remembers when each removal last made progress.
 type drainBook struct {
 	mu sync.Mutex
@@ -67,10 +70,12 @@ func (b *drainBook) follow(inv *inventory.Inventory) map[types.UID]decide.Drain 
 	return found
 }
 
-// firstSight starts the clock, since a pod may have left a moment ago. A drain that was stuck before a restart stays so.
+// firstSight cannot know when a pod last left, so it gives core resumeTime to go on. A whole new minute would let
+// frequent restarts hide a stuck drain for ever. One that was stuck before the restart stays so.
 func firstSight(n *inventory.Node, now time.Time) *drainProgress {
 	stuck := inventory.IsTrue(n.Claim, apis.ConditionTypeBlockerPrefix+string(apis.ReasonDrainStuck))
-	return &drainProgress{movedAt: lo.Ternary(stuck, time.Time{}, now), heldAt: map[types.UID]time.Time{}}
+	movedAt := lo.Latest(n.LeavingSince, now.Add(resumeTime-decide.StuckAfter))
+	return &drainProgress{movedAt: lo.Ternary(stuck, time.Time{}, movedAt), heldAt: map[types.UID]time.Time{}}
 }
 
 func (p *drainProgress) advance(n *inventory.Node, stepsLeft int, now time.Time) {
