@@ -25,6 +25,8 @@ type Cluster struct {
 	record
 	// ControllerKubeconfig, if set, replaces the administrator's for the controllers that this handle starts.
 	ControllerKubeconfig string
+	// CompanionKubeconfig does the same for the companions.
+	CompanionKubeconfig string
 }
 
 // Name returns the name under which Open finds the cluster.

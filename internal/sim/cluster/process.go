@@ -28,6 +28,7 @@ const (
 
 	kwokctl    role = "kwokctl"
 	controller role = "karpenter-kwok"
+	companion  role = "scaledown-companion"
 	watchdog   role = "watchdog"
 )
 

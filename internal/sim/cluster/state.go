@@ -28,6 +28,7 @@ type record struct {
 	ID             string
 	Tools          tools.Paths
 	ControllerPath string
+	CompanionPath  string
 }
 
 // A folder holds the state of one cluster.
@@ -62,7 +63,7 @@ func (f folder) destroy() error {
 		return err
 	}
 	// The watchdog goes last, in case this process dies halfway.
-	if err := errors.Join(f.own(controller).kill(), f.own(watchdog).kill()); err != nil {
+	if err := errors.Join(f.own(controller).kill(), f.own(companion).kill(), f.own(watchdog).kill()); err != nil {
 		return err
 	}
 	return os.RemoveAll(string(f))

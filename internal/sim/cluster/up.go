@@ -27,6 +27,12 @@ type Options struct {
 	ControllerArgs []string
 	// NoController leaves the controller to a later StartController.
 	NoController bool
+	// CompanionPath locates scaledown-companion. If empty, it is sought as the controller is.
+	CompanionPath string
+	// Companion starts the companion too, after the controller. Without it, that is left to StartCompanion.
+	Companion bool
+	// CompanionArgs apply to that first start only.
+	CompanionArgs []string
 	// Detach lets the cluster outlive this process once Up has succeeded.
 	Detach bool
 	// Progress, if set, receives a line for each step.
@@ -37,7 +43,7 @@ type Options struct {
 // On failure or cancellation it leaves nothing behind.
 func Up(ctx context.Context, opts Options) (*Cluster, error) {
 	id := strings.ToLower(rand.Text())
-	c := &Cluster{name: cmp.Or(opts.Name, "sim-"+id[:8]), record: record{ID: id, ControllerPath: opts.ControllerPath}}
+	c := &Cluster{name: cmp.Or(opts.Name, "sim-"+id[:8]), record: record{ID: id, ControllerPath: opts.ControllerPath, CompanionPath: opts.CompanionPath}}
 	if opts.Progress == nil {
 		opts.Progress = io.Discard
 	}
@@ -54,6 +60,11 @@ func Up(ctx context.Context, opts Options) (*Cluster, error) {
 func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 	if !opts.NoController || c.ControllerPath != "" {
 		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {
+			return err
+		}
+	}
+	if opts.Companion || c.CompanionPath != "" {
+		if c.CompanionPath, err = findCompanion(ctx, c.CompanionPath, opts.Progress); err != nil {
 			return err
 		}
 	}
@@ -77,6 +88,12 @@ func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 	if !opts.NoController {
 		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", controller)
 		if err := c.StartController(ctx, opts.ControllerArgs...); err != nil {
+			return err
+		}
+	}
+	if opts.Companion {
+		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", companion)
+		if err := c.StartCompanion(ctx, opts.CompanionArgs...); err != nil {
 			return err
 		}
 	}
