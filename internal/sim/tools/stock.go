@@ -74,14 +74,8 @@ func buildStock(ctx context.Context, work, goMod string, progress io.Writer) err
 		return fmt.Errorf("fetching %s: %w", version.CoreModule, err)
 	}
 	core := strings.TrimSpace(string(output))
-
-	// A core that made its manager another way would build, and then listen on every interface.
-	operator, err := os.ReadFile(filepath.Join(core, "pkg", "operator", "operator.go"))
-	if err != nil {
+	if err := checkConfinable(core); err != nil {
 		return err
-	}
-	if !bytes.Contains(operator, []byte("ctrl.NewManager(")) {
-		return fmt.Errorf("%s does not call ctrl.NewManager, so its ports cannot be kept to loopback", core)
 	}
 	main, err := os.ReadFile(filepath.Join(core, "kwok", "main.go"))
 	if err != nil {
@@ -91,4 +85,16 @@ func buildStock(ctx context.Context, work, goMod string, progress io.Writer) err
 		return err
 	}
 	return goInstall(ctx, work, progress, "-mod=mod", "-ldflags=-w", ".")
+}
+
+// checkConfinable refuses a core that makes its manager another way. It would build, and then listen on every interface.
+func checkConfinable(core string) error {
+	operator, err := os.ReadFile(filepath.Join(core, "pkg", "operator", "operator.go"))
+	if err != nil {
+		return err
+	}
+	if !bytes.Contains(operator, []byte("ctrl.NewManager(")) {
+		return fmt.Errorf("%s does not call ctrl.NewManager, so its ports cannot be kept to loopback", core)
+	}
+	return nil
 }
