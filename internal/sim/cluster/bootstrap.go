@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +18,33 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kwokapis "sigs.k8s.io/karpenter/kwok/apis"
 	"sigs.k8s.io/karpenter/pkg/apis"
+	"sigs.k8s.io/yaml"
 )
+
+// crds returns those of the cluster's version of core.
+func (c *Cluster) crds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	if c.Stock.CRDs == "" {
+		return slices.Concat(apis.CRDs, kwokapis.CRDs), nil
+	}
+	files, err := os.ReadDir(c.Stock.CRDs)
+	if err != nil {
+		return nil, err
+	}
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, file := range files {
+		path := filepath.Join(c.Stock.CRDs, file.Name())
+		manifest, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		if err := yaml.Unmarshal(manifest, crd); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		crds = append(crds, crd)
+	}
+	return crds, nil
+}
 
 // bootstrap waits for the control plane and gives it what Karpenter needs.
 func (c *Cluster) bootstrap(ctx context.Context) error {
@@ -52,7 +80,10 @@ func (c *Cluster) bootstrap(ctx context.Context) error {
 	if err := get("the API server", "/readyz"); err != nil {
 		return err
 	}
-	crds := slices.Concat(apis.CRDs, kwokapis.CRDs)
+	crds, err := c.crds()
+	if err != nil {
+		return err
+	}
 	for _, crd := range crds {
 		if err := create("CRD "+crd.Name, crd.DeepCopy()); err != nil {
 			return err

@@ -21,18 +21,19 @@ func (c *Cluster) MetricsURL() string { return c.metricsURL(controller) }
 // KillController ends the controller as a crash would, and waits until it is gone.
 func (c *Cluster) KillController() error { return c.dir.own(controller).kill() }
 
-// StartController starts karpenter-kwok and waits until it is ready. args override the default arguments.
+// StartController starts karpenter-kwok, or stock, and waits until it is ready. args override the default arguments.
 func (c *Cluster) StartController(ctx context.Context, args ...string) error {
 	if err := c.checkStartable(controller); err != nil {
 		return err
 	}
-	path, err := findController(ctx, c.ControllerPath, io.Discard)
+	path, err := findController(ctx, cmp.Or(c.Stock.Path, c.ControllerPath), io.Discard)
 	if err != nil {
 		return err
 	}
 	return withPorts(2, func(ports []int) error {
 		all := append([]string{
 			"--disable-leader-election=true",
+			// A core that lacks a gate ignores it.
 			"--feature-gates=StaticCapacity=true",
 			"--metrics-port=" + strconv.Itoa(ports[0]),
 			"--health-probe-port=" + strconv.Itoa(ports[1]),
@@ -44,6 +45,13 @@ func (c *Cluster) StartController(ctx context.Context, args ...string) error {
 			health:  address(lastPort(all, "health-probe-port")),
 		})
 	})
+}
+
+func (c *Cluster) controllerName() string {
+	if c.Stock.Path != "" {
+		return "stock Karpenter " + c.Stock.Version
+	}
+	return string(controller)
 }
 
 // lastPort returns the value that the controller will take for a port flag. It reports bad values itself.

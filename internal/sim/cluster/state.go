@@ -29,6 +29,8 @@ type record struct {
 	Tools          tools.Paths
 	ControllerPath string
 	CompanionPath  string
+	// Stock, unless it is zero, is what StartController runs instead of ControllerPath.
+	Stock tools.Stock
 }
 
 // A folder holds the state of one cluster.

@@ -23,6 +23,9 @@ type Options struct {
 	// ControllerPath locates karpenter-kwok. If empty, it is sought beside the running executable, then on PATH,
 	// and is otherwise installed at this program's own module version.
 	ControllerPath string
+	// StockVersion, such as v1.8.2 or CurrentStock, gives the cluster that version's CRDs, and core's own KWOK controller
+	// of that version instead of karpenter-kwok.
+	StockVersion string
 	// ControllerArgs follow the default arguments, and so override them. They apply to the first start only.
 	ControllerArgs []string
 	// NoController leaves the controller to a later StartController.
@@ -58,13 +61,19 @@ func Up(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
-	if !opts.NoController || c.ControllerPath != "" {
+	startsOurs := !opts.NoController && opts.StockVersion == ""
+	if startsOurs || c.ControllerPath != "" {
 		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {
 			return err
 		}
 	}
-	if opts.Companion || c.CompanionPath != "" {
+	if opts.Companion {
 		if c.CompanionPath, err = findCompanion(ctx, c.CompanionPath, opts.Progress); err != nil {
+			return err
+		}
+	}
+	if opts.StockVersion != "" {
+		if c.Stock, err = findStock(ctx, opts.StockVersion, c.ControllerPath, opts.Progress); err != nil {
 			return err
 		}
 	}
@@ -86,7 +95,7 @@ func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	if !opts.NoController {
-		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", controller)
+		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", c.controllerName())
 		if err := c.StartController(ctx, opts.ControllerArgs...); err != nil {
 			return err
 		}

@@ -21,27 +21,20 @@ var releaseEnv string
 
 var releaseVersion = regexp.MustCompile(`^v1\.\d+\.\d+$`)
 
-// Release is the KWOK controller of a published version of core.
-type Release struct {
-	Stock
-	// CRDs is a folder with the manifests of that version's CRDs.
-	CRDs string
-}
-
 // EnsureRelease builds core's own KWOK controller at a version such as v1.8.2, with that version's go.mod, and confined
 // to loopback.
-func EnsureRelease(ctx context.Context, coreVersion string, progress io.Writer) (Release, error) {
+func EnsureRelease(ctx context.Context, coreVersion string, progress io.Writer) (Stock, error) {
 	if !releaseVersion.MatchString(coreVersion) {
-		return Release{}, fmt.Errorf("%q is not a version of Karpenter such as v1.8.2", coreVersion)
+		return Stock{}, fmt.Errorf("%q is not a version of Karpenter such as v1.8.2", coreVersion)
 	}
 	build := fmt.Sprintf("%s-%.6x", coreVersion, sha256.Sum256([]byte(stockListen+releaseEnv)))
 	path, err := ensureOne(ctx, stockName, build, progress, func(ctx context.Context, work string, _ []program, progress io.Writer) error {
 		return buildRelease(ctx, work, coreVersion, progress)
 	})
 	if err != nil {
-		return Release{}, err
+		return Stock{}, err
 	}
-	return Release{Stock: Stock{Path: path, Version: coreVersion}, CRDs: filepath.Join(filepath.Dir(path), crdFolder)}, nil
+	return Stock{Path: path, Version: coreVersion, CRDs: filepath.Join(filepath.Dir(path), crdFolder)}, nil
 }
 
 func buildRelease(ctx context.Context, work, coreVersion string, progress io.Writer) error {

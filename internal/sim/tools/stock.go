@@ -22,7 +22,22 @@ const stockName = "karpenter-stock"
 var stockListen string
 
 // Stock is core's own KWOK controller.
-type Stock struct{ Path, Version string }
+type Stock struct {
+	Path, Version string
+	// CRDs is a folder with that version's manifests. It is empty for the counterpart of a controller, which runs on
+	// the same CRDs as that does.
+	CRDs string
+}
+
+// BuiltOn reports whether the controller is a program built on that published version of core.
+func BuiltOn(controller, coreVersion string) bool {
+	info, err := buildinfo.ReadFile(controller)
+	if err != nil {
+		return false
+	}
+	found, _, err := stockModule(info)
+	return err == nil && found == coreVersion
+}
 
 // EnsureStock builds core's own KWOK controller, confined to loopback. It takes the versions of core and of every
 // library from the given controller, so that the two differ by the extension alone.
