@@ -19,8 +19,8 @@ var _ = DescribeTable("A command prints its version and core's", func(ctx contex
 var _ = Describe("The built-in scenario", func() {
 	for _, path := range lo.Must(filepath.Glob("../../kwok/scenarios/*.yaml")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
-		// These run under the chart's rights instead.
-		if name == "on-completion" || name == "why" {
+		// The first two run under the chart's rights instead, and the third in a comparison.
+		if name == "on-completion" || name == "why" || name == "companion-drift" {
 			continue
 		}
 		It(name+" meets its expectations", func(ctx context.Context) {

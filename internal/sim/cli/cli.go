@@ -27,7 +27,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 
 	root := &cobra.Command{
 		Use:           "scaledown-sim",
-		Short:         "Run Karpenter with the scale-down extension on a local cluster with simulated nodes",
+		Short:         "Run Karpenter with the scale-down extension or the companion on a local cluster with simulated nodes",
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -69,8 +69,4 @@ func beforeDash(check cobra.PositionalArgs) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func controllerFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "controller", "", "`path` of the controller (default: karpenter-kwok beside this program, then on PATH)")
 }

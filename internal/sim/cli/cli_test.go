@@ -50,6 +50,11 @@ var _ = Describe("scaledown-sim", func() {
 		Entry(nil, "down never-started", `no cluster is named "never-started"`),
 		Entry(nil, "run batch-burst --html=r.html", "--json and --html need --compare"),
 		Entry(nil, "run batch-burst --compare --json=missing/r.json", "there is no folder missing"),
+		Entry(nil, "run rollout --companion", "--steer-from-drifted-nodes=true is a flag of the extension, but this cluster runs stock"),
+		Entry(nil, "run companion-drift -- --batch-replacements", "--batch-replacements is a flag of the extension"),
+		Entry(nil, "up --companion-flag=floors", `--companion-flag: want one flag, written --name or --name=value, got "floors"`),
+		Entry(nil, "up --stock-version=1.8", `"1.8" is not a version of Karpenter such as v1.8.2`),
+		Entry(nil, "run batch-burst --compare --stock-version=v1.8.2", "needs --companion"),
 	)
 
 	It("fails when its output is closed", func() {

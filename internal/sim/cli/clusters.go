@@ -8,28 +8,37 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 const defaultCluster = "default"
 
 func upCommand() *cobra.Command {
-	options := cluster.Options{Detach: true}
+	var chosen programs
 	cmd := &cobra.Command{
 		Use:   "up [NAME] [flags] [-- CONTROLLER_FLAG...]",
 		Short: "Start a cluster that runs until down",
 		Example: `  eval "$(scaledown-sim up)"
-  scaledown-sim up second -- --log-level=debug`,
+  scaledown-sim up second -- --log-level=debug
+  scaledown-sim up beside --companion-flag=--on-completion --stock-version=v1.8.2`,
 		Args: beforeDash(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			args, options.ControllerArgs = splitAtDash(cmd, args)
-			options.Name, options.Progress = clusterName(args), cmd.ErrOrStderr()
+			args, flags := splitAtDash(cmd, args)
+			options, err := chosen.options(&scenario.Scenario{}, flags)
+			if err != nil {
+				return err
+			}
+			options.Name, options.Detach, options.Progress = clusterName(args), true, cmd.ErrOrStderr()
 			c, err := cluster.Up(cmd.Context(), options)
 			if err != nil {
 				return err
 			}
 			printf(cmd, "# Cluster %[1]s is up. To stop it: scaledown-sim down %[1]s\n# kubectl is %s\nexport KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n",
 				c.Name(), c.KubectlPath(), words.ForShell(c.Kubeconfig()), words.ForShell(c.Path()))
+			if options.Companion {
+				printf(cmd, "# The companion's log is %s\n", c.CompanionLog())
+			}
 			// An operator who interrupted, or never saw those lines, does not know that there is a cluster to stop.
 			if err := context.Cause(cmd.Context()); err != nil {
 				return errors.Join(err, c.Down(cmd.Context()))
@@ -37,7 +46,7 @@ func upCommand() *cobra.Command {
 			return nil
 		},
 	}
-	controllerFlag(cmd, &options.ControllerPath)
+	chosen.addFlags(cmd)
 	return cmd
 }
 

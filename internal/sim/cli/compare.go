@@ -20,7 +20,7 @@ type comparison struct {
 }
 
 func (c *comparison) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&c.wanted, "compare", false, "play it on stock Karpenter too, and show the figures of both")
+	cmd.Flags().BoolVar(&c.wanted, "compare", false, "play it on stock Karpenter alone too, and show the figures of both")
 	cmd.Flags().StringVar(&c.json, "json", "", "with --compare, write the result to this `file` as JSON")
 	cmd.Flags().StringVar(&c.html, "html", "", "with --compare, write the result to this `file` as a page with a chart")
 }
@@ -45,6 +45,9 @@ func (c *comparison) validate() error {
 }
 
 func (c *comparison) run(cmd *cobra.Command, name string, s *scenario.Scenario, options cluster.Options) error {
+	if options.StockVersion != "" && !options.Companion {
+		return errors.New("--compare with --stock-version needs --companion, or both sides would be stock alone")
+	}
 	result, err := compare.Run(cmd.Context(), name, s, options)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

@@ -16,7 +16,7 @@ import (
 
 func runCommand() *cobra.Command {
 	var (
-		options  cluster.Options
+		chosen   programs
 		compared comparison
 		seed     uint64
 	)
@@ -25,7 +25,8 @@ func runCommand() *cobra.Command {
 		Short: "Play a scenario on a fresh cluster",
 		Example: `  scaledown-sim run static-priority
   scaledown-sim run my-pool.yaml -- --log-level=debug
-  scaledown-sim run batch-burst --compare --html result.html`,
+  scaledown-sim run batch-burst --compare --html result.html
+  scaledown-sim run batch-burst --compare --companion-flag=--on-completion`,
 		Args: beforeDash(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			args, flags := splitAtDash(cmd, args)
@@ -36,7 +37,11 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.ControllerArgs, options.Progress = slices.Concat(s.ControllerFlags, flags), cmd.ErrOrStderr()
+			options, err := chosen.options(s, flags)
+			if err != nil {
+				return err
+			}
+			options.Progress = cmd.ErrOrStderr()
 			if cmd.Flags().Changed("seed") {
 				s.Seed = seed
 			}
@@ -50,7 +55,7 @@ func runCommand() *cobra.Command {
 			return nil
 		},
 	}
-	controllerFlag(cmd, &options.ControllerPath)
+	chosen.addFlags(cmd)
 	compared.addFlags(cmd)
 	cmd.Flags().Uint64Var(&seed, "seed", 0, "seed the job arrivals with this `number` instead of the scenario's")
 	return cmd
@@ -67,21 +72,24 @@ func play(cmd *cobra.Command, s *scenario.Scenario, options cluster.Options) (er
 	}
 	err = s.Run(cmd.Context(), c, cmd.OutOrStdout())
 	if err != nil && cmd.Context().Err() == nil {
-		printLogTail(cmd, c.ControllerLog())
+		printLogTail(cmd, "controller", c.ControllerLog())
+		if options.Companion {
+			printLogTail(cmd, "companion", c.CompanionLog())
+		}
 	}
 	return err
 }
 
-// printLogTail shows the end of the controller's log, which goes with its cluster.
-func printLogTail(cmd *cobra.Command, path string) {
+// printLogTail shows the end of a program's log, which goes with its cluster.
+func printLogTail(cmd *cobra.Command, program, path string) {
 	const tail = 10
 	data, err := os.ReadFile(path)
 	if err != nil {
-		cmd.PrintErrf("\nThe controller's log is unreadable: %v\n\n", err)
+		cmd.PrintErrf("\nThe %s's log is unreadable: %v\n\n", program, err)
 		return
 	}
 	lines := slices.Collect(strings.Lines(string(data)))
-	cmd.PrintErrf("\nThe controller's log ends:\n%s\n", strings.Join(lines[max(0, len(lines)-tail):], ""))
+	cmd.PrintErrf("\nThe %s's log ends:\n%s\n", program, strings.Join(lines[max(0, len(lines)-tail):], ""))
 }
 
 func checkCommand() *cobra.Command {

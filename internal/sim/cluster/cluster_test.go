@@ -94,6 +94,14 @@ var _ = Describe("A running cluster", func() {
 		Expect(kubectl("get", "--raw=/readyz")).To(Equal("ok"))
 	})
 
+	DescribeTable("keeps the companion on loopback", func(ctx context.Context, flag string) {
+		// Any program will do, since none is started.
+		c := *shared
+		c.CompanionPath = c.KubectlPath()
+		Expect(c.StartCompanion(ctx, flag)).To(MatchError(ContainSubstring("must be a loopback address and a port")))
+		Expect(c.CompanionLog()).NotTo(BeAnExistingFile())
+	}, Entry(nil, "--metrics-bind-address=:8080"), Entry(nil, "-health-probe-bind-address=0"))
+
 	It("restarts its controller, and explains a failed start", func(ctx context.Context) {
 		Expect(shared.StartController(ctx)).To(MatchError(ContainSubstring("already running")))
 		Expect(shared.KillController()).To(Succeed())

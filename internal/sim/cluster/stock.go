@@ -10,8 +10,9 @@ import (
 // CurrentStock, as a StockVersion, is the version of core that the controller at ControllerPath is built on.
 const CurrentStock = "current"
 
-// findStock prefers the controller's own counterpart, which shares its libraries and so is quick to build.
-func findStock(ctx context.Context, version, controller string, progress io.Writer) (tools.Stock, error) {
+// FindStock returns what Up would run for the given StockVersion and ControllerPath. It prefers the controller's own
+// counterpart, which shares its libraries and so is quick to build.
+func FindStock(ctx context.Context, version, controller string, progress io.Writer) (tools.Stock, error) {
 	if version != CurrentStock && !tools.BuiltOn(controller, version) {
 		return tools.EnsureRelease(ctx, version, progress)
 	}

@@ -73,7 +73,7 @@ func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 		}
 	}
 	if opts.StockVersion != "" {
-		if c.Stock, err = findStock(ctx, opts.StockVersion, c.ControllerPath, opts.Progress); err != nil {
+		if c.Stock, err = FindStock(ctx, opts.StockVersion, c.ControllerPath, opts.Progress); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
-// Package compare plays one scenario on stock Karpenter and on the extension, side by side, and reports the difference.
+// Package compare plays one scenario on stock Karpenter and, side by side, on the extension or on stock with the
+// companion. It reports the difference.
 //
 // Watches record a timeline of each cluster, and every figure is a pure function of it. Both sides are measured over
 // the same stretch of time, so they share whatever else loads the machine.
 package compare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,23 +23,27 @@ import (
 // tick is how often progress is shown and the controllers' memory is read.
 const tick = 10 * time.Second
 
-// Run compares on two fresh clusters, and stops them. The options are those of the extension's cluster, and must have
-// a Progress.
+// Run compares on two fresh clusters, and stops them. The options are those of the cluster that is compared with
+// stock alone, and must have a Progress.
 func Run(ctx context.Context, name string, s *scenario.Scenario, options cluster.Options) (_ Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	controller, core, err := cluster.FindControllers(ctx, options.ControllerPath, options.Progress)
+	coreVersion := cmp.Or(options.StockVersion, cluster.CurrentStock)
+	core, err := cluster.FindStock(ctx, coreVersion, options.ControllerPath, options.Progress)
 	if err != nil {
 		return Result{}, err
 	}
 	progress := &lockedWriter{out: options.Progress}
-	stock, ours := newSide(stockName, stockFlags(options.ControllerArgs)), newSide(ourName, options.ControllerArgs)
+	options.Progress = progress
+	coreFlags, _ := SplitFlags(options.ControllerArgs)
+	stock := newSide(stockName, cluster.Options{ControllerPath: options.ControllerPath, StockVersion: coreVersion, ControllerArgs: coreFlags, Progress: progress})
+	ours := newSide(ourName(options.Companion), options)
 	c := comparison{sides: [2]*side{stock, ours}, progress: progress}
 	defer func() { err = errors.Join(err, stock.down(ctx), ours.down(ctx)) }()
 
 	starts, startCtx := errgroup.WithContext(ctx)
-	starts.Go(func() error { return stock.up(startCtx, core.Path, progress) })
-	starts.Go(func() error { return ours.up(startCtx, controller, progress) })
+	starts.Go(func() error { return stock.up(startCtx) })
+	starts.Go(func() error { return ours.up(startCtx) })
 	if err := starts.Wait(); err != nil {
 		return Result{}, err
 	}

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 )
 
 func TestCompare(t *testing.T) {
@@ -90,7 +93,9 @@ var _ = Describe("The recorder", func() {
 })
 
 var _ = DescribeTable("Stock gets core's flags alone", func(given, want string) {
-	Expect(strings.Join(stockFlags(strings.Fields(given)), " ")).To(Equal(want))
+	core, extension := SplitFlags(strings.Fields(given))
+	Expect(strings.Join(core, " ")).To(Equal(want))
+	Expect(strings.Join(append(extension, core...), " ")).To(Equal(given))
 },
 	Entry(nil, "--max-scale-down-parallelism=2 --log-level=debug", "--log-level=debug"),
 	Entry(nil, "-max-scale-down-parallelism 2 --log-level debug", "--log-level debug"),
@@ -109,6 +114,23 @@ var _ = Describe("A result", func() {
 		var out strings.Builder
 		Expect(result.WriteTable(&out)).To(Succeed())
 		Expect(out.String()).To(And(MatchRegexp(`Node-hours +2.000 +1.000 +0.50\n`), MatchRegexp(`Evictions +0 +1 +-\n`)))
+	})
+
+	It("names the companion, and shows its use apart from the controller's, only where it ran", func() {
+		beside := result
+		beside.Scaledown.Companion = &Companion{Flags: []string{"--floors"}, Usage: usage.Usage{APIWrites: 7}}
+		written := func(write func(io.Writer) error) string {
+			var out strings.Builder
+			Expect(write(&out)).To(Succeed())
+			return out.String()
+		}
+		Expect(written(beside.WriteTable)).To(And(
+			MatchRegexp(`STOCK +COMPANION +RATIO`), MatchRegexp(`Companion API writes +0 +7 +-\n`), ContainSubstring("scaledown-companion with --floors\n")))
+		Expect(written(beside.WriteHTML)).To(And(ContainSubstring(">Companion</text>"), Not(ContainSubstring("Scaledown"))))
+		Expect(written(beside.WriteJSON)).To(MatchRegexp(`"companion": {\s+"flags": \[\s+"--floors"[^}]+"apiWrites": 7`))
+		for _, write := range []func(io.Writer) error{result.WriteTable, result.WriteHTML, result.WriteJSON} {
+			Expect(strings.ToLower(written(write))).To(And(ContainSubstring("scaledown"), Not(ContainSubstring("companion"))))
+		}
 	})
 
 	It("draws nodes over time, and keeps a scenario's words as text", func() {

@@ -9,19 +9,21 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 )
 
-// stockFlags leaves out the extension's flags, which core would refuse.
-func stockFlags(args []string) []string {
-	extension := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
-	new(options.Flags).AddFlags(extension)
-	var kept []string
+// SplitFlags sets apart the extension's flags, which stock would refuse.
+func SplitFlags(args []string) (core, extension []string) {
+	known := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
+	new(options.Flags).AddFlags(known)
 	for i := 0; i < len(args); i++ {
 		name, _, joined := strings.Cut(args[i], "=")
-		switch f := extension.Lookup(strings.TrimLeft(name, "-")); {
-		case f == nil:
-			kept = append(kept, args[i])
-		case !joined && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):
+		if known.Lookup(strings.TrimLeft(name, "-")) == nil {
+			core = append(core, args[i])
+			continue
+		}
+		extension = append(extension, args[i])
+		if !joined && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
 			i++ // Its value is the next word.
+			extension = append(extension, args[i])
 		}
 	}
-	return kept
+	return core, extension
 }

@@ -23,10 +23,11 @@ var (
 func (r Result) WriteHTML(out io.Writer) error {
 	return pageTemplate.Execute(out, struct {
 		Scenario, Description, Conditions string
+		OurName                           sideName
 		Chart                             chart
 		Rows                              []row
 		Notes                             []string
-	}{r.Scenario, r.Description, r.conditions(), r.chart(), r.rows(), r.notes()})
+	}{r.Scenario, r.Description, r.conditions(), r.ourName(), r.chart(), r.rows(), r.notes()})
 }
 
 // WriteChart writes the page's chart as an SVG file.
@@ -37,6 +38,7 @@ func (r Result) WriteChart(out io.Writer) error {
 // chart holds the SVG paths of nodes and demand over time.
 type chart struct {
 	Width, Height            float64
+	OurLabel                 string
 	Stock, Scaledown, Demand string
 	Times, Counts            []axisMark
 }
@@ -69,7 +71,7 @@ func (r Result) chart() chart {
 	}
 	nodes := func(s Sample) int { return s.Nodes }
 	c := chart{
-		Width: plotWidth, Height: plotHeight,
+		Width: plotWidth, Height: plotHeight, OurLabel: r.ourName().capitalized(),
 		Stock: steps(r.Stock.Samples, nodes), Scaledown: steps(r.Scaledown.Samples, nodes),
 		Demand: steps(r.Scaledown.Samples, func(s Sample) int { return s.FloorNodes }),
 	}

@@ -20,8 +20,9 @@ type Result struct {
 	Seed        uint64 `json:"seed"`
 	CoreVersion string `json:"coreVersion"`
 	// Seconds is how long both sides were measured.
-	Seconds   float64 `json:"seconds"`
-	Stock     Outcome `json:"stock"`
+	Seconds float64 `json:"seconds"`
+	Stock   Outcome `json:"stock"`
+	// Scaledown is the side of the extension, or of stock with the companion.
 	Scaledown Outcome `json:"scaledown"`
 }
 
@@ -31,8 +32,18 @@ type Outcome struct {
 	Remarks    []string    `json:"remarks,omitempty"`
 	Unmet      []string    `json:"unmet,omitempty"`
 	Controller usage.Usage `json:"controller"`
+	// Companion is nil on a side without one.
+	Companion *Companion `json:"companion,omitempty"`
 	Figures
 }
+
+// Companion is how the companion ran, and what it used besides what the controller did.
+type Companion struct {
+	Flags []string `json:"flags,omitempty"`
+	usage.Usage
+}
+
+func (r Result) ourName() sideName { return ourName(r.Scaledown.Companion != nil) }
 
 // Figures are what the cluster showed. docs/comparing.md defines each.
 type Figures struct {

@@ -3,9 +3,10 @@ package compare
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
@@ -16,25 +17,32 @@ import (
 type sideName string
 
 const (
-	stockName sideName = "stock"
-	ourName   sideName = "scaledown"
+	stockName     sideName = "stock"
+	extensionName sideName = "scaledown"
+	companionName sideName = "companion"
 )
+
+// ourName names the side that is compared with stock alone.
+func ourName(companion bool) sideName { return lo.Ternary(companion, companionName, extensionName) }
+
+func (n sideName) capitalized() string { return lo.Capitalize(string(n)) }
 
 // side is one cluster of a comparison.
 type side struct {
-	name     sideName
-	cluster  *cluster.Cluster
-	recorder *recorder
-	readings []usage.Usage
-	outcome  Outcome
+	name                        sideName
+	options                     cluster.Options
+	cluster                     *cluster.Cluster
+	recorder                    *recorder
+	readings, companionReadings []usage.Usage
+	outcome                     Outcome
 }
 
-func newSide(name sideName, flags []string) *side {
-	return &side{name: name, recorder: newRecorder(), outcome: Outcome{Flags: flags}}
+func newSide(name sideName, options cluster.Options) *side {
+	return &side{name: name, options: options, recorder: newRecorder(), outcome: Outcome{Flags: options.ControllerArgs}}
 }
 
-func (s *side) up(ctx context.Context, controller string, progress io.Writer) (err error) {
-	s.cluster, err = cluster.Up(ctx, cluster.Options{ControllerPath: controller, ControllerArgs: s.outcome.Flags, Progress: progress})
+func (s *side) up(ctx context.Context) (err error) {
+	s.cluster, err = cluster.Up(ctx, s.options)
 	return s.blame(err)
 }
 
@@ -70,6 +78,13 @@ func (s *side) readUsage(ctx context.Context) error {
 		return s.blame(fmt.Errorf("reading the controller's metrics, %w", err))
 	}
 	s.readings = append(s.readings, reading)
+	if !s.options.Companion {
+		return nil
+	}
+	if reading, err = usage.Read(ctx, s.cluster.CompanionMetricsURL()); err != nil {
+		return s.blame(fmt.Errorf("reading the companion's metrics, %w", err))
+	}
+	s.companionReadings = append(s.companionReadings, reading)
 	return nil
 }
 
@@ -80,6 +95,9 @@ func (s *side) status() string {
 
 func (s *side) finish(window span) Outcome {
 	s.outcome.Figures, s.outcome.Controller = s.recorder.timeline().measure(window), usage.Over(s.readings)
+	if s.options.Companion {
+		s.outcome.Companion = &Companion{Flags: s.options.CompanionArgs, Usage: usage.Over(s.companionReadings)}
+	}
 	return s.outcome
 }
 

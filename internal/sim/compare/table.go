@@ -8,6 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 )
 
 // row is one measure, as both the table and the page show it.
@@ -38,9 +42,15 @@ func (r Result) rows() []row {
 		}
 	}
 	add("Time to settle (s)", 0, func(o Outcome) float64 { return o.SettleSeconds })
-	add("Controller CPU (s)", 1, func(o Outcome) float64 { return o.Controller.CPUSeconds })
-	add("Controller memory (MiB)", 0, func(o Outcome) float64 { return float64(o.Controller.MemoryBytes) / (1 << 20) })
-	add("Controller API writes", 0, func(o Outcome) float64 { return float64(o.Controller.APIWrites) })
+	addUsage := func(program string, of func(Outcome) usage.Usage) {
+		add(program+" CPU (s)", 1, func(o Outcome) float64 { return of(o).CPUSeconds })
+		add(program+" memory (MiB)", 0, func(o Outcome) float64 { return float64(of(o).MemoryBytes) / (1 << 20) })
+		add(program+" API writes", 0, func(o Outcome) float64 { return float64(of(o).APIWrites) })
+	}
+	addUsage("Controller", func(o Outcome) usage.Usage { return o.Controller })
+	if r.Scaledown.Companion != nil {
+		addUsage("Companion", func(o Outcome) usage.Usage { return lo.FromPtr(o.Companion).Usage })
+	}
 	return rows
 }
 
@@ -50,13 +60,17 @@ func (r Result) conditions() string {
 
 // notes says what a reader must know to trust the figures.
 func (r Result) notes() []string {
-	return slices.Concat(r.Stock.notes(stockName), r.Scaledown.notes(ourName))
+	return slices.Concat(r.Stock.notes(stockName), r.Scaledown.notes(r.ourName()))
 }
 
 func (o Outcome) notes(side sideName) []string {
 	var notes []string
 	if len(o.Flags) > 0 {
 		notes = append(notes, fmt.Sprintf("%s: ran with %s", side, strings.Join(o.Flags, " ")))
+	}
+	if o.Companion != nil {
+		flags := lo.CoalesceOrEmpty(strings.Join(o.Companion.Flags, " "), "no flags")
+		notes = append(notes, fmt.Sprintf("%s: stock Karpenter, and beside it scaledown-companion with %s", side, flags))
 	}
 	for _, text := range slices.Concat(o.Remarks, o.Unmet) {
 		notes = append(notes, fmt.Sprintf("%s: %s", side, text))
@@ -67,7 +81,7 @@ func (o Outcome) notes(side sideName) []string {
 // WriteTable writes the figures for a terminal.
 func (r Result) WriteTable(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(table, "%s: %s\n\nMEASURE\tSTOCK\tSCALEDOWN\tRATIO\n", r.Scenario, r.conditions())
+	_, _ = fmt.Fprintf(table, "%s: %s\n\nMEASURE\tSTOCK\t%s\tRATIO\n", r.Scenario, r.conditions(), strings.ToUpper(string(r.ourName())))
 	for _, row := range r.rows() {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Measure, row.Stock, row.Scaledown, row.Ratio)
 	}

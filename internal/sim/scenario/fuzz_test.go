@@ -35,6 +35,7 @@ func FuzzScenario(f *testing.F) {
 	for _, step := range []string{
 		"wait: 5s", "wait: 5", "kubectl get node/${one.node} ${two} $${x}", "kubectl get pods -As x", "{\"a\\nb\": 1}",
 		"jobs: {phases: [{for: 1m, perMinute: 30, duration: {min: 1s, max: 2s}, cpu: 1}]}",
+		"jobs: {phases: [{for: 1m, perMinute: 300, duration: {mean: 2562047h, sigma: 5, max: 2562047h}, cpu: 1}]}", "wait: 1s\ncompanion: {flags: [--floors]}",
 		"jobs: {phases: [{for: 2562047h, perMinute: 1, duration: 1s, cpu: 1}]}", "jobs: {trace: missing.csv}",
 		"pick: {as: a, hosting: app=web, except: [one, two], index: 1}",
 		"expect: {for: 1s, order: [one, two], output: {of: kubectl get pods, contains: '${one}'}}",

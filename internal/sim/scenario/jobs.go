@@ -36,11 +36,11 @@ type job struct {
 
 // arrivalPhase is a stretch of time in which jobs arrive independently, at one mean rate.
 type arrivalPhase struct {
-	number            int
-	length            time.Duration
-	perMinute         int
-	shortest, longest time.Duration
-	cpu               resource.Quantity
+	number    int
+	length    time.Duration
+	perMinute int
+	durations durations
+	cpu       resource.Quantity
 }
 
 // jobsAction submits on-completion Jobs, from a trace or from phases, and ends with the last arrival.
@@ -60,8 +60,7 @@ func (a jobsAction) arrivals(seed uint64) []job {
 			return time.Duration(random.ExpFloat64() * float64(time.Minute) / float64(p.perMinute))
 		}
 		for at := gap(); at < p.length; at += gap() {
-			duration := p.shortest + time.Duration(random.Float64()*float64(p.longest-p.shortest))
-			jobs = append(jobs, job{arrival: start + at, duration: duration, cpu: p.cpu, phase: p.number})
+			jobs = append(jobs, job{arrival: start + at, duration: p.durations.draw(random), cpu: p.cpu, phase: p.number})
 		}
 		start += p.length
 	}

@@ -3,8 +3,10 @@ package scenario
 import (
 	"context"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +38,18 @@ var _ = Describe("Seeded jobs", func() {
 		Expect(rest).To(HaveEach(Satisfy(func(j job) bool { return j.phase == 2 && j.duration == 5*time.Second && j.cpu.MilliValue() == 500 })))
 	})
 
+	It("have log-normal durations of the given mean, cut off at the max", func() {
+		seconds := func(longest string) []float64 {
+			a := parseStep[jobsAction]("jobs: {phases: [{for: 1h, perMinute: 300, duration: {mean: 40s, sigma: 0.8, max: " + longest + "}, cpu: 1}]}")
+			return slices.Sorted(slices.Values(lo.Map(a.arrivals(1), func(j job, _ int) float64 { return j.duration.Seconds() })))
+		}
+		whole := seconds("24h")
+		Expect(lo.Mean(whole)).To(BeNumerically("~", 40, 1))
+		Expect(whole[len(whole)/2]).To(BeNumerically("~", 40*math.Exp(-0.8*0.8/2), 1), "the median")
+		Expect(slices.Max(whole)).To(BeNumerically(">", 180))
+		Expect(seconds("180s")).To(Equal(lo.Map(whole, func(s float64, _ int) float64 { return min(s, 180) })))
+	})
+
 	DescribeTable("are protected in each side's own way", func(stock bool, key, value string) {
 		Expect(job{duration: time.Minute}.object("j", "", stock).Spec.Template.Annotations).To(Equal(map[string]string{runTimeAnnotationKey: "1m0s", key: value}))
 	},
@@ -50,6 +64,10 @@ var _ = Describe("Seeded jobs", func() {
 		Entry(nil, "jobs: {phases: [{for: 1h, perMinute: 1000, duration: 1s, cpu: 1}]}", "about 60000 jobs, over the limit of 20000"),
 		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {min: 2s, max: 1s}, cpu: 1}]}", "min 2s is above max 1s"),
 		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: 1s, cpu: 500M}]}", "cpu: want a positive number of CPUs"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {mean: 2s, sigma: 1, max: 1s}, cpu: 1}]}", "mean 2s is above max 1s"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {mean: 1s, sigma: 30, max: 2s}, cpu: 1}]}", "sigma: want a number above 0 and at most 5, got 30"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {mean: 1s, sigma: .nan, max: 2s}, cpu: 1}]}", "sigma: want a number above 0"),
+		Entry(nil, "jobs: {phases: [{for: 1m, perMinute: 1, duration: {mean: 1s, max: 2s}, cpu: 1}]}", `missing field "sigma"`),
 		Entry(nil, "jobs: {trace: ../jobs.csv}", "want a file in or below the scenario's folder"),
 		Entry(nil, "measure: start\n- measure: start", "measuring has already started"),
 		Entry(nil, "wait: 1s\nnodeBootDelay: 1500ms", "nodeBootDelay: want whole seconds"),
@@ -104,7 +122,7 @@ var _ = Describe("A side of a comparison", func() {
 		s := lo.Must(parse(preamble + `apply: [{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {karpenter.sh/safe-to-evict: on-completion}}}]
 - kubectl annotate pod p karpenter.sh/safe-to-evict=on-completion
 - kubectl -n default scaledown why ${one}
-- expect: {within: 1s, kept: one, tainted: {nodes: one, key: karpenter.sh/awaiting-completion}}`))
+- expect: {within: 1s, kept: one, tainted: {nodes: one, key: karpenter.sh/awaiting-completion}, output: {of: kubectl get nodes -o yaml, contains: karpenter.sh/companion-hold}}`))
 		var remarks []string
 		stock := forStock(s.steps, func(text string) { remarks = append(remarks, text) })[2:]
 

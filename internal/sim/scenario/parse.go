@@ -34,7 +34,8 @@ func Parse(file string, r io.Reader) (*Scenario, error) {
 	root.mapping(fields{
 		"version":         func(value) {},
 		"description":     func(v value) { s.Description = strings.TrimSpace(v.text()) },
-		"controllerFlags": func(v value) { s.ControllerFlags = controllerFlags(v) },
+		"controllerFlags": func(v value) { s.ControllerFlags = programFlags(v) },
+		"companion":       func(v value) { s.Companion = companion(v) },
 		"seed":            func(v value) { s.Seed = uint64(v.atLeast(0)) },
 		"nodeBootDelay":   func(v value) { boot = []step{bootDelay(v)} },
 		"manifests": func(v value) {
@@ -67,7 +68,13 @@ func checkVersion(root value) {
 	}
 }
 
-func controllerFlags(v value) []string {
+func companion(v value) *Companion {
+	c := &Companion{}
+	v.mapping(fields{"flags": func(v value) { c.Flags = programFlags(v) }})
+	return c
+}
+
+func programFlags(v value) []string {
 	var flags []string
 	for _, item := range v.list() {
 		flag := item.text()

@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// maxJobs bounds one step, at about what a local control plane can hold.
-const maxJobs = 20_000
+const (
+	// maxJobs bounds one step, at about what a local control plane can hold.
+	maxJobs = 20_000
+	// maxSigma catches a standard deviation in seconds, with which nearly every job would end at once.
+	maxSigma = 5
+)
 
 func (p parser) jobs(v value) jobsAction {
 	var a jobsAction
@@ -40,7 +44,7 @@ func (p parser) arrivalPhase(v value) arrivalPhase {
 	v.mapping(fields{
 		"for":       func(v value) { phase.length = v.duration() },
 		"perMinute": func(v value) { phase.perMinute = v.atLeast(1) },
-		"duration":  func(v value) { phase.shortest, phase.longest = durationRange(v) },
+		"duration":  func(v value) { phase.durations = parseDurations(v) },
 		"cpu": func(v value) {
 			var ok bool
 			if phase.cpu, ok = parseCPU(v.node.Value); !ok {
@@ -51,20 +55,43 @@ func (p parser) arrivalPhase(v value) arrivalPhase {
 	return phase
 }
 
-// durationRange reads one duration, or a min and a max.
-func durationRange(v value) (shortest, longest time.Duration) {
+// parseDurations reads one duration, a min and a max, or a mean, a sigma and a max.
+func parseDurations(v value) durations {
 	if v.node.ShortTag() != "!!map" {
 		d := v.duration()
-		return d, d
+		return uniform{shortest: d, longest: d}
 	}
+	_, hasMean := v.field("mean")
+	if _, hasSigma := v.field("sigma"); hasMean || hasSigma {
+		return parseLogNormal(v)
+	}
+	var u uniform
 	v.mapping(fields{
-		"min": func(v value) { shortest = v.duration() },
-		"max": func(v value) { longest = v.duration() },
+		"min": func(v value) { u.shortest = v.duration() },
+		"max": func(v value) { u.longest = v.duration() },
 	}, "min", "max")
-	if longest > 0 && shortest > longest {
-		v.failf("min %s is above max %s", shortest, longest)
+	if u.longest > 0 && u.shortest > u.longest {
+		v.failf("min %s is above max %s", u.shortest, u.longest)
 	}
-	return shortest, longest
+	return u
+}
+
+func parseLogNormal(v value) logNormal {
+	var l logNormal
+	v.mapping(fields{
+		"mean": func(v value) { l.mean = v.duration() },
+		"max":  func(v value) { l.longest = v.duration() },
+		"sigma": func(v value) {
+			err := v.node.Decode(&l.sigma)
+			if inRange := l.sigma > 0 && l.sigma <= maxSigma; err != nil || !inRange {
+				v.mismatch(fmt.Sprintf("a number above 0 and at most %d", maxSigma))
+			}
+		},
+	}, "mean", "sigma", "max")
+	if l.longest > 0 && l.mean > l.longest {
+		v.failf("mean %s is above max %s", l.mean, l.longest)
+	}
+	return l
 }
 
 // traceFile reads only within the scenario's folder, so that the two can be shared together.

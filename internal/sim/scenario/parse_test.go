@@ -49,11 +49,21 @@ manifests:
 		Entry("no version", "steps: []", `s.yaml:1: missing field "version"`),
 		Entry("future version", "new: 1\nversion: 2", "s.yaml:2: version: this release reads version 1, not 2"),
 		Entry("no steps", "version: 1", `s.yaml:1: missing field "steps"`),
-		Entry("unknown field", "version: 1\nstep: []", "s.yaml:2: step: unknown field; want one of controllerFlags,"),
+		Entry("unknown field", "version: 1\nstep: []", "s.yaml:2: step: unknown field; want one of companion, controllerFlags,"),
 		Entry("duplicate key", "version: 1\nversion: 1", "s.yaml:2: version: duplicate key; line 1 has it too"),
 		Entry("manifest without kind", "version: 1\nmanifests:\n- {apiVersion: v1}", `s.yaml:3: manifests[0]: missing field "kind"`),
 		Entry("flag and value apart", "version: 1\ncontrollerFlags: [--a b]", "s.yaml:2: controllerFlags[0]: want one flag"),
 		Entry("another kubeconfig", "version: 1\ncontrollerFlags: [-kubeconfig=x]", "s.yaml:2: controllerFlags[0]: -kubeconfig is not allowed"),
+		Entry("another kubeconfig for the companion", "version: 1\ncompanion: {flags: [--kubeconfig=x]}", "s.yaml:2: companion.flags[0]: --kubeconfig is not allowed"),
+		Entry("companion as a switch", "version: 1\ncompanion: true", "s.yaml:2: companion: want a mapping, got true"),
+	)
+
+	DescribeTable("reads whether the companion runs, and how", func(field string, want *Companion) {
+		Expect(parse("version: 1\nsteps: [wait: 1s]\n" + field)).To(HaveField("Companion", Equal(want)))
+	},
+		Entry(nil, "", (*Companion)(nil)),
+		Entry(nil, "companion: {}", &Companion{}),
+		Entry(nil, "companion: {flags: [--floors]}", &Companion{Flags: []string{"--floors"}}),
 	)
 
 	DescribeTable("refuses a step", func(text, message string) {

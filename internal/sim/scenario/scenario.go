@@ -13,11 +13,16 @@ import (
 type Scenario struct {
 	Description     string
 	ControllerFlags []string
+	// Companion, unless it is nil, asks for stock Karpenter with the companion instead of the extension.
+	Companion *Companion
 	// Seed decides the arrivals and durations of seeded jobs.
 	Seed uint64
 
 	steps []step
 }
+
+// Companion says how to run the companion.
+type Companion struct{ Flags []string }
 
 // step is an action and the line that asked for it.
 type step struct {

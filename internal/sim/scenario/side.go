@@ -15,7 +15,7 @@ import (
 
 // Side is one of the two runs of a comparison.
 type Side struct {
-	// Stock says that the cluster runs Karpenter without the extension.
+	// Stock says that the cluster runs Karpenter with neither the extension nor the companion.
 	Stock bool
 	// Measure is called once: at the measure step, or else before the first step.
 	Measure func(context.Context) error
@@ -85,14 +85,14 @@ func forStock(steps []step, remark func(string)) []step {
 			s.action = a
 		case kubectlAction:
 			if a.command.usesPlugin() {
-				remark(fmt.Sprintf("left out the step at line %d, which needs the extension", s.line))
+				remark(fmt.Sprintf("left out the step at line %d, which stock alone cannot follow", s.line))
 				continue
 			}
 			s.action = kubectlAction{command: lo.Map(a.command, func(word string, _ int) string { return stockProtection.Replace(word) })}
 		case expectAction:
 			// Waiting for what cannot happen would delay stock's later steps, and so count against it.
-			if checks := lo.Reject(a.checks, func(c check, _ int) bool { return needsExtension(c) }); len(checks) < len(a.checks) {
-				remark(fmt.Sprintf("left out the checks at line %d that need the extension", s.line))
+			if checks := lo.Reject(a.checks, func(c check, _ int) bool { return beyondStock(c) }); len(checks) < len(a.checks) {
+				remark(fmt.Sprintf("left out the checks at line %d that stock alone cannot meet", s.line))
 				a.checks = checks
 			}
 			s.action = a
@@ -104,12 +104,12 @@ func forStock(steps []step, remark func(string)) []step {
 
 func (c command) usesPlugin() bool { return c.verb() == "scaledown" }
 
-func needsExtension(c check) bool {
+func beyondStock(c check) bool {
 	switch c := c.(type) {
 	case taintCheck:
 		return c.key == apis.AwaitingCompletionTaintKey
 	case outputCheck:
-		return c.command.usesPlugin()
+		return c.command.usesPlugin() || strings.Contains(c.text, apis.CompanionHoldAnnotationKey)
 	}
 	return false
 }

@@ -17,7 +17,8 @@ const scrapeTimeout = time.Minute
 var (
 	cpuSeries    = regexp.MustCompile(`(?m)^process_cpu_seconds_total (\S+)$`)
 	memorySeries = regexp.MustCompile(`(?m)^process_resident_memory_bytes (\S+)$`)
-	writeSeries  = regexp.MustCompile(`(?m)^client_go_request_total\{.*method="(?:POST|PUT|PATCH|DELETE)".*\} (\S+)$`)
+	// Core puts a counter of its own in the place of controller-runtime's, so a process has only one of the two.
+	writeSeries = regexp.MustCompile(`(?m)^(?:client_go_request_total|rest_client_requests_total)\{.*method="(?:POST|PUT|PATCH|DELETE)".*\} (\S+)$`)
 )
 
 // Usage is what a controller consumed. It is part of a comparison's JSON.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -18,18 +19,18 @@ func TestUsage(t *testing.T) {
 	RunSpecs(t, "Usage")
 }
 
-var _ = It("takes a controller's use from its metrics", func(ctx context.Context) {
+var _ = DescribeTable("A program's use is taken from its metrics", func(ctx context.Context, requests string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `# HELP process_cpu_seconds_total Time.
-client_go_request_total{code="200",method="GET"} 100
-client_go_request_total{code="200",method="PATCH"} 7
-client_go_request_total{code="201",method="POST"} 5
+		_, _ = io.WriteString(w, strings.ReplaceAll(`# HELP process_cpu_seconds_total Time.
+REQUESTS{code="200",method="GET"} 100
+REQUESTS{code="200",method="PATCH"} 7
+REQUESTS{code="201",method="POST"} 5
 process_cpu_seconds_total 3.5
 process_resident_memory_bytes 1.5e+06
-`)
+`, "REQUESTS", requests))
 	}))
 	DeferCleanup(server.Close)
 	last, err := usage.Read(ctx, server.URL)
 	Expect(err).NotTo(HaveOccurred())
 	Expect(usage.Over([]usage.Usage{{CPUSeconds: 1, APIWrites: 2}, last})).To(Equal(usage.Usage{CPUSeconds: 2.5, MemoryBytes: 1_500_000, APIWrites: 10}))
-})
+}, Entry("core's", "client_go_request_total"), Entry("controller-runtime's", "rest_client_requests_total"))
