@@ -18,7 +18,7 @@ const trickle = 2
 
 func batchBurst(seed uint64) func(bench, context.Context) ([]row, error) {
 	return func(b bench, ctx context.Context) ([]row, error) {
-		r, err := b.compare(ctx, "batch-burst", seed)
+		r, err := b.compare(ctx, "batch-burst", seed, cluster.Options{})
 		if err != nil {
 			return nil, err
 		}
@@ -34,7 +34,7 @@ func batchBurst(seed uint64) func(bench, context.Context) ([]row, error) {
 }
 
 func (b bench) rollout(ctx context.Context) ([]row, error) {
-	r, err := b.compare(ctx, "rollout", 0)
+	r, err := b.compare(ctx, "rollout", 0, cluster.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (b bench) rollout(ctx context.Context) ([]row, error) {
 }
 
 func (b bench) oversized(ctx context.Context) ([]row, error) {
-	r, err := b.compare(ctx, "oversized", 0)
+	r, err := b.compare(ctx, "oversized", 0, cluster.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +55,16 @@ func (b bench) oversized(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
-// compare plays a built-in workload on both controllers at once, and saves the page, its chart and the JSON.
-func (b bench) compare(ctx context.Context, name string, seed uint64) (compare.Result, error) {
+// compare plays a built-in workload on stock alone and on a cluster with those options at once. It saves the page, its
+// chart and the JSON.
+func (b bench) compare(ctx context.Context, name string, seed uint64, options cluster.Options) (compare.Result, error) {
 	s, err := scenario.Load(name)
 	if err != nil {
 		return compare.Result{}, err
 	}
 	s.Seed = seed
-	r, err := compare.Run(ctx, name, s, cluster.Options{ControllerPath: b.ours, ControllerArgs: s.ControllerFlags, Progress: os.Stderr})
+	options.ControllerPath, options.ControllerArgs, options.Progress = b.ours, s.ControllerFlags, os.Stderr
+	r, err := compare.Run(ctx, name, s, options)
 	if err != nil {
 		return r, err
 	}
@@ -70,5 +72,8 @@ func (b bench) compare(ctx context.Context, name string, seed uint64) (compare.R
 		return r, fmt.Errorf("the workload did not go as written: %s", unmet[0])
 	}
 	file := filepath.Join(b.out, fmt.Sprintf("%s-%d", name, seed))
+	if options.Companion {
+		file += "-companion"
+	}
 	return r, errors.Join(compare.Save(file+".html", r.WriteHTML), compare.Save(file+".svg", r.WriteChart), compare.Save(file+".json", r.WriteJSON))
 }

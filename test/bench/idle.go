@@ -27,27 +27,34 @@ func (p *pool) idle(ctx context.Context) (usage.Usage, error) {
 	if _, err := p.rest(ctx); err != nil {
 		return usage.Usage{}, err
 	}
-	var readings []usage.Usage
+	var used usage.Usage
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.profile(ctx, fmt.Sprintf("%s-idle-%d.pprof", p.profilePrefix, p.size)) })
-	group.Go(func() error {
-		start := time.Now()
-		for at := time.Duration(0); at <= idleTime; at += scrapePeriod {
-			if err := pause(ctx, time.Until(start.Add(at))); err != nil {
-				return err
-			}
-			reading, err := usage.Read(ctx, p.MetricsURL())
-			if err != nil {
-				return err
-			}
-			readings = append(readings, reading)
-		}
-		return nil
+	group.Go(func() (err error) {
+		used, err = scrapeWhileIdle(ctx, p.MetricsURL())
+		return err
 	})
 	if err := group.Wait(); err != nil {
 		return usage.Usage{}, err
 	}
-	log.Printf("idle at %d nodes: %+v", p.size, usage.Over(readings))
+	log.Printf("idle at %d nodes: %+v", p.size, used)
+	return used, nil
+}
+
+// scrapeWhileIdle returns what the program with those metrics uses over idleTime.
+func scrapeWhileIdle(ctx context.Context, metricsURL string) (usage.Usage, error) {
+	var readings []usage.Usage
+	start := time.Now()
+	for at := time.Duration(0); at <= idleTime; at += scrapePeriod {
+		if err := pause(ctx, time.Until(start.Add(at))); err != nil {
+			return usage.Usage{}, err
+		}
+		reading, err := usage.Read(ctx, metricsURL)
+		if err != nil {
+			return usage.Usage{}, err
+		}
+		readings = append(readings, reading)
+	}
 	return usage.Over(readings), nil
 }
 

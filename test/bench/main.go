@@ -1,4 +1,4 @@
-// Bench measures the extension against stock Karpenter on local clusters, and prints each figure beside its target.
+// Bench measures the extension and the companion against stock Karpenter on local clusters, and prints each figure beside its target.
 // A missed target is a result, not an error. docs/performance.md describes the workloads.
 package main
 
@@ -20,8 +20,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 )
 
-// bench has the paths of the two controllers, and the folder for pages and profiles.
-type bench struct{ stock, ours, out string }
+// bench has the paths of the two controllers and the companion, and the folder for pages and profiles.
+type bench struct {
+	stock, ours, companion, out string
+	// companionNodes is the size of the pool of companion-idle.
+	companionNodes int
+}
 
 type workload struct {
 	name    string
@@ -37,21 +41,27 @@ var workloads = []workload{
 	{"oversized", bench.oversized},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
+	{"companion-burst", companionBatch("batch-burst", 0.7)},
+	{"companion-lognormal", companionBatch("batch-lognormal", 0.78)},
+	{"companion-idle", bench.companionIdle},
 }
 
 func main() {
 	log.SetFlags(log.Ltime)
 	ctrllog.SetLogger(logr.Discard())
-	controller := flag.String("controller", "bin/karpenter-kwok", "the extension's controller")
+	var b bench
+	flag.StringVar(&b.ours, "controller", "bin/karpenter-kwok", "the extension's controller")
+	flag.StringVar(&b.companion, "companion", "bin/scaledown-companion", "the companion")
+	flag.IntVar(&b.companionNodes, "companion-nodes", largePool, "the number of nodes in companion-idle; its targets are set for the default")
 	focus := flag.String("focus", "", "run only the workloads whose name matches this regular expression")
-	out := flag.String("out", "bin/bench", "the folder for pages and CPU profiles")
+	flag.StringVar(&b.out, "out", "bin/bench", "the folder for pages and CPU profiles")
 	flag.Parse()
-	if err := run(*controller, *focus, *out); err != nil {
+	if err := b.run(*focus); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(controller, focus, out string) error {
+func (b bench) run(focus string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	pattern, err := regexp.Compile(focus)
@@ -62,13 +72,17 @@ func run(controller, focus, out string) error {
 	if len(chosen) == 0 {
 		return fmt.Errorf("%q matches none of %v", focus, lo.Map(workloads, func(w workload, _ int) string { return w.name }))
 	}
-	if err := os.MkdirAll(out, 0o755); err != nil {
+	if b.companionNodes < 1 {
+		return fmt.Errorf("-companion-nodes is %d, but must be 1 or more", b.companionNodes)
+	}
+	if err := os.MkdirAll(b.out, 0o755); err != nil {
 		return err
 	}
-	ours, stock, err := cluster.FindControllers(ctx, controller, os.Stderr)
+	ours, stock, err := cluster.FindControllers(ctx, b.ours, os.Stderr)
 	if err != nil {
 		return err
 	}
+	b.ours, b.stock = ours, stock.Path
 	var results []result
 	var failures []error
 	for _, w := range chosen {
@@ -76,7 +90,7 @@ func run(controller, focus, out string) error {
 			break
 		}
 		log.Println("Measuring", w.name)
-		rows, err := w.measure(bench{stock: stock.Path, ours: ours, out: out}, ctx)
+		rows, err := w.measure(b, ctx)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
 		}

@@ -74,18 +74,24 @@ func (p *pool) rest(ctx context.Context) ([]v1.NodeClaim, error) {
 	if _, err := p.awaitClaims(ctx, p.size); err != nil {
 		return nil, err
 	}
-	writes := -1
-	if err := await(ctx, "the controller to stop writing", func(ctx context.Context) (bool, error) {
-		used, err := usage.Read(ctx, p.MetricsURL())
+	if _, err := awaitQuiet(ctx, "the controller", p.MetricsURL()); err != nil {
+		return nil, err
+	}
+	return p.awaitClaims(ctx, p.size)
+}
+
+// awaitQuiet waits until a program has written nothing for quietTime, and returns how often it has written before.
+func awaitQuiet(ctx context.Context, program, metricsURL string) (writes int, err error) {
+	writes = -1
+	err = await(ctx, program+" to stop writing", func(ctx context.Context) (bool, error) {
+		used, err := usage.Read(ctx, metricsURL)
 		if err != nil || used.APIWrites == writes {
 			return true, err
 		}
 		writes = used.APIWrites
 		return false, pause(ctx, quietTime)
-	}); err != nil {
-		return nil, err
-	}
-	return p.awaitClaims(ctx, p.size)
+	})
+	return writes, err
 }
 
 // growTo leaves the controller stopped.

@@ -35,7 +35,8 @@ func (b bench) static(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	const growth = largePool / smallPool
-	return append(append(idleRows(smallPool, stock.small, ours.small), idleRows(largePool, stock.large, ours.large)...),
+	level := idleTargets{cpu: ratioAtMost(1), memory: ratioAtMost(1.15), writes: ratioAtMost(1)}
+	return append(append(idleRows(smallPool, stock.small, ours.small, level), idleRows(largePool, stock.large, ours.large, level)...),
 		row{"idle CPU, 1000 nodes over 100", stock.large.CPUSeconds / stock.small.CPUSeconds, ours.large.CPUSeconds / ours.small.CPUSeconds, atMost(growth)},
 		row{"idle memory, 1000 nodes over 100", mebibytes(stock.large) / mebibytes(stock.small), mebibytes(ours.large) / mebibytes(ours.small), atMost(growth)},
 		row{"first deletion, a tenth off (s)", stock.firstDeletion, ours.firstDeletion, ratioAtMost(1.5)},
@@ -43,12 +44,14 @@ func (b bench) static(ctx context.Context) ([]row, error) {
 	), nil
 }
 
-func idleRows(nodes int, stock, ours usage.Usage) []row {
+type idleTargets struct{ cpu, memory, writes *target }
+
+func idleRows(nodes int, stock, ours usage.Usage, targets idleTargets) []row {
 	idle, minutes := fmt.Sprintf("%d idle nodes, ", nodes), idleTime.Minutes()
 	return []row{
-		{idle + "CPU (s a minute)", stock.CPUSeconds / minutes, ours.CPUSeconds / minutes, ratioAtMost(1)},
-		{idle + "memory (MiB)", mebibytes(stock), mebibytes(ours), ratioAtMost(1.15)},
-		{idle + "writes a minute", float64(stock.APIWrites) / minutes, float64(ours.APIWrites) / minutes, ratioAtMost(1)},
+		{idle + "CPU (s a minute)", stock.CPUSeconds / minutes, ours.CPUSeconds / minutes, targets.cpu},
+		{idle + "memory (MiB)", mebibytes(stock), mebibytes(ours), targets.memory},
+		{idle + "writes a minute", float64(stock.APIWrites) / minutes, float64(ours.APIWrites) / minutes, targets.writes},
 	}
 }
 
