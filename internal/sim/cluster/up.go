@@ -23,10 +23,19 @@ type Options struct {
 	// ControllerPath locates karpenter-kwok. If empty, it is sought beside the running executable, then on PATH,
 	// and is otherwise installed at this program's own module version.
 	ControllerPath string
+	// StockVersion, such as v1.8.2 or CurrentStock, gives the cluster that version's CRDs, and core's own KWOK controller
+	// of that version instead of karpenter-kwok.
+	StockVersion string
 	// ControllerArgs follow the default arguments, and so override them. They apply to the first start only.
 	ControllerArgs []string
 	// NoController leaves the controller to a later StartController.
 	NoController bool
+	// CompanionPath locates scaledown-companion. If empty, it is sought as the controller is.
+	CompanionPath string
+	// Companion starts the companion too, after the controller. Without it, that is left to StartCompanion.
+	Companion bool
+	// CompanionArgs apply to that first start only.
+	CompanionArgs []string
 	// Detach lets the cluster outlive this process once Up has succeeded.
 	Detach bool
 	// Progress, if set, receives a line for each step.
@@ -37,7 +46,7 @@ type Options struct {
 // On failure or cancellation it leaves nothing behind.
 func Up(ctx context.Context, opts Options) (*Cluster, error) {
 	id := strings.ToLower(rand.Text())
-	c := &Cluster{name: cmp.Or(opts.Name, "sim-"+id[:8]), record: record{ID: id, ControllerPath: opts.ControllerPath}}
+	c := &Cluster{name: cmp.Or(opts.Name, "sim-"+id[:8]), record: record{ID: id, ControllerPath: opts.ControllerPath, CompanionPath: opts.CompanionPath}}
 	if opts.Progress == nil {
 		opts.Progress = io.Discard
 	}
@@ -52,8 +61,19 @@ func Up(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
-	if !opts.NoController || c.ControllerPath != "" {
+	startsOurs := !opts.NoController && opts.StockVersion == ""
+	if startsOurs || c.ControllerPath != "" {
 		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {
+			return err
+		}
+	}
+	if opts.Companion {
+		if c.CompanionPath, err = findCompanion(ctx, c.CompanionPath, opts.Progress); err != nil {
+			return err
+		}
+	}
+	if opts.StockVersion != "" {
+		if c.Stock, err = FindStock(ctx, opts.StockVersion, c.ControllerPath, opts.Progress); err != nil {
 			return err
 		}
 	}
@@ -75,8 +95,14 @@ func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	if !opts.NoController {
-		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", controller)
+		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", c.controllerName())
 		if err := c.StartController(ctx, opts.ControllerArgs...); err != nil {
+			return err
+		}
+	}
+	if opts.Companion {
+		_, _ = fmt.Fprintf(opts.Progress, "Starting %s\n", companion)
+		if err := c.StartCompanion(ctx, opts.CompanionArgs...); err != nil {
 			return err
 		}
 	}

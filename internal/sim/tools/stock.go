@@ -22,7 +22,22 @@ const stockName = "karpenter-stock"
 var stockListen string
 
 // Stock is core's own KWOK controller.
-type Stock struct{ Path, Version string }
+type Stock struct {
+	Path, Version string
+	// CRDs is a folder with that version's manifests. It is empty for the counterpart of a controller, which runs on
+	// the same CRDs as that does.
+	CRDs string
+}
+
+// BuiltOn reports whether the controller is a program built on that published version of core.
+func BuiltOn(controller, coreVersion string) bool {
+	info, err := buildinfo.ReadFile(controller)
+	if err != nil {
+		return false
+	}
+	found, _, err := stockModule(info)
+	return err == nil && found == coreVersion
+}
 
 // EnsureStock builds core's own KWOK controller, confined to loopback. It takes the versions of core and of every
 // library from the given controller, so that the two differ by the extension alone.
@@ -74,14 +89,8 @@ func buildStock(ctx context.Context, work, goMod string, progress io.Writer) err
 		return fmt.Errorf("fetching %s: %w", version.CoreModule, err)
 	}
 	core := strings.TrimSpace(string(output))
-
-	// A core that made its manager another way would build, and then listen on every interface.
-	operator, err := os.ReadFile(filepath.Join(core, "pkg", "operator", "operator.go"))
-	if err != nil {
+	if err := checkConfinable(core); err != nil {
 		return err
-	}
-	if !bytes.Contains(operator, []byte("ctrl.NewManager(")) {
-		return fmt.Errorf("%s does not call ctrl.NewManager, so its ports cannot be kept to loopback", core)
 	}
 	main, err := os.ReadFile(filepath.Join(core, "kwok", "main.go"))
 	if err != nil {
@@ -91,4 +100,16 @@ func buildStock(ctx context.Context, work, goMod string, progress io.Writer) err
 		return err
 	}
 	return goInstall(ctx, work, progress, "-mod=mod", "-ldflags=-w", ".")
+}
+
+// checkConfinable refuses a core that makes its manager another way. It would build, and then listen on every interface.
+func checkConfinable(core string) error {
+	operator, err := os.ReadFile(filepath.Join(core, "pkg", "operator", "operator.go"))
+	if err != nil {
+		return err
+	}
+	if !bytes.Contains(operator, []byte("ctrl.NewManager(")) {
+		return fmt.Errorf("%s does not call ctrl.NewManager, so its ports cannot be kept to loopback", core)
+	}
+	return nil
 }
