@@ -1,0 +1,56 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "scaledown-companion.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "scaledown-companion.metadata" . | nindent 2 }}
+rules:
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  # The annotations by which the companion, the plugin and the extension find each other.
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get, patch]}
+  # The DisruptionBlocked condition.
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if .Values.nodeConditions }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
+  {{- if or .Values.annotateUnremovableNodes .Values.onCompletion .Values.floors }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  {{- end }}
+  {{- if .Values.onCompletion }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "scaledown-companion.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Release.Name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "scaledown-companion.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [scaledown-companion], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "scaledown-companion.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}

@@ -1,0 +1,57 @@
+# No image is published. "make companion-image" builds one. An empty tag means the chart's appVersion.
+image:
+  repository: scaledown-companion
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The replicas elect a leader.
+replicas: 2
+
+# The powers. With both off, the companion changes no decision of Karpenter's. Each brings the rights that it needs, and
+# takes them away again: read "Switching a power off" in docs/install.md first.
+onCompletion: false
+floors: false
+
+# How the DisruptionBlocked condition is mirrored onto Nodes; see docs/flags.md.
+nodeConditions: true
+annotateUnremovableNodes: false
+unremovableAnnotationPrefix: karpenter.sh
+unremovableAnnotationDescription: true
+
+# debug, info or error.
+logLevel: info
+
+# A MutatingAdmissionPolicy that gives on-completion pods do-not-disrupt as they are created. It needs onCompletion, and
+# Kubernetes 1.36.
+admissionPolicy:
+  enabled: false
+  # Every Job's pod too, for pools with jobs-run-to-completion. The companion lifts it from those that land elsewhere.
+  allJobs: false
+
+# No memory limit, since the companion's memory grows with the number of pods and nodes.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+priorityClassName: ""
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# A ServiceMonitor and a PrometheusRule, which need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  blockedHours: 24
+  waitHours: 12
+  drainStuckMinutes: 60
+  replacementFailingMinutes: 30
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: true
+  labels:
+    grafana_dashboard: "1"
