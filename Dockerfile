@@ -1,4 +1,4 @@
-# Wraps one static controller. "make image" builds it; see docs/install.md.
+# Wraps one static controller, or the companion. "make image" builds it; see docs/install.md.
 FROM alpine:3 AS base
 
 FROM scratch

@@ -15,12 +15,13 @@ RELEASE := 0b08bbb
 # The folder of a provider's main package, within its module.
 PROVIDER_MAIN ?= cmd/controller
 IMAGE ?= karpenter-kwok:dev
+COMPANION_IMAGE ?= scaledown-companion:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance lint benchmarks provider image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the commands into bin/
 	go build -ldflags=-w -o bin/ ./cmd/...
@@ -70,8 +71,11 @@ benchmarks: ## Measure the pure decisions, and "why --all" against the release f
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
 	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller
 
-image: ## Build the image IMAGE of karpenter-kwok, or of BINARY=bin/controller
+image: $(if $(BINARY),,companion-image) ## Build the images of the companion and of karpenter-kwok (IMAGE), or only IMAGE of BINARY=bin/controller
 	@hack/image.sh '$(IMAGE)' '$(BINARY)'
+
+companion-image: ## Build the companion's image, COMPANION_IMAGE
+	@hack/image.sh '$(COMPANION_IMAGE)' '' scaledown-companion
 
 charts: ## Package the Helm charts into bin/charts
 	@hack/charts.sh bin/charts

@@ -23,7 +23,7 @@ EOF
 for platform in "$@"; do
   os=${platform%/*} arch=${platform#*/}
   name=karpenter-scaledown_${version}_${os}_$arch
-  # The simulator and its controller are for Linux.
+  # The companion, the simulator and its controller are for Linux.
   commands=$([[ $os == linux ]] && echo ./cmd/... || echo ./cmd/kubectl-scaledown)
   echo "Building $name" >&2
   GOOS=$os GOARCH=$arch release_build -o "$work/$name/" "$commands"

@@ -23,11 +23,9 @@ unremovableAnnotationDescription: true
 logLevel: info
 
 # A MutatingAdmissionPolicy that gives on-completion pods do-not-disrupt as they are created. It needs onCompletion, and
-# Kubernetes 1.36.
+# Kubernetes 1.36, or 1.34 with a feature gate.
 admissionPolicy:
   enabled: false
-  # Every Job's pod too, for pools with jobs-run-to-completion. The companion lifts it from those that land elsewhere.
-  allJobs: false
 
 # No memory limit, since the companion's memory grows with the number of pods and nodes.
 resources:
@@ -36,7 +34,15 @@ priorityClassName: ""
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
-affinity: {}
+# Nodes that are not Karpenter's come first, since any pod keeps a node of a WhenEmpty pool. The key is not
+# karpenter.sh/nodepool, because Karpenter launches no node for a pod that even prefers to be without that label.
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        preference:
+          matchExpressions:
+            - {key: karpenter.sh/capacity-type, operator: DoesNotExist}
 
 # A ServiceMonitor and a PrometheusRule, which need the Prometheus operator's CRDs.
 serviceMonitor:
@@ -48,7 +54,6 @@ alerts:
   blockedHours: 24
   waitHours: 12
   drainStuckMinutes: 60
-  replacementFailingMinutes: 30
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:

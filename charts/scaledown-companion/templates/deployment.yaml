@@ -19,15 +19,9 @@ spec:
       priorityClassName: {{ .Values.priorityClassName | quote }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      # No topologySpreadConstraints: Karpenter would keep a node for each replica, even for ScheduleAnyway. kube-scheduler
+      # spreads a Deployment's pods by default.
       affinity: {{ toJson .Values.affinity }}
-      # Only a preference, so that both replicas run on a cluster of one node.
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "scaledown-companion.selector" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
