@@ -77,15 +77,21 @@ func alertRules(ctx context.Context, values string) (string, error) {
 	return tool(ctx, tools.EnsureHelm, "template", "charts/scaledown-addons", "--set=alerts.enabled=true,"+values, "--show-only=templates/alerts.yaml")
 }
 
-var _ = DescribeTable("The alert rules fire when they should, and no sooner", func(ctx context.Context, values string) {
-	rendered, err := alertRules(ctx, values)
-	Expect(err).NotTo(HaveOccurred())
+// expectRulesToPass runs a file of promtool's tests in testdata on a rendered PrometheusRule.
+func expectRulesToPass(ctx context.Context, rendered, tests string) {
+	GinkgoHelper()
 	var rule struct{ Spec any }
 	Expect(yaml.Unmarshal([]byte(rendered), &rule)).To(Succeed())
 	folder := GinkgoT().TempDir()
 	Expect(os.CopyFS(folder, os.DirFS("testdata"))).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(folder, "rules.yaml"), lo.Must(yaml.Marshal(rule.Spec)), 0o600)).To(Succeed())
-	Expect(tool(ctx, tools.EnsurePromtool, "test", "rules", filepath.Join(folder, "alerts_test.yaml"))).To(ContainSubstring("SUCCESS"))
+	Expect(tool(ctx, tools.EnsurePromtool, "test", "rules", filepath.Join(folder, tests))).To(ContainSubstring("SUCCESS"))
+}
+
+var _ = DescribeTable("The alert rules fire when they should, and no sooner", func(ctx context.Context, values string) {
+	rendered, err := alertRules(ctx, values)
+	Expect(err).NotTo(HaveOccurred())
+	expectRulesToPass(ctx, rendered, "alerts_test.yaml")
 },
 	Entry("by default", ""),
 	Entry("after an upgrade that reuses the first release's values", "alerts.drainStuckMinutes=null,alerts.replacementFailingMinutes=null"),
