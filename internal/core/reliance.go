@@ -80,6 +80,12 @@ var (
 //   - Its scheduler takes a PreferNoSchedule taint for a hard one.
 //   - A pod that a DaemonSet owns needs no new place, and does not make a node non-empty.
 
+// How stock's static pools behave, which decide/fence relies on:
+//
+//   - limits.nodes of 0 stops launches, and removes no node. A budget's nodes are read as a decimal number.
+//   - ValidationSucceeded gets a new generation from the same cache that the static controllers read.
+//   - status.nodes comes from the same state as the count that deprovisioning compares with replicas.
+
 // How core's termination behaves:
 //
 //   - It takes the steps that decide/rules_drain.go lists, and dates them in the conditions Drained, VolumesDetached

@@ -66,6 +66,9 @@ const (
 	// RemoveRequestedAnnotationKey, on a NodeClaim, repeats its entry in RemoveNextAnnotationKey, which a tool that
 	// rewrites the NodePool can drop. It holds as JSON the replicas that the request left, and their generation.
 	RemoveRequestedAnnotationKey = coreapis.Group + "/remove-requested"
+	// FenceAnnotationKey is on a static NodePool while "kubectl scaledown remove --stock" bars its launches. It holds as
+	// JSON the nodes to remove, and what the pool's spec was before.
+	FenceAnnotationKey = coreapis.Group + "/remove-fence"
 )
 
 // Annotations of cluster-autoscaler.

@@ -206,3 +206,28 @@ func FuzzCopiedPoolKeys(f *testing.F) {
 		g.Expect(marks.PoolKeysOf(claim)).To(Satisfy(func(reread marks.PoolKeys) bool { return maps.Equal(reread, copied) }))
 	})
 }
+
+func FuzzFence(f *testing.F) {
+	const key, nodes = "karpenter.sh/remove-fence", `"nodes":[{"uid":"u","nodeClaim":"a","node":"n"}]`
+	for _, seed := range []string{
+		`{` + nodes + `,"replicas":3,"limits":{"nodes":10},"counted":true}`, `{` + nodes + `,"replicas":1,"limits":{}}`,
+		`{` + nodes + `,"replicas":0}`, `{` + nodes + `,"replicas":-9223372036854775808}`, `{"nodes":[{}],"replicas":3}`, `{"replicas":3}`, "", "null",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		g := NewWithT(t)
+		pool := poolWith(key, value)
+		fence, err := marks.FenceOf(pool)
+		if err != nil {
+			g.Expect(fence).To(BeNil(), "an unreadable record must name no node")
+			expectNamesPlace(g, err, key, pool.Name)
+			return
+		}
+		g.Expect(fence.Target() >= 0 && fence.Target() < fence.Replicas).To(BeTrue(), "a fence shrinks its pool")
+		marks.SetFence(pool, fence)
+		g.Expect(marks.FenceOf(pool)).To(Equal(fence))
+		marks.SetFence(pool, nil)
+		g.Expect(pool.Annotations).To(Equal(map[string]string{"users": "own"}))
+	})
+}

@@ -23,7 +23,8 @@ import (
 // FieldOwner is the field manager under which the mirror on Nodes is written.
 const FieldOwner = "karpenter-scaledown"
 
-// OnNodePools lists every annotation that the extension, the companion or the plugin writes on a NodePool.
+// OnNodePools lists every annotation that the extension, the companion or the plugin writes on a NodePool, apart from a
+// Fence's record, which goes only with the fence.
 var OnNodePools = []string{
 	apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey, apis.CompanionProbeAnnotationKey,
 }
