@@ -105,8 +105,8 @@ func (p *Pool) Surplus() int {
 }
 
 // AsksTheSame reports whether a plan made for one copy of a NodePool holds for the other. The status may differ.
-func AsksTheSame(a, b *v1.NodePool) bool {
-	return a.UID == b.UID && a.Generation == b.Generation && maps.Equal(a.Annotations, b.Annotations)
+func AsksTheSame(a, b metav1.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }
 
 // BelongsTo is false for a NodeClaim that is left of a deleted pool of the same name.

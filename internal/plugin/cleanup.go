@@ -1,8 +1,10 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,8 +23,8 @@ const handoverTimeout = 45 * time.Second
 
 type cleaner struct {
 	*app
-	dryRun  bool
-	timeout time.Duration
+	dryRun                bool
+	timeout, fenceTimeout time.Duration
 }
 
 func (a *app) cleanupCommand() *cobra.Command {
@@ -31,21 +33,21 @@ func (a *app) cleanupCommand() *cobra.Command {
 		Use:   "cleanup",
 		Short: "Take away all that the extension wrote",
 		Long: `Take away every taint, condition and annotation that the extension wrote, for going back to stock Karpenter, and list
-the running pods that lose their protection. Your own annotations stay. Refuses while the extension is running.`,
+the running pods that lose their protection. Your own annotations stay. Refuses while the extension is running.
+
+It also lifts the fence that an interrupted "remove --stock" has left, and deletes no node.`,
 		Example: `  kubectl scaledown cleanup --dry-run   # before the rollback: which pods need do-not-disrupt?
   kubectl scaledown cleanup`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(*cobra.Command, []string) error {
-			if c.timeout <= 0 {
-				return fmt.Errorf("--timeout is %s, but must be more than 0s", c.timeout)
-			}
-			return nil
+			return cmp.Or(checkPositive("timeout", c.timeout), checkPositive("fence-timeout", c.fenceTimeout))
 		},
 		RunE: a.connected(c.run),
 	}
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "Show what would be taken away, and write nothing; works while the extension is running")
 	cmd.Flags().DurationVar(&c.timeout, "timeout", handoverTimeout, "How long the extension must be silent to count as stopped; allow for a change of leader")
+	fenceTimeoutFlag(cmd.Flags(), &c.fenceTimeout)
 	return cmd
 }
 
@@ -55,6 +57,18 @@ type sweep struct {
 	Cleaned     []cleaned     `json:"cleaned"`
 	Unprotected []unprotected `json:"unprotected"`
 	Warnings    []string      `json:"warnings"`
+}
+
+// add keeps one entry for a NodePool that had a fence and other traces.
+func (s *sweep) add(entries ...cleaned) {
+	earlier := len(s.Cleaned)
+	for _, entry := range entries {
+		if i := slices.IndexFunc(s.Cleaned[:earlier], func(c cleaned) bool { return c.reference == entry.reference }); i >= 0 {
+			s.Cleaned[i].Removed = append(s.Cleaned[i].Removed, entry.Removed...)
+		} else {
+			s.Cleaned = append(s.Cleaned, entry)
+		}
+	}
 }
 
 // unprotected is a running pod that stock would evict.
@@ -80,10 +94,15 @@ func (c *cleaner) run(ctx context.Context, kube cluster, _ []string) error {
 		result.Warnings = append(result.Warnings, "Without a NodePool the extension cannot be asked whether it is running. If it is, it will write again.")
 	}
 	result.DryRun = c.dryRun
-	result.Cleaned, err = kube.clean(ctx, objects, c.dryRun)
+	// The fences come first: one may time out, and a repeat can list what is at risk only while the rest is still there.
+	if err := kube.endFences(ctx, objects.NodePools, c.fenceTimeout, result); err != nil {
+		return err
+	}
+	erased, err := kube.clean(ctx, objects, c.dryRun)
 	if err != nil {
 		return err
 	}
+	result.add(erased...)
 	return c.format.print(c.Out, result)
 }
 
@@ -92,16 +111,8 @@ func (c *cleaner) ensureStopped(ctx context.Context, kube cluster) error {
 	if err != nil || len(pools) == 0 {
 		return err
 	}
-	// Said only when it will take a while, so that a refusal stays one line.
-	said := make(chan struct{})
-	patience := time.AfterFunc(3*time.Second, func() {
-		defer close(said)
-		_, _ = fmt.Fprintf(c.ErrOut, "Waiting up to %s to be sure that the extension has stopped.\n", c.timeout)
-	})
+	defer c.sayIfSlow("Waiting up to %s to be sure that the extension has stopped.", c.timeout)()
 	running, err := kube.answers(ctx, probe.Extension, pools, c.timeout)
-	if !patience.Stop() {
-		<-said
-	}
 	if running {
 		return refuse("the extension is running and would write everything again; stop it first (--dry-run works meanwhile)")
 	}
@@ -110,7 +121,7 @@ func (c *cleaner) ensureStopped(ctx context.Context, kube cluster) error {
 
 // losses says what going back to stock puts at risk.
 func (s *snapshot) losses() *sweep {
-	result := &sweep{Unprotected: []unprotected{}, Warnings: append([]string{}, s.complaints...)}
+	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.complaints...)}
 	var nodes []*inventory.Node
 	for _, p := range s.providers {
 		nodes = append(nodes, p.Nodes...)

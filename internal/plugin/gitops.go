@@ -8,21 +8,25 @@ import (
 
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // gitOpsWarnings tells of field managers that would put replicas back, and shows how to get the same result through them.
-func gitOpsWarnings(pool *v1.NodePool, nodes []*inventory.Node, replicas int64) []string {
+func gitOpsWarnings(r *request, replicas int64) []string {
+	pool := r.nodePool
 	managers := lo.Uniq(lo.FilterMap(pool.ManagedFields, func(entry metav1.ManagedFieldsEntry, _ int) (string, bool) {
 		return entry.Manager, !typedByHand(entry) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
 	}))
 	if len(managers) == 0 {
 		return nil
 	}
-	claims := lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Claim.Name })
+	if r.fence != nil {
+		return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old spec again, the nodes are replaced. "+
+			"Pause it, run this command, set replicas to %d in Git, and then resume it.", strings.Join(managers, ", "), pool.Name, replicas)}
+	}
+	claims := lo.Map(r.fresh, func(n *inventory.Node, _ int) string { return n.Claim.Name })
 	return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old value again, nodes that still wait stay, "+
 		"and those that have gone are replaced. The GitOps way: run kubectl annotate nodeclaim %s %s=%d --overwrite, and then set replicas to %d in Git.",
 		strings.Join(managers, ", "), pool.Name, strings.Join(claims, " "), apis.DeprovisioningPriorityAnnotationKey, math.MaxInt32, replicas)}

@@ -13,6 +13,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
@@ -31,18 +32,10 @@ func (a *app) planCommand() *cobra.Command {
   kubectl scaledown plan gpu --replicas=2 -o json | jq -r '.remove[].node'`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: once(a.completing(staticPoolNames)),
-		PreRunE: func(*cobra.Command, []string) error {
-			if replicas < 0 {
-				return fmt.Errorf("--replicas is %d, but must be 0 or more", replicas)
-			}
-			return nil
-		},
+		PreRunE:           func(*cobra.Command, []string) error { return checkReplicas(replicas) },
 		RunE: a.connected(func(ctx context.Context, kube cluster, args []string) error {
-			s, err := kube.snapshotWithoutVolumes(ctx, asFound)
+			s, err := kube.snapshotToShrink(ctx, args[0])
 			if err != nil {
-				return err
-			}
-			if err := kube.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool.Name == args[0] }); err != nil {
 				return err
 			}
 			forecast, err := s.plan(args[0], replicas)
@@ -55,6 +48,13 @@ func (a *app) planCommand() *cobra.Command {
 	cmd.Flags().Int64Var(&replicas, "replicas", 0, "The replicas to plan for (required)")
 	lo.Must0(cmd.MarkFlagRequired("replicas"))
 	return cmd
+}
+
+func checkReplicas(replicas int64) error {
+	if replicas < 0 {
+		return fmt.Errorf("--replicas is %d, but must be 0 or more", replicas)
+	}
+	return nil
 }
 
 // forecast is what a static pool would do at other replicas.
@@ -98,21 +98,37 @@ type removal struct {
 	WaitsFor []described `json:"waitsFor"`
 }
 
-func (s *snapshot) plan(name string, replicas int64) (*forecast, error) {
+func (s *snapshot) staticPool(name string) (provider, *inventory.Pool, error) {
 	p, pool, err := s.pool(name)
+	if err == nil && !pool.Static() {
+		err = refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown why --nodepool=%[1]s --all", name)
+	}
+	return p, pool, err
+}
+
+func (s *snapshot) plan(name string, replicas int64) (*forecast, error) {
+	p, pool, err := s.staticPool(name)
 	if err != nil {
 		return nil, err
 	}
-	if !pool.Static() {
-		return nil, refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown why --nodepool=%[1]s --all", name)
-	}
 	f := s.forecast(p, pool, replicas)
 	f.Notes = poolNotes(p.Inventory, pool)
+	f.Warnings = append(f.Warnings, s.fenceWarnings(name)...)
 	if f.Stock = p.stock; f.Stock {
-		f.Warnings = append(f.Warnings, "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. "+
-			"It ignores the extension's keys and chooses differently: other nodes than these may go.")
+		f.Warnings = append(f.Warnings, stockWarnings(pool, f)...)
 	}
 	return f, nil
+}
+
+// stockWarnings says how to get the plan carried out where the extension does not run.
+func stockWarnings(pool *inventory.Pool, f *forecast) []string {
+	warnings := []string{fmt.Sprintf("This looks like stock Karpenter, which chooses differently: kubectl scale would not follow this order. "+
+		"To follow it, run kubectl scaledown scale %s --replicas=%d.", pool.Name, f.Replicas.After)}
+	going := lo.Keyify(lo.Map(f.Remove, func(r removal, _ int) machine { return r.machine }))
+	if busy := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return lo.HasKey(going, machineOf(n)) && len(fence.Jobs(n)) > 0 }); len(busy) > 0 {
+		warnings = append(warnings, fmt.Sprintf("That command cannot wait on stock, and refuses while on-completion pods run on %s.", some(namesOf(busy))))
+	}
+	return warnings
 }
 
 // forecast leaves the pool's entry at the new replicas.
@@ -173,13 +189,17 @@ func sizeWarnings(pool *inventory.Pool, removed int) []string {
 		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", words.Count(len(pool.Active), "node"), missing))
 	}
 	if removed < pool.Surplus() {
-		warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
-		if reachable, ok := scaledown.ReachableReplicas(pool); ok {
-			warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
-		}
-		warnings = append(warnings, warning)
+		warnings = append(warnings, stopsShort(pool, removed))
 	}
 	return warnings
+}
+
+func stopsShort(pool *inventory.Pool, removed int) string {
+	warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
+	if reachable, ok := scaledown.ReachableReplicas(pool); ok {
+		warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
+	}
+	return warning
 }
 
 // drainWarnings says what would slow the removals down.

@@ -20,17 +20,21 @@ func (f *forecast) text(p *page) {
 	if len(f.Remove) == 0 {
 		p.line("NodePool %s would give up no node at --replicas=%d.", f.NodePool, f.Replicas.After)
 	} else {
-		rows := [][]string{{"#", "NODE", "ZONE", "ACTION", "WHY", "PODS"}}
-		for i, r := range f.Remove {
-			rows = append(rows, []string{strconv.Itoa(i + 1), r.name(), cmp.Or(r.Zone, none), actionWords[r.Action], r.Why, r.pods(f.now)})
-		}
-		p.table(rows)
-		if len(f.Zones.Before) > 0 {
-			p.line("Zones: %s → %s", zones(f.Zones.Before), zones(f.Zones.After))
-		}
+		f.table(p)
 	}
 	p.notes(f.Notes, maxListed)
 	p.warnings(f.Warnings)
+}
+
+func (f *forecast) table(p *page) {
+	rows := [][]string{{"#", "NODE", "ZONE", "ACTION", "WHY", "PODS"}}
+	for i, r := range f.Remove {
+		rows = append(rows, []string{strconv.Itoa(i + 1), r.name(), cmp.Or(r.Zone, none), actionWords[r.Action], r.Why, r.pods(f.now)})
+	}
+	p.table(rows)
+	if len(f.Zones.Before) > 0 {
+		p.line("Zones: %s → %s", zones(f.Zones.Before), zones(f.Zones.After))
+	}
 }
 
 func (r removal) pods(now time.Time) string {

@@ -55,7 +55,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	}
 	if !a.started {
 		err = fail(exitUsage, "%v; see %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
-	} else if ctx.Err() != nil {
+	} else if ctx.Err() != nil && withAdvice(err).code != exitInterrupted {
 		err = fail(exitInterrupted, "interrupted; the command is safe to repeat")
 	}
 	f := withAdvice(err)
@@ -80,7 +80,7 @@ func (a *app) command() *cobra.Command {
 		Short:       "Explain, preview and direct Karpenter's scale-down",
 		Long: `Explain, preview and direct Karpenter's scale-down. A node is named by its Node or its NodeClaim.
 
-Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or NodePool, 5 --wait timed out, 130 interrupted.`,
+Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or NodePool, 5 timed out, 130 interrupted.`,
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -95,7 +95,7 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or N
 	flags.VarP(&a.format, "output", "o", "Print json or yaml instead of text")
 	flags.Uint32Var(&a.chunkSize, "chunk-size", 500, "Read lists in pages of this many objects; 0 reads each in one piece")
 	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
-	root.AddCommand(a.whyCommand(), a.planCommand(), a.removeCommand(), a.cleanupCommand())
+	root.AddCommand(a.whyCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.cleanupCommand())
 	return root
 }
 

@@ -1,25 +1,17 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/samber/lo"
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/internal/probe"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const (
@@ -30,10 +22,15 @@ const (
 
 var errPoolChanged = errors.New("the nodepool has changed")
 
+// remover shrinks a static pool by certain nodes, for remove and for scale.
 type remover struct {
 	*app
-	yes, dryRun, wait, ignoreNotFound bool
-	timeout, probeTimeout             time.Duration
+	yes, dryRun, wait, ignoreNotFound   bool
+	timeout, probeTimeout, fenceTimeout time.Duration
+	// stock means that the removal goes through a fence, and probed that the extension is known not to run.
+	stock, probed bool
+	// chosen is the plan of scale, which the removal must keep to.
+	chosen *forecast
 }
 
 func (a *app) removeCommand() *cobra.Command {
@@ -44,30 +41,46 @@ func (a *app) removeCommand() *cobra.Command {
 		Long: `Shrink a static NodePool by exactly these nodes or by none, with no replacement.
 
 One write lowers the pool's replicas and names the nodes, so the command is safe to repeat and to interrupt. The nodes
-are drained as usual; one with on-completion pods is closed, and goes when they have ended.`,
+are drained as usual; one with on-completion pods is closed, and goes when they have ended.
+
+With --stock it needs no extension. It bars the pool's launches with a fence, deletes the nodes, and then lowers
+replicas and lifts the fence. If it is interrupted, the pool launches nothing until you repeat it or run cleanup.`,
 		Example: `  kubectl scaledown remove ip-10-3-4 ip-10-3-5 --dry-run
-  kubectl scaledown remove ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m`,
+  kubectl scaledown remove ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m
+  kubectl scaledown remove ip-10-3-4 --stock`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: a.completing(nodeNames),
-		PreRunE: func(*cobra.Command, []string) error {
-			switch {
-			case r.probeTimeout <= 0:
-				return fmt.Errorf("--probe-timeout is %s, but must be more than 0s", r.probeTimeout)
-			case r.timeout < 0 || r.timeout > 0 && !r.wait:
-				return fmt.Errorf("--timeout is %s, but must be positive and go with --wait", r.timeout)
-			}
-			return nil
-		},
-		RunE: a.connected(r.run),
+		PreRunE:           func(*cobra.Command, []string) error { return r.checkFlags() },
+		RunE:              a.connected(r.run),
 	}
+	r.addFlags(cmd)
+	cmd.Flags().BoolVar(&r.ignoreNotFound, "ignore-not-found", false, "Take a node that does not exist as already gone")
+	cmd.Flags().BoolVar(&r.stock, "stock", false, "Remove the nodes from a pool of stock Karpenter, through a fence")
+	return cmd
+}
+
+func (r *remover) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask for confirmation")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "Show what would happen, and write nothing")
 	flags.BoolVar(&r.wait, "wait", false, "Return only when the nodes are gone")
 	flags.DurationVar(&r.timeout, "timeout", 0, "Give up --wait after this long; the removal goes on (default: never)")
 	flags.DurationVar(&r.probeTimeout, "probe-timeout", 15*time.Second, "How long the extension has to show that it is running")
-	flags.BoolVar(&r.ignoreNotFound, "ignore-not-found", false, "Take a node that does not exist as already gone")
-	return cmd
+	fenceTimeoutFlag(flags, &r.fenceTimeout)
+}
+
+func (r *remover) checkFlags() error {
+	if r.timeout < 0 || r.timeout > 0 && !r.wait {
+		return fmt.Errorf("--timeout is %s, but must be positive and go with --wait", r.timeout)
+	}
+	return cmp.Or(checkPositive("probe-timeout", r.probeTimeout), checkPositive("fence-timeout", r.fenceTimeout))
+}
+
+func checkPositive(flag string, value time.Duration) error {
+	if value <= 0 {
+		return fmt.Errorf("--%s is %s, but must be more than 0s", flag, value)
+	}
+	return nil
 }
 
 func (r *remover) run(ctx context.Context, kube cluster, names []string) error {
@@ -76,15 +89,21 @@ func (r *remover) run(ctx context.Context, kube cluster, names []string) error {
 		return err
 	}
 	switch {
-	case len(req.fresh) == 0:
-	case r.dryRun && req.stock:
-		return refuse("no NodeClaim has the DisruptionBlocked condition, so the extension does not seem to run; %s", stockWayOut)
+	case !req.changes():
 	case !r.dryRun:
 		if req, err = r.carryOut(ctx, kube, names, req); err != nil {
 			return err
 		}
 		req.outcome.previewed = !r.yes
+	case req.stock && !r.stock:
+		return refuse("NodePool %s shows no sign of the extension; %s; to remove exactly these nodes there, add --stock", req.nodePool.Name, stockWayOut)
+	case !req.stock && r.stock && !req.resumed:
+		req.outcome.Warnings = append(req.outcome.Warnings, "NodeClaims have the DisruptionBlocked condition. If the extension still runs, --stock will be refused.")
 	}
+	return r.report(ctx, kube, req)
+}
+
+func (r *remover) report(ctx context.Context, kube cluster, req *request) error {
 	req.outcome.DryRun = r.dryRun
 	if err := r.format.print(r.Out, req.outcome); err != nil || !r.wait || r.dryRun || req.nodePool == nil {
 		return err
@@ -104,7 +123,11 @@ func (r *remover) plan(ctx context.Context, kube cluster, names []string) (*requ
 			return nil, err
 		}
 	}
-	return s.request(names, r.ignoreNotFound)
+	req, err := s.request(names, r.ignoreNotFound, r.stock)
+	if err != nil || r.chosen == nil {
+		return req, err
+	}
+	return req, req.keepTo(r.chosen)
 }
 
 // carryOut returns the request as it was written.
@@ -114,102 +137,55 @@ func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, co
 			return nil, err
 		}
 	}
-	pool := confirmed.nodePool
-	if running, err := kube.answers(ctx, probe.Extension, []*v1.NodePool{pool}, r.probeTimeout); err != nil {
+	if err := r.checkController(ctx, kube, confirmed); err != nil {
 		return nil, err
-	} else if !running {
-		return nil, refuse("the extension did not answer for NodePool %s within %s; %s; start the extension, or use kubectl scale", pool.Name, r.probeTimeout, stockWayOut)
 	}
 	// The question and the probe took time, in which a pod may have come to protect a node.
 	for range maxReplans {
 		req, err := r.plan(ctx, kube, names)
-		if err != nil {
-			return nil, err
+		if err != nil || !req.changes() {
+			return req, err
 		}
-		if len(req.fresh) == 0 {
-			return req, nil
+		if confirmed.resumed && !req.resumed {
+			return nil, refuse("the fence of NodePool %s has been lifted meanwhile; nothing was changed, run the command again", req.nodePool.Name)
 		}
 		if !uidsOf(confirmed.fresh).IsSuperset(uidsOf(req.fresh)) {
 			return nil, refuse("the nodes to remove have changed since they were confirmed; nothing was changed, run the command again")
 		}
-		if err := kube.submit(ctx, req); !errors.Is(err, errPoolChanged) {
+		if err := r.write(ctx, kube, req); !errors.Is(err, errPoolChanged) {
 			return req, err
 		}
 	}
-	return nil, refuse("NodePool %s keeps changing; nothing was changed, run the command again", pool.Name)
+	return nil, refuse("NodePool %s keeps changing; nothing was changed, run the command again", confirmed.nodePool.Name)
 }
 
-// submit is the one write that removes nodes. A change to the pool's status alone, which is frequent, needs no new plan.
-func (c cluster) submit(ctx context.Context, req *request) error {
-	var live *v1.NodePool
-	err := locked.Retry(func() error {
-		live = &v1.NodePool{}
-		if err := c.Get(ctx, client.ObjectKeyFromObject(req.nodePool), live); err != nil {
-			return err
-		}
-		if !inventory.AsksTheSame(live, req.nodePool) {
-			return errPoolChanged
-		}
-		patch := locked.Patch(live)
-		live.Spec.Replicas = &req.outcome.Replicas.After
-		marks.SetUIDs(live, apis.RemoveNextAnnotationKey, marks.UIDs(live, apis.RemoveNextAnnotationKey).Union(uidsOf(req.fresh)))
-		return c.Patch(ctx, live, patch)
-	})
-	if apierrors.IsConflict(err) {
-		return errPoolChanged
-	} else if err != nil {
-		return fmt.Errorf("lowering the replicas of nodepool %s, %w", req.nodePool.Name, err)
+// checkController refuses unless the Karpenter that runs is the kind that the removal is for.
+func (r *remover) checkController(ctx context.Context, kube cluster, req *request) error {
+	// A fence that stands must be finished, whatever has been installed since.
+	if req.resumed || r.probed {
+		return nil
 	}
-	// The controller makes these records too, so a failure here is none. Making them now leaves no moment after the
-	// command in which a rewrite of the pool could lose the request.
-	for _, n := range req.fresh {
-		_ = c.Patch(ctx, n.Claim.DeepCopy(), client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, live)))
+	switch running, err := r.extensionRuns(ctx, kube, req.nodePool); {
+	case err != nil:
+		return err
+	case running && r.stock:
+		return refuse("the extension runs NodePool %s and needs no fence; leave out --stock", req.nodePool.Name)
+	case !running && !r.stock:
+		return refuse("the extension did not answer for NodePool %s within %s; %s; start the extension, or add --stock", req.nodePool.Name, r.probeTimeout, stockWayOut)
 	}
 	return nil
 }
 
-func (r *remover) await(ctx context.Context, kube cluster, req *request) error {
-	left, start := slices.Concat(req.fresh, req.underway), time.Now()
-	return wait.PollUntilContextCancel(ctx, waitInterval, true, func(ctx context.Context) (_ bool, err error) {
-		switch left, err = kube.remaining(ctx, req.nodePool.Name, left); {
-		case err != nil:
-			return false, err
-		case len(left) == 0:
-			_, _ = fmt.Fprintln(r.ErrOut, "The nodes are gone.")
-			return true, nil
-		case r.timeout > 0 && time.Since(start) >= r.timeout:
-			return false, fail(exitTimedOut, "still there after %s: %s; the removal goes on, see kubectl scaledown why %s", r.timeout, some(namesOf(left)), left[0].Name())
-		default:
-			return false, nil
-		}
-	})
+func (r *remover) extensionRuns(ctx context.Context, kube cluster, pool *v1.NodePool) (bool, error) {
+	if r.stock {
+		defer r.sayIfSlow("Waiting up to %s to be sure that the extension does not run.", r.probeTimeout)()
+	}
+	return kube.answers(ctx, probe.Extension, []*v1.NodePool{pool}, r.probeTimeout)
 }
 
-// remaining returns the nodes that still exist, and fails if one is no longer going.
-func (c cluster) remaining(ctx context.Context, poolName string, nodes []*inventory.Node) ([]*inventory.Node, error) {
-	// The pool first: a request that was met is cleared only after its NodeClaims have been deleted.
-	pool := &v1.NodePool{}
-	if err := c.Get(ctx, client.ObjectKey{Name: poolName}, pool); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("getting nodepool %s, %w", poolName, err)
+func (r *remover) write(ctx context.Context, kube cluster, req *request) error {
+	if req.fence == nil {
+		return kube.submit(ctx, req)
 	}
-	claims, err := c.nodeClaims(ctx, client.MatchingLabels{v1.NodePoolLabelKey: poolName})
-	if err != nil {
-		return nil, err
-	}
-	byName := lo.KeyBy(claims, func(claim *v1.NodeClaim) string { return claim.Name })
-	going := marks.UIDs(pool, apis.RemoveNextAnnotationKey).Union(marks.UIDs(pool, apis.RemovingAnnotationKey))
-	var left []*inventory.Node
-	for _, n := range nodes {
-		claim := byName[n.Claim.Name]
-		if claim == nil || claim.UID != n.Claim.UID {
-			continue
-		}
-		record, _ := marks.RequestOf(claim)
-		stillGoing := n.Deleting || !claim.DeletionTimestamp.IsZero() || going.Has(claim.UID) || record != nil && lo.FromPtr(pool.Spec.Replicas) <= record.Replicas
-		if pool.UID != "" && !stillGoing {
-			return nil, fmt.Errorf("node %s stays: its removal was taken back, as happens when the replicas of NodePool %s rise again", n.Name(), poolName)
-		}
-		left = append(left, n)
-	}
-	return left, nil
+	return fenced{cluster: kube, Fence: req.fence, pool: req.nodePool.Name, patience: r.fenceTimeout}.carryOut(ctx, req)
 }

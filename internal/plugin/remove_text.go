@@ -15,7 +15,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
-// outcome is the result of remove.
+// outcome is the result of remove and of scale.
 type outcome struct {
 	NodePool string        `json:"nodePool"`
 	DryRun   bool          `json:"dryRun"`
@@ -28,13 +28,19 @@ type outcome struct {
 	now time.Time
 	// previewed means that the operator has just seen the nodes, in the question.
 	previewed bool
+	// plan is set where the order has chosen the nodes, and says why.
+	plan *forecast
+}
+
+func newOutcome(now time.Time) *outcome {
+	return &outcome{Remove: []removal{}, Underway: []machine{}, NotFound: []string{}, Warnings: []string{}, now: now}
 }
 
 func (o *outcome) text(p *page) {
 	if !o.previewed {
 		preview{o}.text(p)
 	}
-	if len(o.Remove) == 0 {
+	if o.Replicas.Before == o.Replicas.After {
 		p.line("Nothing was changed.")
 		return
 	}
@@ -46,7 +52,10 @@ func (o *outcome) text(p *page) {
 type preview struct{ *outcome }
 
 func (o preview) text(p *page) {
-	if len(o.Remove) > 0 {
+	if o.plan != nil {
+		o.plan.table(p)
+		p.notes(o.plan.Notes, maxListed)
+	} else if len(o.Remove) > 0 {
 		rows := [][]string{{"NODE", "ZONE", "ACTION", "PODS"}}
 		for _, r := range o.Remove {
 			rows = append(rows, []string{r.name(), cmp.Or(r.Zone, none), actionWords[r.Action], r.pods(o.now)})

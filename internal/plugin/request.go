@@ -10,6 +10,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
@@ -22,6 +24,19 @@ type request struct {
 	// fresh are the nodes to lower replicas for. The others are requested or being deleted already.
 	fresh, underway []*inventory.Node
 	outcome         *outcome
+	// fence is set for a removal that needs no extension. It stands already if the request is resumed.
+	fence   *marks.Fence
+	resumed bool
+}
+
+// changes is false for a request that has been carried out already.
+func (r *request) changes() bool { return len(r.fresh) > 0 || r.resumed }
+
+// begin sorts the named nodes, and leaves the outcome of a request that changes nothing.
+func (r *request) begin(nodes []*inventory.Node) {
+	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested || n.TakenBack })
+	r.outcome.NodePool, r.outcome.Replicas = r.nodePool.Name, change[int64]{*r.nodePool.Spec.Replicas, *r.nodePool.Spec.Replicas}
+	r.outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) machine { return machineOf(n) })
 }
 
 func uidsOf(nodes []*inventory.Node) sets.Set[types.UID] {
@@ -31,7 +46,10 @@ func uidsOf(nodes []*inventory.Node) sets.Set[types.UID] {
 func isRequested(n *inventory.Node, _ int) bool { return n.Requested }
 
 // request refuses unless exactly the named nodes would go, and none be launched.
-func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error) {
+func (s *snapshot) request(names []string, ignoreNotFound, byFence bool) (*request, error) {
+	if r := s.resumption(names); r != nil && byFence {
+		return r, nil
+	}
 	nodes, missing, err := s.resolve(names)
 	if err != nil {
 		return nil, err
@@ -39,7 +57,8 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 	if len(missing) > 0 && !ignoreNotFound {
 		return nil, fail(exitNotFound, "no Node or NodeClaim is named %s: already gone, or misspelled; nothing was changed (--ignore-not-found passes over it)", some(missing))
 	}
-	r := &request{outcome: &outcome{Remove: []removal{}, Underway: []machine{}, NotFound: missing, Warnings: []string{}, now: s.now}}
+	r := &request{outcome: newOutcome(s.now)}
+	r.outcome.NotFound = missing
 	if len(nodes) == 0 {
 		return r, nil
 	}
@@ -47,14 +66,20 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 	if err != nil {
 		return nil, err
 	}
+	if advice := fenceOn(pool.NodePool); advice != "" {
+		return nil, refuse("%s", advice)
+	}
 	r.nodePool, r.stock = pool.NodePool, p.stock
-	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested || n.TakenBack })
-	r.outcome.NodePool, r.outcome.Replicas = pool.Name, change[int64]{*pool.Spec.Replicas, *pool.Spec.Replicas}
-	r.outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) machine { return machineOf(n) })
+	r.begin(nodes)
 
+	// Before the nodes are marked as requested, and also where a stopped extension has only been asked for them.
+	var unfenceable error
+	if byFence {
+		r.fence, unfenceable = fence.Plan(pool, r.fresh)
+	}
 	// An earlier request stands only while replicas leaves room for it.
 	takenBack := lo.CountBy(pool.Active, func(n *inventory.Node) bool { return n.TakenBack })
-	if len(r.fresh) == 0 && takenBack == 0 {
+	if len(r.fresh) == 0 && takenBack == 0 && (!byFence || pool.Requested == 0) {
 		return r, nil
 	}
 	if err := checkPool(pool, len(pool.Active)-pool.Requested-takenBack); err != nil {
@@ -68,16 +93,24 @@ func (s *snapshot) request(names []string, ignoreNotFound bool) (*request, error
 			return nil, err
 		}
 	}
+	if unfenceable != nil {
+		return nil, refuse("%v", unfenceable)
+	}
+	return r, s.foresee(r, p, pool)
+}
+
+// foresee fills in what the request would do.
+func (s *snapshot) foresee(r *request, p provider, pool *inventory.Pool) error {
 	f := s.forecast(p, pool, *pool.Spec.Replicas-int64(len(r.fresh)))
 	fresh := lo.SliceToMap(r.fresh, func(n *inventory.Node) (machine, bool) { return machineOf(n), true })
 	r.outcome.Remove = lo.Filter(f.Remove, func(removed removal, _ int) bool { return fresh[removed.machine] })
 	// The controller's own plan has the last word, whatever the checks above have missed.
 	if len(r.outcome.Remove) != len(r.fresh) {
-		return nil, refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", pool.Name)
+		return refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", pool.Name)
 	}
-	f.Warnings = append(f.Warnings, gitOpsWarnings(r.nodePool, r.fresh, f.Replicas.After)...)
+	f.Warnings = append(f.Warnings, gitOpsWarnings(r, f.Replicas.After)...)
 	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, f.Warnings
-	return r, nil
+	return nil
 }
 
 func (s *snapshot) resolve(names []string) (nodes []*inventory.Node, missing []string, err error) {

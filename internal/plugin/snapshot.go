@@ -51,6 +51,16 @@ func (c cluster) snapshot(ctx context.Context, how reading) (*snapshot, error) {
 	return s, c.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool.Surplus() > 0 })
 }
 
+// snapshotToShrink is enough to tell what one pool would do at lower replicas. The keys count on stock too, where scale
+// gives them effect.
+func (c cluster) snapshotToShrink(ctx context.Context, name string) (*snapshot, error) {
+	s, err := c.snapshotWithoutVolumes(ctx, asExtended)
+	if err != nil {
+		return nil, err
+	}
+	return s, c.findPins(ctx, s, func(pool *inventory.Pool) bool { return pool.Name == name })
+}
+
 func (c cluster) snapshotWithoutVolumes(ctx context.Context, how reading) (*snapshot, error) {
 	objects, err := c.read(ctx)
 	if err != nil {
@@ -100,6 +110,10 @@ func (s *snapshot) settings(pools []*v1.NodePool) marks.Settings {
 		}
 	}
 	return marks.Settings{}
+}
+
+func (s *snapshot) pools() []*inventory.Pool {
+	return lo.FlatMap(s.providers, func(p provider, _ int) []*inventory.Pool { return lo.Values(p.Pools) })
 }
 
 func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {

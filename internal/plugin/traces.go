@@ -113,7 +113,7 @@ func (c cluster) clean(ctx context.Context, objects inventory.Objects, dryRun bo
 		return nil, err
 	}
 	pools, err := cleanAll(ctx, c, objects.NodePools, poolErasers, dryRun)
-	return append([]cleaned{}, slices.Concat(claims, nodes, pools)...), err
+	return slices.Concat(claims, nodes, pools), err
 }
 
 func cleanAll[T client.Object](ctx context.Context, c cluster, objects []T, erasers []eraser[T], dryRun bool) ([]cleaned, error) {

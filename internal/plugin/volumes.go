@@ -17,7 +17,7 @@ import (
 // findPins reads the volumes of those static pools that are to shrink, if their pods have any. The rights for that are
 // optional: without them the snapshot gets a complaint.
 func (c cluster) findPins(ctx context.Context, s *snapshot, shrinks func(*inventory.Pool) bool) error {
-	pools := lo.Filter(lo.FlatMap(s.providers, func(p provider, _ int) []*inventory.Pool { return lo.Values(p.Pools) }), func(pool *inventory.Pool, _ int) bool {
+	pools := lo.Filter(s.pools(), func(pool *inventory.Pool, _ int) bool {
 		return pool.Static() && shrinks(pool) && len(pool.VolumeClaims()) > 0
 	})
 	if len(pools) == 0 {

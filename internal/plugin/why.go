@@ -156,6 +156,11 @@ func (s *snapshot) why(q question) (*answer, error) {
 			a.addUnmanaged(q, node)
 		}
 	}
+	if named != nil && named.Pool != nil {
+		a.Warnings = append(a.Warnings, s.fenceWarnings(named.Pool.Name)...)
+	} else if q.node == "" {
+		a.Warnings = append(a.Warnings, s.fenceWarnings(q.nodePool)...)
+	}
 	if a.Stock {
 		a.Warnings = append(a.Warnings, stockCaveat)
 	}

@@ -169,7 +169,12 @@ func atReplicasReported(m *Machine) { reported(apis.ReasonNodeGroupMinSizeReache
 // mayList lets a user of that name list some resources, and do nothing else.
 func mayList(user string, resources ...string) {
 	GinkgoHelper()
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: user}, Rules: []rbacv1.PolicyRule{{Verbs: []string{"list"}, APIGroups: []string{"*"}, Resources: resources}}}
+	mayDo(user, []string{"list"}, resources...)
+}
+
+func mayDo(user string, verbs []string, resources ...string) {
+	GinkgoHelper()
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: user}, Rules: []rbacv1.PolicyRule{{Verbs: verbs, APIGroups: []string{"*"}, Resources: resources}}}
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: role.ObjectMeta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	}

@@ -1,0 +1,77 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/awslabs/operatorpkg/object"
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/samber/lo"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
+)
+
+// storedPool is what a fence changes of a NodePool.
+type storedPool struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              fence.Spec `json:"spec"`
+}
+
+// raiseFence also fills in the record's limits.
+func (c cluster) raiseFence(ctx context.Context, seen *v1.NodePool, f *marks.Fence) error {
+	return c.editPool(ctx, seen, func(pool *storedPool) {
+		f.Limits, pool.Spec = pool.Spec.Limits, pool.Spec.Raised()
+		marks.SetFence(pool, f)
+	})
+}
+
+func (c cluster) liftFence(ctx context.Context, seen *v1.NodePool, f *marks.Fence, replicas int64) error {
+	return c.editPool(ctx, seen, func(pool *storedPool) {
+		pool.Spec = pool.Spec.Lifted(f, replicas)
+		marks.SetFence(pool, nil)
+	})
+}
+
+// editPool makes one locked write, or returns errPoolChanged if more than the status has changed since the pool was seen.
+func (c cluster) editPool(ctx context.Context, seen *v1.NodePool, edit func(*storedPool)) error {
+	err := locked.Retry(func() error {
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(object.GVK(seen))
+		if err := c.Get(ctx, client.ObjectKeyFromObject(seen), live); err != nil {
+			return err
+		}
+		if !inventory.AsksTheSame(live, seen) {
+			return errPoolChanged
+		}
+		var pool storedPool
+		if err := json.Unmarshal(lo.Must(live.MarshalJSON()), &pool); err != nil {
+			return err
+		}
+		// A version that only the result has gets into the patch, and is its lock.
+		pool.ResourceVersion = ""
+		before := lo.Must(json.Marshal(pool))
+		pool.ResourceVersion = live.GetResourceVersion()
+		edit(&pool)
+		patch, err := jsonpatch.CreateMergePatch(before, lo.Must(json.Marshal(pool)))
+		if err != nil {
+			return err
+		}
+		return c.Patch(ctx, live, client.RawPatch(types.MergePatchType, patch))
+	})
+	if apierrors.IsConflict(err) {
+		return errPoolChanged
+	} else if err != nil {
+		return fmt.Errorf("changing nodepool %s, %w", seen.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,270 @@
+package integration
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/awslabs/operatorpkg/object"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodepool/validation"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// stockStatus keeps the status of a NodePool as stock Karpenter does, and does nothing else.
+type stockStatus struct{ validating, counting atomic.Bool }
+
+func keepStatus(pool *v1.NodePool) *stockStatus {
+	s := &stockStatus{}
+	s.validating.Store(true)
+	s.counting.Store(true)
+	validator := validation.NewController(clock, kube, cloudProvider)
+	// A failed write is made up for in the next round.
+	round := func(ctx context.Context) {
+		live, list := &v1.NodePool{}, &v1.NodeClaimList{}
+		if kube.Get(ctx, client.ObjectKeyFromObject(pool), live) != nil || kube.List(ctx, list) != nil {
+			return
+		}
+		if s.validating.Load() {
+			_, _ = validator.Reconcile(ctx, live.DeepCopy())
+		}
+		if before := live.DeepCopy(); s.counting.Load() {
+			live.Status.Nodes = new(int64(lo.CountBy(list.Items, func(c v1.NodeClaim) bool { return c.DeletionTimestamp.IsZero() })))
+			_ = kube.Status().Patch(ctx, live, client.MergeFrom(before))
+		}
+	}
+	round(ctx)
+	running, stop := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	done.Go(func() { wait.UntilWithContext(running, round, 100*time.Millisecond) })
+	DeferCleanup(func() {
+		stop()
+		done.Wait()
+	})
+	return s
+}
+
+// storedSpec is the spec as GitOps would compare it.
+func storedSpec(pool *v1.NodePool) map[string]any {
+	GinkgoHelper()
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(object.GVK(pool))
+	Expect(kube.Get(ctx, client.ObjectKeyFromObject(pool), stored)).To(Succeed())
+	return stored.Object["spec"].(map[string]any)
+}
+
+// noExtension shortens the wait for a probe that nothing will answer.
+const noExtension = " --probe-timeout=1ms"
+
+var _ = Describe("The plugin's remove --stock", func() {
+	const command = "remove a b --stock --yes" + noExtension
+	var sh *shell
+	var pool *v1.NodePool
+	var a, b *Machine
+	var stock *stockStatus
+	var before map[string]any
+	BeforeEach(func() {
+		sh, pool = newShell(), Pool("gpu", Replicas(4), NodeLimit(9))
+		create(pool)
+		a, b = NewMachine("gpu", "a", Busy), NewMachine("gpu", "b", Busy)
+		join(a, b, NewMachine("gpu", "c"), NewMachine("gpu", "d"))
+		stock, before = keepStatus(pool), storedSpec(pool)
+	})
+	expectLifted := func(replicas int64, gone ...string) {
+		GinkgoHelper()
+		Expect(storedSpec(pool)).To(Equal(lo.Assign(before, map[string]any{"replicas": replicas})))
+		Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.FenceAnnotationKey))
+		Expect(deleted()).To(ConsistOf(gone))
+	}
+	// atDelete acts once, just before the delete of that NodeClaim is passed on.
+	atDelete := func(name string, act func(*http.Request)) {
+		sh.onRequest(func(request *http.Request, _ string) {
+			if request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/"+name) {
+				sh.before = nil
+				act(request)
+			}
+		})
+	}
+	interruptBetweenDeletes := func() {
+		GinkgoHelper()
+		atDelete("b", func(request *http.Request) {
+			sh.interrupt()
+			<-request.Context().Done()
+		})
+		Expect(sh.run(command)).To(failWith(130, "launches and replaces no node until its fence is lifted"))
+		Expect(deleted()).To(ConsistOf("a"))
+	}
+	startJobOn := func(m *Machine) {
+		job := Pod(Named("train"), OnCompletion)
+		job.Spec.NodeName = m.Node.Name
+		create(job)
+	}
+
+	DescribeTable("leaves the spec as it was written, but for replicas", func(spec string) {
+		patch(pool, `{"spec":%s}`, spec)
+		before = storedSpec(pool)
+		Expect(sh.out(command)).To(HaveSuffix("NodePool gpu scaled from 4 to 2 replicas.\n"))
+		expectLifted(2, "a", "b")
+		Expect(sh.out(command)).To(HaveSuffix("Nothing was changed.\n"))
+		expectLifted(2, "a", "b")
+	},
+		Entry("a number for a limit, and a schedule", `{"limits":{"nodes":10},"disruption":{"budgets":[{"nodes":"0","schedule":"@daily","duration":"8h"},{"nodes":"0"}]}}`),
+		Entry("no limit, and no budget", `{"limits":null,"disruption":{"budgets":[]}}`),
+		Entry("empty limits", `{"limits":{"nodes":null}}`),
+		Entry("a limit of 0", `{"limits":{"nodes":"0"}}`),
+	)
+
+	It("deletes only behind a fence that Karpenter has read", func() {
+		var seen *v1.NodePool
+		atDelete("a", func(*http.Request) { seen = fresh(pool) })
+		sh.out(command)
+		Expect(seen.Spec.Limits).To(HaveKeyWithValue(corev1.ResourceName("nodes"), HaveField("String()", "0")))
+		Expect(seen.MustGetAllowedDisruptions(clock, 4, v1.DisruptionReasonDrifted)).To(BeZero())
+		Expect(seen.Status.Conditions).To(ContainElement(And(HaveField("Type", v1.ConditionTypeValidationSucceeded), HaveField("ObservedGeneration", seen.Generation))))
+	})
+
+	It("gives up, and changes nothing, where no Karpenter runs", func() {
+		stock.validating.Store(false)
+		Expect(sh.run(command + " --fence-timeout=1s")).To(failWith(3, "got no answer from Karpenter within 1s"))
+		expectLifted(4)
+	})
+
+	It("keeps replicas until Karpenter has seen the deletions, and takes a drain for that when the count stalls", func() {
+		stock.counting.Store(false)
+		Expect(sh.run(command + " --fence-timeout=2s")).To(failWith(5, "finish with kubectl scaledown remove --stock a b"))
+		Expect(fresh(pool).Spec.Replicas).To(HaveValue(BeEquivalentTo(4)))
+
+		remove(a.Claim, a.Node)
+		patch(b.Node, `{"spec":{"taints":[{"key":%q,"effect":"NoSchedule"}]}}`, v1.DisruptedTaintKey)
+		Expect(kube.Delete(ctx, b.Node)).To(Succeed())
+		start := time.Now()
+		Expect(sh.out(command)).To(HaveSuffix("NodePool gpu scaled from 4 to 2 replicas.\n"))
+		Expect(time.Since(start)).To(BeNumerically(">=", fence.SettleTime))
+		expectLifted(2, "b")
+	})
+
+	It("shows an interrupted fence, refuses other removals meanwhile, and finishes when repeated", func() {
+		interruptBetweenDeletes()
+		const advice = "finish with kubectl scaledown remove --stock a b"
+		for _, line := range []string{"why", "why c", "why --nodepool=gpu", "plan gpu --replicas=1"} {
+			Expect(sh.field(line, "warnings")).To(ContainSubstring(advice), line)
+		}
+		Expect(sh.field("why", "notes")).To(MatchJSON(`[]`))
+		for _, line := range []string{"remove c --stock --yes", "remove a --stock --yes", "remove a b --yes", "scale gpu --replicas=1 --yes"} {
+			Expect(sh.run(line)).To(failWith(3, advice), line)
+		}
+		// The extension, if it has been installed meanwhile, is no reason to leave a fence up.
+		answerProbes()
+		sh.out("remove nodeclaim/b a --stock --yes")
+		expectLifted(2, "a", "b")
+	})
+
+	It("is ended by cleanup, which deletes nothing more", func() {
+		interruptBetweenDeletes()
+		annotate(pool, apis.ProbeAnnotationKey, "left")
+		Expect(sh.out("cleanup --dry-run")).To(MatchRegexp(`NodePool gpu +annotation %s, annotation %s\n`, apis.FenceAnnotationKey, apis.ProbeAnnotationKey))
+		Expect(fresh(pool).Annotations).To(HaveKey(apis.FenceAnnotationKey))
+		Expect(sh.out("cleanup --timeout=1ms")).To(ContainSubstring("its replicas is 3. It keeps b."))
+		expectLifted(3, "a")
+	})
+
+	It("holds up all of cleanup until Karpenter has seen the deletions", func() {
+		stock.counting.Store(false)
+		interruptBetweenDeletes()
+		annotate(b.Claim, apis.SuccessorOfAnnotationKey, "old")
+		Expect(sh.run("cleanup --timeout=1ms --fence-timeout=1ms")).To(failWith(5, "Karpenter has not seen the deleted nodes"))
+		Expect(fresh(b.Claim).Annotations).To(HaveKey(apis.SuccessorOfAnnotationKey))
+	})
+
+	It("keeps a node that has taken a job since the interruption", func() {
+		interruptBetweenDeletes()
+		startJobOn(b)
+		Expect(sh.run(command)).To(failWith(1, "1 of 2 nodes were deleted, the fence is lifted, and replicas is 3 instead of 2"))
+		expectLifted(3, "a")
+	})
+
+	It("keeps a node that takes a job while the fence goes up", func() {
+		sh.beforeWrite(apis.FenceAnnotationKey, func() { startJobOn(b) })
+		Expect(sh.run(command)).To(failWith(3, "on-completion pod default/train"))
+		expectLifted(4)
+	})
+
+	DescribeTable("deletes no more once GitOps has undone part of the fence", func(undo string, replicas int64) {
+		interruptBetweenDeletes()
+		patch(pool, `{"spec":%s}`, undo)
+		Expect(sh.run(command)).To(failWith(1, "something else has changed the replicas, limits or budgets of NodePool gpu"))
+		expectLifted(replicas, "a")
+	},
+		Entry("the limit, so that the deleted node is replaced", `{"limits":{"nodes":"9"}}`, int64(4)),
+		Entry("the budget", `{"disruption":{"budgets":[{"nodes":"100%"}]}}`, int64(3)),
+		Entry("replicas", `{"replicas":6}`, int64(6)),
+	)
+
+	It("stops, and says so, when a rewrite of the pool takes the whole fence away", func() {
+		atDelete("a", func(*http.Request) {
+			patch(pool, `{"metadata":{"annotations":null},"spec":{"limits":{"nodes":"9"},"disruption":{"budgets":[{"nodes":"100%%"}]}}}`)
+		})
+		Expect(sh.run(command)).To(failWith(1, "1 of 2 nodes were deleted, the fence is lifted, and replicas is 4 instead of 2"))
+		expectLifted(4, "a")
+	})
+
+	It("lifts a fence that loses only its record while the command runs", func() {
+		atDelete("a", func(*http.Request) { unannotate(pool, apis.FenceAnnotationKey) })
+		Expect(sh.run(command)).To(failWith(1, "taken the fence's record off NodePool gpu"))
+		expectLifted(3, "a")
+	})
+
+	It("tells of an interrupted fence that has lost its record", func() {
+		interruptBetweenDeletes()
+		unannotate(pool, apis.FenceAnnotationKey)
+		for _, line := range []string{"why", "cleanup --dry-run"} {
+			Expect(sh.field(line, "warnings")).To(ContainSubstring("of an earlier fence; take it out, and check limits.nodes"), line)
+		}
+	})
+
+	It("lifts the fence, and names the right, if it may not delete", func() {
+		mayDo("patcher", []string{"list", "get", "patch"}, "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		Eventually(sh.run).WithArguments("why --as=patcher").Should(HaveField("Code", 0))
+		Expect(sh.run(command + " --as=patcher")).To(failWith(1, `User "patcher" cannot delete resource "nodeclaims"`))
+		expectLifted(4)
+	})
+
+	It("leaves a record that it cannot read, and says how to mend the pool", func() {
+		annotate(pool, apis.FenceAnnotationKey, "{")
+		Expect(sh.run(command)).To(failWith(3, "whose record cannot be used"))
+		Expect(sh.out("cleanup --timeout=1ms")).To(ContainSubstring("put its limits.nodes back"))
+		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(apis.FenceAnnotationKey, "{"))
+	})
+
+	It("refuses a node with a job before it writes anything", func() {
+		startJobOn(a)
+		Expect(sh.run(command)).To(failWith(3, "node a runs the on-completion pod default/train"))
+		Expect(sh.sent()).To(HaveEach(HavePrefix("GET")))
+	})
+
+	It("is refused where the extension runs", func() {
+		answerProbes()
+		Expect(sh.run("remove a --stock --yes")).To(failWith(3, "leave out --stock"))
+		expectLifted(4)
+	})
+
+	It("is named by a plain remove on stock, and has a dry run", func() {
+		Expect(sh.run("remove a --yes" + noExtension)).To(failWith(3, "add --stock"))
+		Expect(sh.run("remove a --dry-run")).To(failWith(3, "add --stock"))
+		Expect(sh.out("remove a --dry-run --stock")).To(HaveSuffix("would be scaled from 4 to 3 replicas (dry run).\n"))
+		Expect(sh.sent()).To(HaveEach(HavePrefix("GET")))
+	})
+})
