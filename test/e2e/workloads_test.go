@@ -67,7 +67,9 @@ func (j job) succeed() {
 	GinkgoHelper()
 	running := j.pods()
 	Expect(running).To(ConsistOf(beRunning))
-	Expect(running[0].Annotations).NotTo(HaveKey("karpenter.sh/do-not-disrupt"))
+	if local.Stock.Path == "" {
+		Expect(running[0].Annotations).NotTo(HaveKey("karpenter.sh/do-not-disrupt"))
+	}
 	pod := running[0].DeepCopy()
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, runTimeKey, "0s")
 	Expect(kube.Patch(ctx, pod, client.MergeFrom(&running[0]))).To(Succeed())

@@ -121,6 +121,17 @@ var provocations = []provocation{
 		clear: func(s *stage) { unannotate(s.a.Node, v1.DoNotDisruptAnnotationKey) },
 	},
 	{
+		reason: apis.ReasonHeldByCompanion, wayOut: "liftHold", a: traits{Consolidatable, Held, Running(Pod(Daemon, Stamped))},
+		message: "Wanted gone: empty. The Node still has a hold of the companion's, which no job or floor needs. " +
+			"A stamp of the companion's that is no longer needed still protects default/a-0.",
+		clear: func(s *stage) {
+			for _, key := range []string{v1.DoNotDisruptAnnotationKey, apis.CompanionHoldAnnotationKey} {
+				unannotate(s.a.Node, key)
+				unannotate(s.a.Pods[0], key)
+			}
+		},
+	},
+	{
 		reason: apis.ReasonDoNotDisruptPod, message: "Wanted gone: empty. karpenter.sh/do-not-disrupt protects default/a-0 until 2030-01-01T12:09:00Z.",
 		a:     traits{Consolidatable, Running(Pod(Daemon, Annotated(v1.DoNotDisruptAnnotationKey, "10m")))},
 		clear: func(*stage) { clock.Step(9 * time.Minute) },

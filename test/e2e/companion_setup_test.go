@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+)
+
+// companionProcess is the binary with the arguments of the chart's Deployment, and nothing but its ServiceAccount's token.
+type companionProcess struct{ args []string }
+
+// installCompanion puts the companion beside the Karpenter that is running.
+func installCompanion(values ...string) companionProcess {
+	GinkgoHelper()
+	render := func(template string) string {
+		args := []string{"template", "companion", "../../charts/scaledown-companion", "--namespace=kube-system", "--show-only=templates/" + template}
+		return outputOf(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), append(args, lo.Map(values, func(v string, _ int) string { return "--set=" + v })...)...)
+	}
+	output, err := local.Kubectl(ctx, strings.NewReader(render("rbac.yaml")), "apply", "--filename=-")
+	Expect(err).NotTo(HaveOccurred(), output)
+	limited := lo.Must(clientcmd.LoadFromFile(local.Kubeconfig()))
+	for user := range limited.AuthInfos {
+		limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(kubectl("create token companion --namespace=kube-system"))}
+	}
+	local.CompanionPath, local.CompanionKubeconfig = filepath.Join(bin, "scaledown-companion"), filepath.Join(GinkgoT().TempDir(), "kubeconfig")
+	Expect(clientcmd.WriteToFile(*limited, local.CompanionKubeconfig)).To(Succeed())
+
+	var chart appsv1.Deployment
+	Expect(yaml.Unmarshal([]byte(render("deployment.yaml")), &chart)).To(Succeed())
+	// The cluster gives it addresses on loopback.
+	c := companionProcess{args: slices.DeleteFunc(chart.Spec.Template.Spec.Containers[0].Args, func(arg string) bool { return strings.Contains(arg, "-bind-address") })}
+	DeferCleanup(func() {
+		c.kill()
+		kubectl("delete lease scaledown-companion --namespace=kube-system --ignore-not-found")
+		logged := string(lo.Must(os.ReadFile(local.CompanionLog())))
+		local.CompanionKubeconfig = ""
+		Expect(os.Truncate(local.CompanionLog(), 0)).To(Succeed())
+		GinkgoWriter.Println(logged)
+		Expect(logged).NotTo(ContainSubstring("forbidden"))
+	})
+	c.start()
+	return c
+}
+
+func (c companionProcess) start() {
+	GinkgoHelper()
+	Expect(local.StartCompanion(ctx, c.args...)).To(Succeed())
+}
+
+func (companionProcess) kill() {
+	GinkgoHelper()
+	Expect(local.KillCompanion()).To(Succeed())
+}
+
+func heldNodes() []string {
+	GinkgoHelper()
+	list := &corev1.NodeList{}
+	Expect(kube.List(ctx, list)).To(Succeed())
+	return lo.FilterMap(list.Items, func(node corev1.Node, _ int) (string, bool) { return node.Name, marks.Held(&node) })
+}
+
+var beStamped = Satisfy(func(pod corev1.Pod) bool { return marks.Held(&pod) })
+
+// startStampedJob waits for the stamp, as the gap before it is not what a spec is about.
+func startStampedJob(options ...PodOption) job {
+	GinkgoHelper()
+	j := startJob(options...)
+	Eventually(j.pods).Should(ConsistOf(beStamped))
+	return j
+}

@@ -1,0 +1,226 @@
+package integration
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/companion"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/probe"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var bothPowers = options.Companion{OnCompletion: true, Floors: true, Mirror: options.Defaults().Mirror}
+
+// startCompanion runs all its controllers until the spec ends or calls stop. Its clock stands still.
+func startCompanion(as *rest.Config, flags options.Companion) (logged *gbytes.Buffer, stop func()) {
+	GinkgoHelper()
+	logged = gbytes.NewBuffer()
+	settings := companion.ManagerOptions()
+	settings.Metrics.BindAddress, settings.Controller.SkipNameValidation = "0", new(true)
+	settings.Logger = funcr.New(func(_, line string) {
+		GinkgoWriter.Println(line)
+		_, _ = logged.Write([]byte(line + "\n"))
+	}, funcr.Options{})
+	m := lo.Must(manager.New(as, settings))
+	running, cancel := context.WithCancel(ctx)
+	Expect(companion.Register(running, m, flags, clock)).To(Succeed())
+	stopped := make(chan error)
+	go func() { stopped <- m.Start(running) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		Expect(<-stopped).To(Succeed())
+	})
+	DeferCleanup(stop)
+	return logged, stop
+}
+
+// companionsPool has the flags that an earlier companion left, which spares the new one its first probe.
+func companionsPool(options ...PoolOption) *v1.NodePool {
+	pool := Pool("pool", options...)
+	marks.SetSettings(pool, marks.Settings{Companion: marks.Companion{Version: "earlier"}})
+	create(pool)
+	return pool
+}
+
+// heldByCompanion names the Nodes and pods that have a record of the companion's.
+func heldByCompanion() []string {
+	GinkgoHelper()
+	var names []string
+	for _, node := range nodes() {
+		names = append(names, lo.Ternary(marks.HasHoldRecord(&node), node.Name, ""))
+	}
+	for _, pod := range pods() {
+		names = append(names, lo.Ternary(marks.HasHoldRecord(&pod), pod.Name, ""))
+	}
+	return lo.Compact(names)
+}
+
+func storedEvents(reason string) []string {
+	GinkgoHelper()
+	list := &corev1.EventList{}
+	Expect(kube.List(ctx, list, client.MatchingFields{"reason": reason})).To(Succeed())
+	return lo.Map(list.Items, func(e corev1.Event, _ int) string { return e.Type + " " + e.InvolvedObject.Name + ": " + e.Message })
+}
+
+var _ = Describe("The companion", func() {
+	grace := Grace(time.Hour)
+	doNotDisruptOn := func(object client.Object) string {
+		return fresh(object).GetAnnotations()[v1.DoNotDisruptAnnotationKey]
+	}
+
+	It("stamps jobs, holds their node only under a grace period, and leaves what users wrote", func() {
+		pool := companionsPool(Key(apis.JobsRunToCompletionAnnotationKey, "true"))
+		a := NewMachine("pool", "a", grace, Running(Pod(Named("job"), OfJob), Pod(Named("web"))))
+		b := NewMachine("pool", "b", Running(Pod(Named("timed"), OfJob, Annotated(v1.DoNotDisruptAnnotationKey, "30m")), Pod(Named("own"), OfJob, Protected)))
+		c := NewMachine("pool", "c", grace, DoNotDisrupt, Running(Pod(Named("guest"), OfJob)))
+		join(a, b, c, NewMachine("pool", "d", grace, Busy))
+		startCompanion(config, bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a", "job", "timed", "guest"))
+
+		By("writing a hold again that someone takes off")
+		unannotate(a.Node, v1.DoNotDisruptAnnotationKey)
+		Eventually(doNotDisruptOn).WithArguments(a.Node).Should(Equal("true"))
+
+		unannotate(pool, apis.JobsRunToCompletionAnnotationKey)
+		Eventually(heldByCompanion).Should(BeEmpty())
+		Expect(lo.Map([]client.Object{a.Node, a.Pods[0], b.Pods[0], b.Pods[1], c.Node}, func(o client.Object, _ int) string { return doNotDisruptOn(o) })).
+			To(Equal([]string{"", "", "30m", "true", "true"}))
+		// The cache holds less than the API server, and no write may lose the rest.
+		Expect(fresh(a.Pods[0]).Spec.Containers[0].Image).NotTo(BeEmpty())
+	})
+
+	It("keeps a job's hold once its pool is deleted, across a restart", func() {
+		pool := companionsPool(Key(apis.JobsRunToCompletionAnnotationKey, "true"))
+		a, b := NewMachine("pool", "a", grace, Running(Pod(Named("job"), OfJob))), NewMachine("pool", "b", grace, Running(Pod(Named("control"), OfJob)))
+		join(a, b)
+		_, stop := startCompanion(config, bothPowers)
+		Eventually(claims).Should(HaveEach(HaveField("Annotations", HaveKey(apis.NodePoolKeysAnnotationKey))))
+		Eventually(heldByCompanion).Should(HaveLen(4))
+		stop()
+		remove(pool, b.Pods[0])
+		startCompanion(config, bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a", "job"))
+		Consistently(heldByCompanion).Should(ConsistOf("a", "job"))
+	})
+
+	It("lifts no floor's hold in a restart, and moves one off a node that drifts", func() {
+		companionsPool(Key(apis.MinNodesAnnotationKey, "1"))
+		a, b := NewMachine("pool", "a"), NewMachine("pool", "b", Held)
+		join(a, b)
+		startCompanion(config, bothPowers)
+		Consistently(heldByCompanion, 2*time.Second).Should(ConsistOf("b"))
+		Eventually(func() error {
+			claim := fresh(b.Claim)
+			claim.StatusConditions().SetTrue(v1.ConditionTypeDrifted)
+			return kube.Status().Update(ctx, claim)
+		}).Should(Succeed())
+		Eventually(heldByCompanion).Should(ConsistOf("a"))
+	})
+
+	It("without a power, takes away what one has left, and warns once of each key that does nothing", func() {
+		companionsPool(Key(apis.MinNodesAnnotationKey, "1"), Key(apis.AtomicScaleDownAnnotationKey, "true"))
+		a := NewMachine("pool", "a", grace, Held, Priority(5), Tainted(inventory.Closed, time.Minute), Running(Pod(Named("job"), OnCompletion, Stamped)))
+		join(a)
+		create(Pod(Named("unbound"), Stamped, SkipReschedule))
+		startCompanion(config, options.Companion{})
+		Eventually(heldByCompanion).Should(BeEmpty())
+		Eventually(nodes).Should(ConsistOf(HaveField("Spec.Taints", BeEmpty())))
+		Eventually(storedEvents).WithArguments(apis.EventKeyIgnored).Should(ConsistOf(
+			"Warning pool: karpenter.sh/min-nodes has no effect: the companion runs without --floors",
+			HavePrefix("Warning pool: karpenter.sh/atomic-scale-down has no effect: it needs the extension"),
+			HavePrefix("Warning a: karpenter.sh/deprovisioning-priority has no effect"),
+			HavePrefix("Warning unbound: karpenter.sh/skip-reschedule has no effect"),
+			"Warning job: karpenter.sh/safe-to-evict has no effect: the companion runs without --on-completion",
+		))
+		Expect(newShell().out("why a")).To(ContainSubstring("deprovisioning-priority has no effect"))
+	})
+
+	It("logs once for each kind of write to Nodes that it may not make, and goes on", func() {
+		meta := metav1.ObjectMeta{Name: "no-nodes"}
+		role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+			{APIGroups: []string{"*"}, Resources: []string{"pods", "events", "nodepools", "nodeclaims", "nodeclaims/status"}, Verbs: []string{"create", "patch"}},
+		}}
+		binding := &rbacv1.ClusterRoleBinding{
+			ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
+		}
+		create(role, binding)
+		DeferCleanup(remove, role, binding)
+		limited, flags := rest.CopyConfig(config), bothPowers
+		limited.Impersonate.UserName, flags.Mirror.Annotations = meta.Name, true
+		Eventually(lo.Must(client.New(limited, client.Options{})).List).WithArguments(ctx, &corev1.NodeList{}).Should(Succeed())
+		companionsPool()
+		machines := Alike(3, "pool", "a", grace, Drifted, Working)
+		join(machines...)
+
+		logged, _ := startCompanion(limited, flags)
+		refusals := func() []string {
+			return lo.Filter(strings.Split(string(logged.Contents()), "\n"), func(line string, _ int) bool { return strings.Contains(line, "forbidden") })
+		}
+		once := ConsistOf(ContainSubstring("not mirroring"), ContainSubstring("not annotating"), ContainSubstring("not holding"), ContainSubstring("not steering"))
+		Eventually(refusals).Should(once)
+		Eventually(heldByCompanion).Should(ConsistOf("a0-0", "a1-0", "a2-0"))
+		Eventually(conditionOf).WithArguments(machines[0]).Should(HaveField("Reason", "AwaitingCompletion"))
+		clock.Step(10 * time.Minute)
+		Consistently(refusals, 5*time.Second).Should(once)
+	})
+
+	It("answers its own probe only, and is not put off by a tool that rewrites its pool", func() {
+		pool := companionsPool()
+		join(NewMachine("pool", "a", grace, Working))
+		logged, _ := startCompanion(config, bothPowers)
+		asking := probe.Cluster{Client: kube, NodePools: func(context.Context) ([]*v1.NodePool, error) { return []*v1.NodePool{fresh(pool)}, nil }}
+		Expect(asking.Answers(ctx, probe.Companion, []*v1.NodePool{pool}, 30*time.Second)).To(BeTrue())
+		Expect(asking.Answers(ctx, probe.Extension, []*v1.NodePool{pool}, time.Second)).To(BeFalse())
+
+		// The second rewrite takes the companion's probe off, as the extension would.
+		patch(pool, `{"metadata":{"annotations":null}}`)
+		annotations := func() map[string]string { return fresh(pool).Annotations }
+		Eventually(annotations).Should(HaveKey(apis.ProbeAnnotationKey))
+		patch(pool, `{"metadata":{"annotations":null}}`)
+		Eventually(annotations).Should(HaveKeyWithValue(apis.SettingsAnnotationKey, ContainSubstring(`"onCompletion":true`)))
+		Expect(heldByCompanion()).To(ConsistOf("a", "a-0"))
+		Expect(string(logged.Contents())).NotTo(ContainSubstring("standing down"))
+	})
+
+	It("lifts what it wrote and stands down when the extension starts", func() {
+		pool := companionsPool(Key(apis.MinNodesAnnotationKey, "2"))
+		join(NewMachine("pool", "a", grace, Working), NewMachine("pool", "b"))
+		logged, _ := startCompanion(config, bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a", "a-0", "b"))
+
+		m := newManager()
+		run(m, presence.NewController(m.GetClient(), cloudProvider, marks.Settings{MaxScaleDownParallelism: 3}))
+		Eventually(heldByCompanion).Should(BeEmpty())
+		Expect(logged).To(gbytes.Say("standing down"))
+		Eventually(storedEvents).WithArguments(apis.EventCompanionStandingDown).Should(HaveLen(1))
+
+		late := NewMachine("pool", "c", grace, Working)
+		join(late)
+		Consistently(func(g Gomega) {
+			g.Expect(heldByCompanion()).To(BeEmpty())
+			g.Expect(conditionOf(late)).To(BeNil())
+			g.Expect(marks.SettingsOf(fresh(pool))).To(Equal(marks.Settings{MaxScaleDownParallelism: 3}))
+		}, 5*time.Second).Should(Succeed())
+	})
+})
