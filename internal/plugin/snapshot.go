@@ -30,11 +30,13 @@ type snapshot struct {
 // provider is the part of a cluster that one Karpenter manages. Each has its own flags, and may be stock.
 type provider struct {
 	*inventory.Inventory
-	// stock means that no NodeClaim has the extension's condition.
+	// stock means that the extension does not seem to run: the companion does, or no NodeClaim has the condition.
 	stock bool
+	// companion is what the companion last published, or nil.
+	companion *marks.Companion
 }
 
-// reading says whether the extension's keys count where it has left no trace.
+// reading says whether all the extension's keys count on stock.
 type reading bool
 
 const (
@@ -78,19 +80,29 @@ func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, no
 		lo.Map(objects.NodeClaims, func(c *v1.NodeClaim, _ int) schema.GroupKind { return claimClass(c) })) {
 		own := objects
 		own.NodePools, own.NodeClaims, own.Nodes = pools[class], claims[class], s.unmanaged
-		p, flags := provider{stock: looksStock(own.NodeClaims)}, s.settings(own.NodePools)
+		flags := s.settings(own.NodePools)
+		p := provider{companion: lo.EmptyableToPtr(flags.Companion)}
+		p.stock = p.companion != nil || looksStock(own.NodeClaims)
 		gates := coreoptions.DefaultFeatureGates()
 		gates.PodDeletionCostManagement = flags.PodDeletionCostManagement
-		settings := inventory.SettingsFrom(flags)
-		if p.stock && how == asFound {
-			settings = inventory.Settings{Keys: keys.Reader{Stock: true}}
-		}
+		settings := p.settingsFor(how, flags)
 		reader := settings.Keys
 		settings.Keys.LowestPriority = sync.OnceValue(func() int32 { return reader.LowestAmong(slices.Values(lo.Flatten(lo.Values(objects.Pods)))) })
 		p.Inventory = inventory.Build(coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates}), own, settings, now)
 		s.providers, s.unmanaged = append(s.providers, p), p.Unmanaged
 	}
 	return s
+}
+
+func (p provider) settingsFor(how reading, flags marks.Settings) inventory.Settings {
+	switch {
+	case p.companion != nil && how == asExtended:
+		return inventory.SettingsFrom(marks.Settings{})
+	case p.companion == nil && p.stock && how == asFound:
+		return inventory.Settings{Keys: keys.Reader{Stock: true}}
+	default:
+		return inventory.SettingsFrom(flags)
+	}
 }
 
 // looksStock is false without NodeClaims: there is nothing to tell by, and nothing to explain.

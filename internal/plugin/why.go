@@ -22,9 +22,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-const stockCaveat = "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. The extension's keys have no effect " +
-	"there, and these cannot be known: how long a node has been held, the simulation's verdict, nominations, capacity buffers and pending repairs."
-
 // question is what why was asked.
 type question struct {
 	node     string
@@ -75,14 +72,16 @@ func (a *app) whyCommand() *cobra.Command {
 }
 
 type answer struct {
-	Stock    bool      `json:"stock"`
-	Nodes    []verdict `json:"nodes"`
-	Omitted  omitted   `json:"omitted"`
-	Notes    []note    `json:"notes"`
-	Warnings []string  `json:"warnings"`
+	Stock     bool       `json:"stock"`
+	Companion *companion `json:"companion,omitempty"`
+	Nodes     []verdict  `json:"nodes"`
+	Omitted   omitted    `json:"omitted"`
+	Notes     []note     `json:"notes"`
+	Warnings  []string   `json:"warnings"`
 
-	now    time.Time
-	inFull bool
+	now     time.Time
+	inFull  bool
+	caveats []string
 }
 
 // omitted counts the nodes that --all would add.
@@ -161,9 +160,7 @@ func (s *snapshot) why(q question) (*answer, error) {
 	} else if q.node == "" {
 		a.Warnings = append(a.Warnings, s.fenceWarnings(q.nodePool)...)
 	}
-	if a.Stock {
-		a.Warnings = append(a.Warnings, stockCaveat)
-	}
+	a.Warnings = append(a.Warnings, a.caveats...)
 	a.Notes = lo.Uniq(append([]note{}, a.Notes...))
 	slices.SortFunc(a.Nodes, func(x, y verdict) int {
 		return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.name(), y.name()))
@@ -187,7 +184,9 @@ func labelsOf(n *inventory.Node) labels.Set {
 }
 
 func (a *answer) addManaged(q question, p provider, nodes []*inventory.Node) {
-	a.Stock = a.Stock || p.stock && len(nodes) > 0
+	if p.stock && (len(nodes) > 0 || q.selectsEveryNode()) {
+		a.addStock(p)
+	}
 	// The notes read every key of every pod and need no decision, so they are gathered meanwhile.
 	notes := lo.Async(func() []explain.Note {
 		return lo.FlatMap(nodes, func(n *inventory.Node, _ int) []explain.Note { return explain.Notes(p.Inventory, n) })
@@ -224,9 +223,12 @@ func (a *answer) addUnmanaged(q question, node *corev1.Node) {
 	}
 }
 
-// observedIn takes the controller's word that consolidation could remove a node.
+// observedIn takes the extension's word that consolidation could remove a node. The companion has no simulation behind its word.
 func observedIn(inv *inventory.Inventory) decide.Observed {
 	observed := decide.Observed{Nodes: map[types.UID]decide.ObservedNode{}}
+	if inv.Keys.Stock {
+		return observed
+	}
 	for _, n := range inv.Nodes {
 		if lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)).Reason == string(apis.ReasonEligible) {
 			observed.Nodes[n.Claim.UID] = decide.ObservedNode{Consolidation: decide.Verdict{Finding: decide.CanGo}}

@@ -1,0 +1,99 @@
+package integration
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// publishing gives a NodePool the settings of a companion with those powers.
+func publishing(powers marks.Companion) PoolOption {
+	powers.Version = "v1.2.3"
+	return func(pool *v1.NodePool) { marks.SetSettings(pool, marks.Settings{Companion: powers}) }
+}
+
+func withStamp(pod *corev1.Pod) { marks.Hold(pod) }
+
+func withHold(m *Machine) { marks.Hold(m.Node) }
+
+var _ = Describe("The plugin, beside the companion,", func() {
+	var sh *shell
+	BeforeEach(func() { sh = newShell() })
+
+	DescribeTable("names its powers, and counts only the keys that they give effect", func(powers marks.Companion, json, words string, job, idle apis.Reason) {
+		create(Pool("ci", publishing(powers)), Pool("web", Key(apis.MinNodesAnnotationKey, "1"), publishing(powers)))
+		join(NewMachine("ci", "job", Consolidatable, Working, reported(job, "")), NewMachine("web", "idle", Consolidatable, reported(idle, "")))
+		Expect(sh.field("why", "stock")).To(Equal("true"))
+		Expect(sh.field("why job", "companion")).To(MatchJSON(json))
+		Expect(sh.out("why --all")).To(And(
+			MatchRegexp(`job +ci +3h +%s `, job), MatchRegexp(`idle +web +3h +%s `, idle),
+			ContainSubstring("This is stock Karpenter with the companion v1.2.3. "+words), ContainSubstring("cannot be known from outside"),
+			Not(ContainSubstring("No NodeClaim has")),
+		))
+	},
+		Entry("none", marks.Companion{}, `{"version": "v1.2.3", "onCompletion": false, "floors": false}`,
+			"It only explains", apis.ReasonNotEvaluated, apis.ReasonEligible),
+		Entry("on-completion", marks.Companion{OnCompletion: true}, `{"version": "v1.2.3", "onCompletion": true, "floors": false}`,
+			"It has --on-completion,", apis.ReasonAwaitingCompletion, apis.ReasonEligible),
+		Entry("both", marks.Companion{OnCompletion: true, Floors: true}, `{"version": "v1.2.3", "onCompletion": true, "floors": true}`,
+			"It has --on-completion and --floors,", apis.ReasonAwaitingCompletion, apis.ReasonNodeGroupMinSizeReached),
+	)
+
+	It("tells of it in a cluster with no node, and not once its settings are gone", func() {
+		pool := Pool("web", publishing(marks.Companion{}))
+		create(pool)
+		Expect(sh.field("why", "companion")).To(ContainSubstring("v1.2.3"))
+		unannotate(pool, apis.SettingsAnnotationKey)
+		Expect(sh.field("why", "companion")).To(BeEmpty())
+	})
+
+	It("takes Eligible for the simulation's verdict only from the extension", func() {
+		pool := Pool("web", publishing(marks.Companion{}))
+		create(pool)
+		join(NewMachine("web", "a", Consolidatable, Busy, reported(apis.ReasonEligible, "")))
+		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +NotEvaluated`))
+		unannotate(pool, apis.SettingsAnnotationKey)
+		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +Eligible`))
+	})
+
+	It("does not report a hold or a stamp as the user's do-not-disrupt", func() {
+		create(Pool("ci", publishing(marks.Companion{OnCompletion: true})))
+		join(NewMachine("ci", "a", Consolidatable, withHold, Running(Pod(OnCompletion, withStamp))))
+		Expect(sh.out("why a")).To(And(MatchRegexp(`Reason: +AwaitingCompletion`), Not(ContainSubstring("DoNotDisrupt"))))
+	})
+
+	Context("on a static pool", func() {
+		var pool *v1.NodePool
+		BeforeEach(func() {
+			pool = Pool("gpu", Replicas(3), publishing(marks.Companion{OnCompletion: true}))
+			create(pool)
+			join(
+				NewMachine("gpu", "first", Busy, Priority(10), withHold, atReplicasReported), NewMachine("gpu", "idle", atReplicasReported),
+				NewMachine("gpu", "job", withHold, Running(Pod(Named("train"), OnCompletion, withStamp)), atReplicasReported),
+			)
+			keepStatus(pool)
+		})
+
+		It("plans by priority, and scales through the fence", func() {
+			Expect(sh.field("plan gpu --replicas=2", "stock")).To(Equal("true"))
+			Expect(sh.out("plan gpu --replicas=2")).To(And(MatchRegexp(`1 +first .*priority 10`), ContainSubstring("kubectl scale would not follow this order")))
+			sh.out("scale gpu --replicas=2 --yes" + noExtension)
+			Expect(deleted()).To(ConsistOf("first"))
+			Expect(fresh(pool).Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
+		})
+
+		It("removes only with --stock, and refuses a stamped pod as a job", func() {
+			Expect(sh.run("remove idle --dry-run")).To(failWith(3, "add --stock"))
+			Expect(sh.run("remove idle --yes" + noExtension)).To(failWith(3, "add --stock"))
+			Expect(sh.run("remove job --stock --yes")).To(failWith(3, "runs the on-completion pod default/train"))
+			Expect(sh.field("remove idle --stock --dry-run", "warnings")).NotTo(ContainSubstring("If the extension still runs"))
+			sh.out("remove idle --stock --yes" + noExtension)
+			Expect(deleted()).To(ConsistOf("idle"))
+		})
+	})
+})
