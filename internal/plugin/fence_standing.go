@@ -83,6 +83,16 @@ func namesExactly(names []string, f *marks.Fence) bool {
 	return len(named) == len(f.Nodes) && !slices.Contains(named, -1)
 }
 
+// fenceWayOut is for an operator who came to cleanup only to end a fence, and was refused.
+func fenceWayOut(pools []*v1.NodePool) string {
+	for _, pool := range pools {
+		if f, _ := marks.FenceOf(pool); f != nil {
+			return fmt.Sprintf("; to lift the fence of NodePool %s without that, finish with kubectl scaledown remove --stock %s", pool.Name, strings.Join(fencedNames(f), " "))
+		}
+	}
+	return ""
+}
+
 // endFences is cleanup's part: it lifts each fence, and deletes no node.
 func (c cluster) endFences(ctx context.Context, pools []*v1.NodePool, patience time.Duration, result *sweep) error {
 	for _, pool := range pools {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ import (
 
 const parallelWrites = 16
 
-// trace is one thing that the extension has written on an object.
+// trace is one thing that the extension or the companion has written on an object.
 type trace struct {
 	Type traceType `json:"type"`
 	Key  string    `json:"key"`
@@ -53,6 +54,7 @@ var (
 			key := func(t corev1.Taint) string { return t.Key }
 			return slices.Concat(
 				eraseCordon(node),
+				eraseHold(node),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.DriftedTaintKey}, key),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, key),
 				eraseAnnotations(node, slices.Concat(marks.Mirrored(node), marks.OnNodeClaims, []string{apis.ClosedAnnotationKey})...),
@@ -70,6 +72,7 @@ var (
 			return lo.Map(ours, func(c status.Condition, _ int) trace { return trace{conditionTrace, c.Type} })
 		}},
 	}
+	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return eraseHold(pod) }}}
 	poolErasers = []eraser[*v1.NodePool]{{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }}}
 )
 
@@ -80,6 +83,26 @@ func eraseCordon(node *corev1.Node) []trace {
 	}
 	node.Spec.Unschedulable = false
 	return []trace{{taintTrace, corev1.TaintNodeUnschedulable}}
+}
+
+// eraseHold takes away a hold or a stamp. A do-not-disrupt that the user wrote, before it or since, is there afterwards.
+func eraseHold(o client.Object) []trace {
+	before := o.GetAnnotations()
+	if !marks.Release(o) {
+		return nil
+	}
+	return lo.FilterMap([]string{apis.CompanionHoldAnnotationKey, v1.DoNotDisruptAnnotationKey}, func(key string, _ int) (trace, bool) {
+		return trace{annotationTrace, key}, lo.HasKey(before, key) && !lo.HasKey(o.GetAnnotations(), key)
+	})
+}
+
+// stampedPods includes those that have ended or have no node yet.
+func stampedPods(objects inventory.Objects) []*corev1.Pod {
+	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool { return marks.HasHoldRecord(pod) })
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return pods
 }
 
 func eraseItem[T any](items *[]T, t trace, key func(T) string) []trace {
@@ -112,8 +135,12 @@ func (c cluster) clean(ctx context.Context, objects inventory.Objects, dryRun bo
 	if err != nil {
 		return nil, err
 	}
+	pods, err := cleanAll(ctx, c, stampedPods(objects), podErasers, dryRun)
+	if err != nil {
+		return nil, err
+	}
 	pools, err := cleanAll(ctx, c, objects.NodePools, poolErasers, dryRun)
-	return slices.Concat(claims, nodes, pools), err
+	return slices.Concat(claims, nodes, pods, pools), err
 }
 
 func cleanAll[T client.Object](ctx context.Context, c cluster, objects []T, erasers []eraser[T], dryRun bool) ([]cleaned, error) {

@@ -107,11 +107,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 		Expect(sh.run(command)).To(failWith(130, "launches and replaces no node until its fence is lifted"))
 		Expect(deleted()).To(ConsistOf("a"))
 	}
-	startJobOn := func(m *Machine) {
-		job := Pod(Named("train"), OnCompletion)
-		job.Spec.NodeName = m.Node.Name
-		create(job)
-	}
+	startJobOn := func(m *Machine) { bind(m, Pod(Named("train"), OnCompletion)) }
 
 	DescribeTable("leaves the spec as it was written, but for replicas", func(spec string) {
 		patch(pool, `{"spec":%s}`, spec)
@@ -179,6 +175,12 @@ var _ = Describe("The plugin's remove --stock", func() {
 		Expect(fresh(pool).Annotations).To(HaveKey(apis.FenceAnnotationKey))
 		Expect(sh.out("cleanup --timeout=1ms")).To(ContainSubstring("its replicas is 3. It keeps b."))
 		expectLifted(3, "a")
+	})
+
+	It("is named by a cleanup that the companion refuses", func() {
+		interruptBetweenDeletes()
+		sh.answerAsCompanion(pool)
+		Expect(sh.run("cleanup")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("finish with kubectl scaledown remove --stock a b"))))
 	})
 
 	It("holds up all of cleanup until Karpenter has seen the deletions", func() {

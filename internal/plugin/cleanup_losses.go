@@ -1,0 +1,64 @@
+package plugin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// losses says what going back to stock puts at risk.
+func (s *snapshot) losses() *sweep {
+	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.complaints...)}
+	var nodes []*inventory.Node
+	floors := map[*inventory.Node]bool{}
+	for _, p := range s.providers {
+		nodes = append(nodes, p.Nodes...)
+		for _, n := range p.Nodes {
+			result.Unprotected = append(result.Unprotected, unprotectedOn(p, n)...)
+			floors[n] = heldForFloor(p, n)
+		}
+	}
+	warn := func(format string, is func(*inventory.Node) bool) {
+		if found := lo.Filter(nodes, func(n *inventory.Node, _ int) bool { return is(n) }); len(found) > 0 {
+			result.Warnings = append(result.Warnings, fmt.Sprintf(format, strings.Join(namesOf(found), " ")))
+		}
+	}
+	warn("A group is half removed, and stock Karpenter will not finish it. Delete the rest yourself: %s",
+		func(n *inventory.Node) bool { return n.Committed && !n.Deleting })
+	warn("A kubectl scaledown remove is half done: replicas is lowered, and stock Karpenter may take other nodes than %s",
+		func(n *inventory.Node) bool { return (n.Requested || n.TakenBack) && !n.Leaving() })
+	warn("A static pool is above its replicas while it waits, and stock Karpenter will shrink it at once. Raise replicas to keep %s",
+		func(n *inventory.Node) bool {
+			return n.TaintMode == inventory.Closed && !n.Requested && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0
+		})
+	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
+		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })
+	warn("The floors min-nodes and min-resources lose their holds, and stock Karpenter may remove %s", func(n *inventory.Node) bool { return floors[n] })
+	return result
+}
+
+func unprotectedOn(p provider, n *inventory.Node) []unprotected {
+	protected := lo.Map(n.Protections, func(protection inventory.Protection, _ int) *corev1.Pod { return protection.Pod })
+	return lo.FilterMap(lo.Uniq(slices.Concat(protected, n.Completing, n.Stamped)), func(pod *corev1.Pod, _ int) (unprotected, bool) {
+		asks := p.Keys.Pod(pod)
+		key := lo.CoalesceOrEmpty(asks.DoNotDisruptKey, asks.OnCompletionKey, lo.Ternary(asks.OnCompletion(n.PoolKeys), apis.JobsRunToCompletionAnnotationKey, ""),
+			lo.Ternary(marks.Held(pod), apis.CompanionHoldAnnotationKey, ""))
+		// A timed do-not-disrupt may run out before the pod ends.
+		staysProtected := pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true" && !marks.Held(pod)
+		return unprotected{described: describe("Pod", pod), Node: n.Name(), Key: key}, key != "" && !staysProtected
+	})
+}
+
+// heldForFloor takes a hold for a job's only where the node has a stamped pod, and the companion keeps no floors.
+func heldForFloor(p provider, n *inventory.Node) bool {
+	hasFloor := n.PoolKeys.MinNodes > 0 || len(n.PoolKeys.MinResources) > 0 || n.PoolKeys.FloorsUnknown
+	return n.Held && hasFloor && (lo.FromPtr(p.companion).Floors || len(n.Stamped) == 0)
+}

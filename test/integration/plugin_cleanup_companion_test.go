@@ -1,0 +1,99 @@
+package integration
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// answerAsCompanion takes the companion's probe off the pool before each list of NodePools.
+func (s *shell) answerAsCompanion(pool *v1.NodePool) {
+	s.onRequest(func(request *http.Request, _ string) {
+		if strings.HasSuffix(request.URL.Path, "/nodepools") {
+			unannotate(pool, apis.CompanionProbeAnnotationKey)
+		}
+	})
+}
+
+var _ = Describe("The plugin's cleanup, after the companion,", func() {
+	const cleanup = "cleanup --timeout=1ms"
+	var sh *shell
+	var pool *v1.NodePool
+	var held *Machine
+	BeforeEach(func() {
+		sh, pool = newShell(), Pool("ci", publishing(marks.Companion{OnCompletion: true, Floors: true}))
+		held = NewMachine("ci", "held", withHold)
+		create(pool)
+		join(held)
+	})
+	timed := Annotated(v1.DoNotDisruptAnnotationKey, "30m")
+
+	It("takes away every hold and stamp, and no do-not-disrupt of the user's", func() {
+		own := NewMachine("ci", "own", DoNotDisrupt, withHold)
+		join(own)
+		running, finished, pending := Pod(Named("running"), withStamp), Pod(withStamp, Finished), Pod(Named("pending"), withStamp)
+		before, since, protected := Pod(Named("before"), timed, withStamp), Pod(withStamp, timed), Pod(Protected, withStamp)
+		for _, pod := range []*corev1.Pod{running, finished, before, since, protected} {
+			bind(held, pod)
+		}
+		create(pending)
+
+		preview := sh.field("cleanup --dry-run", "cleaned")
+		Expect(sh.sent()).To(HaveEach(HavePrefix("GET")))
+		Expect(sh.out("cleanup --dry-run")).To(And(
+			MatchRegexp(`Pod default/running +annotation karpenter.sh/companion-hold, annotation karpenter.sh/do-not-disrupt\n`),
+			MatchRegexp(`Pod default/before +annotation karpenter.sh/companion-hold\n`),
+		))
+		Expect(sh.field(cleanup, "cleaned")).To(MatchJSON(preview))
+		Expect([]map[string]string{
+			fresh(pool).Annotations, fresh(held.Node).Annotations, fresh(running).Annotations, fresh(finished).Annotations, fresh(pending).Annotations,
+		}).To(HaveEach(BeEmpty()))
+		Expect([]map[string]string{fresh(before).Annotations, fresh(since).Annotations}).To(HaveEach(Equal(map[string]string{v1.DoNotDisruptAnnotationKey: "30m"})))
+		Expect([]map[string]string{fresh(own.Node).Annotations, fresh(protected).Annotations}).To(HaveEach(Equal(map[string]string{v1.DoNotDisruptAnnotationKey: "true"})))
+		Expect(sh.out(cleanup + " -o json")).To(MatchJSON(`{"dryRun": false, "cleaned": [], "unprotected": [], "warnings": []}`))
+	})
+
+	It("keeps a do-not-disrupt that the user makes their own at the same moment", func() {
+		// With another annotation left, the patch names the keys that it takes away.
+		annotate(held.Node, "example.com/note", "mine")
+		sh.beforeWrite(apis.CompanionHoldAnnotationKey, func() { unannotate(held.Node, apis.CompanionHoldAnnotationKey) })
+		sh.out(cleanup)
+		Expect(fresh(held.Node).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))
+	})
+
+	It("lists the stamped pods as losing their protection", func() {
+		for _, pod := range []*corev1.Pod{
+			Pod(Named("job"), OnCompletion, withStamp), Pod(Named("timed"), OnCompletion, timed, withStamp), Pod(Named("bare"), withStamp),
+			Pod(Named("own"), OnCompletion, Protected, withStamp), Pod(Named("done"), OnCompletion, withStamp, Finished),
+		} {
+			bind(held, pod)
+		}
+		type pod struct{ Name, Key string }
+		var listed []pod
+		Expect(json.Unmarshal([]byte(sh.field(cleanup, "unprotected")), &listed)).To(Succeed())
+		Expect(listed).To(ConsistOf(pod{"job", apis.SafeToEvictAnnotationKey}, pod{"timed", apis.SafeToEvictAnnotationKey}, pod{"bare", apis.CompanionHoldAnnotationKey}))
+	})
+
+	It("warns that a floor loses its holds", func() {
+		create(Pool("web", Key(apis.MinNodesAnnotationKey, "1")))
+		join(NewMachine("web", "floor", withHold), NewMachine("web", "spare"))
+		Expect(sh.out(cleanup)).To(HaveSuffix("lose their holds, and stock Karpenter may remove floor\n"))
+	})
+
+	It("refuses while the companion answers, without waiting for the extension, and leaves no probe", func(SpecContext) {
+		sh.answerAsCompanion(pool)
+		Expect(sh.run("cleanup --timeout=1h")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the companion is running"))))
+		Expect(fresh(pool).Annotations).To(And(HaveLen(1), HaveKey(apis.SettingsAnnotationKey)))
+		Expect(marks.Held(fresh(held.Node))).To(BeTrue())
+	}, SpecTimeout(time.Minute))
+})
