@@ -63,7 +63,9 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 		Expect(sh.out(cleanup + " -o json")).To(MatchJSON(`{"dryRun": false, "cleaned": [], "unprotected": [], "warnings": []}`))
 	})
 
-	It("keeps a do-not-disrupt that the user writes at the same moment", func() {
+	It("keeps a do-not-disrupt that the user makes their own at the same moment", func() {
+		// With another annotation left, the patch names the keys that it takes away.
+		annotate(held.Node, "example.com/note", "mine")
 		sh.beforeWrite(apis.CompanionHoldAnnotationKey, func() { unannotate(held.Node, apis.CompanionHoldAnnotationKey) })
 		sh.out(cleanup)
 		Expect(fresh(held.Node).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))

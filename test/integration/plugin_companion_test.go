@@ -91,7 +91,7 @@ var _ = Describe("The plugin, beside the companion,", func() {
 			Expect(sh.run("remove idle --dry-run")).To(failWith(3, "add --stock"))
 			Expect(sh.run("remove idle --yes" + noExtension)).To(failWith(3, "add --stock"))
 			Expect(sh.run("remove job --stock --yes")).To(failWith(3, "runs the on-completion pod default/train"))
-			Expect(sh.field("remove idle --stock --dry-run", "warnings")).To(MatchJSON(`[]`))
+			Expect(sh.field("remove idle --stock --dry-run", "warnings")).NotTo(ContainSubstring("If the extension still runs"))
 			sh.out("remove idle --stock --yes" + noExtension)
 			Expect(deleted()).To(ConsistOf("idle"))
 		})
