@@ -169,7 +169,7 @@ var _ = Describe("The companion's chart", func() {
 			To(Equal("admissionregistration.k8s.io/v1"))
 		Expect(renderCompanion(ctx, on, "--kube-version=1.35.2", "--api-versions=admissionregistration.k8s.io/v1beta1/"+kind)).
 			To(ContainSubstring("apiVersion: admissionregistration.k8s.io/v1beta1\nkind: " + kind))
-		Expect(renderCompanion(ctx, on, "--kube-version=1.35.2")).Error().To(MatchError(ContainSubstring("Kubernetes v1.35.2 does not serve " + kind)))
+		Expect(renderCompanion(ctx, on, "--kube-version=1.35.2-eks-1")).Error().To(MatchError(ContainSubstring("Kubernetes v1.35.2-eks-1 does not serve " + kind)))
 	})
 
 	DescribeTable("has only the alerts and panels that can have data", func(ctx context.Context, values string, moreAlerts, moreMetrics []string) {

@@ -140,3 +140,10 @@ var _ = It("The image's user can run a controller that only its builder could", 
 	Expect(os.WriteFile(builder, []byte("#!/usr/bin/env bash\nls -l \"${!#}/controller\"\n"), 0o700)).To(Succeed())
 	Expect(run(ctx, "env", "CONTAINER_TOOL="+builder, "hack/image.sh", "image", binary)).To(HavePrefix("-rwxr-xr-x"))
 })
+
+var _ = It("make image builds the companion's image too, unless it is given a provider's controller", func(ctx context.Context) {
+	const companion = "hack/image.sh 'scaledown-companion:dev' '' scaledown-companion"
+	Expect(run(ctx, "make", "--dry-run", "image")).To(And(ContainSubstring(companion), ContainSubstring("hack/image.sh 'karpenter-kwok:dev' ''")))
+	Expect(run(ctx, "make", "--dry-run", "image", "BINARY=bin/controller", "IMAGE=provider")).
+		To(And(Not(ContainSubstring(companion)), ContainSubstring("hack/image.sh 'provider' 'bin/controller'")))
+})
