@@ -202,7 +202,7 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 	})
 
 	It("stands down for the extension, and takes over again after a rollback", Label("long"), func() {
-		needsStock(currentStock(), "the extension's CRDs")
+		needsStock(currentStock().Version, "the extension's CRDs")
 		installCompanion("onCompletion=true", "floors=true")
 		m := dynamicPool("pool", 2, never, TemplateGrace(time.Hour))
 		j := startStampedJob(on(m[0]), OnCompletion)

@@ -59,10 +59,17 @@ var _ = AfterSuite(func(ctx context.Context) {
 // startKarpenter gives the spec an empty cluster with a new controller on it.
 func startKarpenter(flags ...string) {
 	GinkgoHelper()
+	prepareCluster()
+	Expect(local.StartController(ctx, flags...)).To(Succeed())
+}
+
+// prepareCluster leaves the start of the controller to its caller.
+func prepareCluster() {
+	GinkgoHelper()
 	ctx = context.Background()
 	if local == nil {
 		var err error
-		local, err = cluster.Up(ctx, cluster.Options{ControllerPath: filepath.Join(bin, "karpenter-kwok"), NoController: true})
+		local, err = cluster.Up(ctx, cluster.Options{ControllerPath: filepath.Join(bin, "karpenter-kwok"), StockVersion: olderStock, NoController: true})
 		Expect(err).NotTo(HaveOccurred())
 		kube = lo.Must(client.NewWithWatch(lo.Must(local.RESTConfig()), client.Options{}))
 	}
@@ -80,7 +87,6 @@ func startKarpenter(flags ...string) {
 		}).MustPassRepeatedly(2).Should(BeEmpty())
 	})
 	history = watchNodes()
-	Expect(local.StartController(ctx, flags...)).To(Succeed())
 }
 
 // restartKarpenter crashes the controller, and starts another with no flags once something has happened without it.

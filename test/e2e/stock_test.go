@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"slices"
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+)
+
+// olderStock, such as v1.8.2, gives the clusters that version's CRDs and controller. Only specs labelled "companion" can run on them.
+var olderStock = os.Getenv("STOCK_VERSION")
+
+// Specs labelled "long" would take "make test" past its 20 minutes, and are left to "make conformance".
+var _ = BeforeEach(func() {
+	if os.Getenv("LONG_SPECS") == "" && slices.Contains(CurrentSpecReport().Labels(), "long") {
+		Skip("make conformance runs this spec")
+	}
+})
+
+// startStock gives the spec an empty cluster with core's own KWOK controller on it.
+func startStock(flags ...string) {
+	GinkgoHelper()
+	prepareCluster()
+	if olderStock == "" {
+		local.Stock = currentStock()
+		DeferCleanup(func() { local.Stock = tools.Stock{} })
+	}
+	Expect(local.StartController(ctx, flags...)).To(Succeed())
+}
+
+func currentStock() tools.Stock {
+	GinkgoHelper()
+	_, stock, err := cluster.FindControllers(ctx, filepath.Join(bin, "karpenter-kwok"), GinkgoWriter)
+	Expect(err).NotTo(HaveOccurred())
+	return stock
+}
+
+// needsStock skips the spec on an older core, and says what that lacks.
+func needsStock(least, feature string) {
+	if running := cmp.Or(olderStock, least); version.MustParseSemantic(running).LessThan(version.MustParseSemantic(least)) {
+		Skip(fmt.Sprintf("Karpenter %s lacks %s", running, feature))
+	}
+}
