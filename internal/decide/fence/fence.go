@@ -32,12 +32,15 @@ func Plan(pool *inventory.Pool, nodes []*inventory.Node) (*marks.Fence, error) {
 	if slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool { return !n.Deleting && (n.Committed || n.Requested || n.TakenBack) }) {
 		return nil, fmt.Errorf("NodePool %s has a removal that the extension did not finish; first run kubectl scaledown cleanup", pool.Name)
 	}
+	if err := obstacle(pool, nodes); err != nil {
+		return nil, err
+	}
 	return &marks.Fence{
 		Replicas: *pool.Spec.Replicas, Counted: lo.FromPtr(pool.Status.Nodes) == *pool.Spec.Replicas,
 		Nodes: lo.Map(nodes, func(n *inventory.Node, _ int) marks.FencedNode {
 			return marks.FencedNode{UID: n.Claim.UID, NodeClaim: n.Claim.Name, Node: lo.FromPtr(n.Node).Name}
 		}),
-	}, obstacle(pool, nodes)
+	}, nil
 }
 
 // obstacle says what makes it unsafe to delete the nodes now, if anything.
