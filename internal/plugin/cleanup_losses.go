@@ -14,6 +14,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+// stampCaveat is needed because a user's "true" written over a stamp changes nothing that could be seen.
+const stampCaveat = "Cleanup takes the companion's do-not-disrupt off a pod even if you have set it again. " +
+	"To make it your own beforehand, run kubectl annotate pod NAME " + apis.CompanionHoldAnnotationKey + "-"
+
 // losses says what going back to stock puts at risk.
 func (s *snapshot) losses() *sweep {
 	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.complaints...)}
@@ -42,6 +46,9 @@ func (s *snapshot) losses() *sweep {
 	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
 		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })
 	warn("The floors min-nodes and min-resources lose their holds, and stock Karpenter may remove %s", func(n *inventory.Node) bool { return floors[n] })
+	if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return len(n.Stamped) > 0 }) {
+		result.Warnings = append(result.Warnings, stampCaveat)
+	}
 	return result
 }
 

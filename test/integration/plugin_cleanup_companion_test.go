@@ -84,6 +84,15 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 		Expect(listed).To(ConsistOf(pod{"job", apis.SafeToEvictAnnotationKey}, pod{"timed", apis.SafeToEvictAnnotationKey}, pod{"bare", apis.CompanionHoldAnnotationKey}))
 	})
 
+	It("says how to keep a stamp, and that works", func() {
+		job := Pod(OnCompletion, withStamp)
+		bind(held, job)
+		Expect(sh.out("cleanup --dry-run")).To(HaveSuffix("kubectl annotate pod NAME karpenter.sh/companion-hold-\n"))
+		unannotate(job, apis.CompanionHoldAnnotationKey)
+		Expect(sh.out(cleanup)).To(HaveSuffix("No running pod loses its protection.\n"))
+		Expect(fresh(job).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))
+	})
+
 	It("warns that a floor loses its holds", func() {
 		create(Pool("web", Key(apis.MinNodesAnnotationKey, "1")))
 		join(NewMachine("web", "floor", withHold), NewMachine("web", "spare"))
