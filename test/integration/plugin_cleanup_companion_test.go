@@ -41,8 +41,8 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 	It("takes away every hold and stamp, and no do-not-disrupt of the user's", func() {
 		own := NewMachine("ci", "own", DoNotDisrupt, withHold)
 		join(own)
-		running, finished, pending := Pod(Named("running"), withStamp), Pod(withStamp, Finished), Pod(Named("pending"), withStamp)
-		before, since, protected := Pod(Named("before"), timed, withStamp), Pod(withStamp, timed), Pod(Protected, withStamp)
+		running, finished, pending := Pod(Named("running"), withStamp), Pod(Named("finished"), withStamp, Finished), Pod(Named("pending"), withStamp)
+		before, since, protected := Pod(Named("before"), timed, withStamp), Pod(Named("since"), withStamp, timed), Pod(Named("own"), Protected, withStamp)
 		for _, pod := range []*corev1.Pod{running, finished, before, since, protected} {
 			bind(held, pod)
 		}
@@ -85,7 +85,7 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 	})
 
 	It("says how to keep a stamp, and that works", func() {
-		job := Pod(OnCompletion, withStamp)
+		job := Pod(Named("job"), OnCompletion, withStamp)
 		bind(held, job)
 		Expect(sh.out("cleanup --dry-run")).To(HaveSuffix("kubectl annotate pod NAME karpenter.sh/companion-hold-\n"))
 		unannotate(job, apis.CompanionHoldAnnotationKey)

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +29,7 @@ var _ = Describe("The plugin, beside the companion,", func() {
 
 	DescribeTable("names its powers, and counts only the keys that they give effect", func(powers marks.Companion, json, words string, job, idle apis.Reason) {
 		create(Pool("ci", publishing(powers)), Pool("web", Key(apis.MinNodesAnnotationKey, "1"), publishing(powers)))
-		join(NewMachine("ci", "job", Consolidatable, Working, reported(job, "")), NewMachine("web", "idle", Consolidatable, reported(idle, "")))
+		join(NewMachine("ci", "job", Consolidatable, Working, reported(job, "")), NewMachine("web", "idle", Consolidatable, withHold, reported(idle, "")))
 		Expect(sh.field("why", "stock")).To(Equal("true"))
 		Expect(sh.field("why job", "companion")).To(MatchJSON(json))
 		Expect(sh.out("why --all")).To(And(
@@ -37,9 +39,9 @@ var _ = Describe("The plugin, beside the companion,", func() {
 		))
 	},
 		Entry("none", marks.Companion{}, `{"version": "v1.2.3", "onCompletion": false, "floors": false}`,
-			"It only explains", apis.ReasonNotEvaluated, apis.ReasonEligible),
+			"It only explains", apis.ReasonNotEvaluated, apis.ReasonHeldByCompanion),
 		Entry("on-completion", marks.Companion{OnCompletion: true}, `{"version": "v1.2.3", "onCompletion": true, "floors": false}`,
-			"It has --on-completion,", apis.ReasonAwaitingCompletion, apis.ReasonEligible),
+			"It has --on-completion,", apis.ReasonAwaitingCompletion, apis.ReasonHeldByCompanion),
 		Entry("both", marks.Companion{OnCompletion: true, Floors: true}, `{"version": "v1.2.3", "onCompletion": true, "floors": true}`,
 			"It has --on-completion and --floors,", apis.ReasonAwaitingCompletion, apis.ReasonNodeGroupMinSizeReached),
 	)
@@ -63,7 +65,7 @@ var _ = Describe("The plugin, beside the companion,", func() {
 
 	It("does not report a hold or a stamp as the user's do-not-disrupt", func() {
 		create(Pool("ci", publishing(marks.Companion{OnCompletion: true})))
-		join(NewMachine("ci", "a", Consolidatable, withHold, Running(Pod(OnCompletion, withStamp))))
+		join(NewMachine("ci", "a", Consolidatable, Grace(time.Hour), withHold, Running(Pod(OnCompletion, withStamp))))
 		Expect(sh.out("why a")).To(And(MatchRegexp(`Reason: +AwaitingCompletion`), Not(ContainSubstring("DoNotDisrupt"))))
 	})
 

@@ -124,8 +124,19 @@ var _ = Describe("The plugin's remove --stock", func() {
 	)
 
 	It("deletes only behind a fence that Karpenter has read", func() {
+		// Karpenter reads the fence only once the plugin has looked at it three times, as one that did not wait never would.
+		stock.validating.Store(false)
 		var seen *v1.NodePool
-		atDelete("a", func(*http.Request) { seen = fresh(pool) })
+		looks := 0
+		sh.onRequest(func(request *http.Request, _ string) {
+			switch live := fresh(pool); {
+			case request.Method == http.MethodDelete:
+				seen, sh.before = live, nil
+			case strings.HasSuffix(request.URL.Path, "/gpu") && lo.HasKey(live.Annotations, apis.FenceAnnotationKey):
+				looks++
+				stock.validating.Store(looks >= 3)
+			}
+		})
 		sh.out(command)
 		Expect(seen.Spec.Limits).To(HaveKeyWithValue(corev1.ResourceName("nodes"), HaveField("String()", "0")))
 		Expect(seen.MustGetAllowedDisruptions(clock, 4, v1.DisruptionReasonDrifted)).To(BeZero())
