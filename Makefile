@@ -12,16 +12,19 @@ FUZZ_TIME ?= 1m
 ROUNDS ?= 7
 # The commit that test/compat/testdata/release records.
 RELEASE := 0b08bbb
+# The versions of core beside which "make conformance" runs the companion. "current" is that of go.mod.
+STOCK_VERSIONS ?= current v1.14.3 v1.8.2 v1.0.8
+LONG_SPECS = LONG_SPECS=1 go run github.com/onsi/ginkgo/v2/ginkgo --timeout=1h $(if $(FOCUS),--focus='$(FOCUS)')
 # The folder of a provider's main package, within its module.
 PROVIDER_MAIN ?= cmd/controller
 IMAGE ?= karpenter-kwok:dev
 COMPANION_IMAGE ?= scaledown-companion:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the commands into bin/
 	go build -ldflags=-w -o bin/ ./cmd/...
@@ -55,8 +58,19 @@ soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by defa
 bench: build ## Measure against stock Karpenter, for over an hour (FOCUS=regexp picks workloads)
 	go run ./test/bench -focus='$(FOCUS)'
 
-conformance: build ## Run core's own end-to-end specs against karpenter-kwok (FOCUS=regexp picks specs)
+conformance: conformance-core conformance-companion conformance-fence ## Run the next three (FOCUS=regexp picks specs)
+
+conformance-core: build ## Run core's own end-to-end specs against karpenter-kwok
 	go run ./test/conformance -focus='$(FOCUS)'
+
+conformance-companion: build ## Run all the companion's specs beside each of STOCK_VERSIONS
+	@failed=; for version in $(STOCK_VERSIONS); do \
+		echo "Beside Karpenter $$version"; \
+		STOCK_VERSION=$${version#current} $(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=companion ./test/e2e || failed="$$failed $$version"; \
+	done; test -z "$$failed" || { echo "The companion's specs failed beside:$$failed"; exit 1; }
+
+conformance-fence: build ## Run "remove --stock" 20 times, through crashes
+	FENCE_RUNS=20 $(LONG_SPECS) --label-filter=fence-faults ./test/e2e
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

@@ -75,8 +75,10 @@ func (p *presence) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	var found bool
 	if !wasInCharge || slices.ContainsFunc(pools, p.lostFlags) {
-		// After an error the companion is in charge, so that something protects the jobs.
-		found, err = p.extensionRuns(ctx, pools, lo.Ternary(wasInCharge, briefProbe, patientProbe))
+		// A probe that fails tells nothing, so the role stays as it is.
+		if found, err = p.extensionRuns(ctx, pools, lo.Ternary(wasInCharge, briefProbe, patientProbe)); err != nil {
+			found = !wasInCharge
+		}
 	}
 	if ctx.Err() != nil {
 		return reconciler.Result{}, nil
@@ -87,7 +89,10 @@ func (p *presence) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	if found {
 		p.nextProbe = time.Now().Add(probePeriod)
-		return reconciler.Result{RequeueAfter: probePeriod}, p.publish(ctx, marks.Settings{})
+		if err := errors.Join(err, p.publish(ctx, marks.Settings{})); err != nil {
+			return reconciler.Result{}, err
+		}
+		return reconciler.Result{RequeueAfter: probePeriod}, nil
 	}
 	return reconciler.Result{}, errors.Join(err, p.publish(ctx, p.settings))
 }

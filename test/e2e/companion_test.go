@@ -5,16 +5,16 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -144,7 +144,7 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 		Eventually(steered).Should(ConsistOf(BeElementOf(batch[0].node, batch[1].node)))
 
 		// Too large for what is left on either node, and with no launch to end its wait.
-		edit("batch", func(pool *v1.NodePool) { pool.Spec.Limits = v1.Limits{corev1.ResourceCPU: resource.MustParse("8")} })
+		edit("batch", func(pool *v1.NodePool) { pool.Spec.Limits = v1.Limits{corev1.ResourceCPU: resource.MustParse("0")} })
 		large := deployment("large", 1, CPU("3500m"), inPool("batch"))
 		create(large)
 		Eventually(steered).Should(BeEmpty())
@@ -230,8 +230,9 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 	})
 })
 
-// wakeConsolidation spares a spec the five minutes for which stock does not look again after a hold has been lifted.
+// wakeConsolidation changes the spec of a pool whose budget is open. Otherwise stock may not look again for five minutes
+// after a hold has been lifted.
 func wakeConsolidation(pool string) {
 	GinkgoHelper()
-	edit(pool, func(p *v1.NodePool) { p.Spec.Weight = new(lo.FromPtr(p.Spec.Weight) + 1) })
+	edit(pool, Budget("99%"))
 }

@@ -1,11 +1,12 @@
 package e2e
 
 import (
-	"slices"
 	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -49,3 +50,12 @@ func needsStock(least, feature string) {
 		Skip(fmt.Sprintf("Karpenter %s lacks %s", running, feature))
 	}
 }
+
+// Ginkgo itself gives the cause of a skip only when it is verbose.
+var _ = ReportAfterSuite("What an older core lacks", func(report Report) {
+	for _, spec := range report.SpecReports {
+		if strings.HasPrefix(spec.Failure.Message, "Karpenter "+olderStock+" lacks") {
+			fmt.Printf("\nSkipped, because %s: %s\n", spec.Failure.Message, spec.FullText())
+		}
+	}
+})
