@@ -10,6 +10,8 @@ manifests:
     kind: NodePool
     metadata:
       name: batch
+      # Without this, jobs get as long as the terminationGracePeriod.
+      annotations: {karpenter.sh/max-completion-wait: 1h}
     spec:
       disruption:
         consolidationPolicy: WhenEmpty
