@@ -7,7 +7,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 )
 
-// CurrentStock, as a StockVersion, is the version of core that the controller at ControllerPath is built on.
+// CurrentStock is a StockVersion that means the version of core that the controller at ControllerPath is built on.
 const CurrentStock = "current"
 
 // FindStock returns what Up would run for the given StockVersion and ControllerPath. It prefers the controller's own
