@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -216,3 +217,18 @@ func fillReservation() MachineOption {
 		}
 	}
 }
+
+// After a restart of the API server, a cache can be half a minute behind.
+var _ = It("Core launches nothing for a static group while it has not seen all its members", func() {
+	pool := Pool("pool", Replicas(2), Key(apis.AtomicScaleDownAnnotationKey, "true"))
+	create(pool)
+	r := extended()
+	Expect(coreState.Synced(ctx)).To(BeTrue())
+	join(Alike(2, "pool", "a")...)
+	run(newManager(), part[wiring.Provisioning](r))
+	Consistently(claims, time.Second).Should(HaveLen(2))
+
+	r.synced()
+	scale(pool, 3)
+	Eventually(claims).Should(HaveLen(3))
+})

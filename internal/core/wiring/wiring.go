@@ -108,7 +108,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	if gates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, observer.Client(host.Client), host.OwnRecorder))
 		launcher, _ := find[*staticprovisioning.Controller](l)
-		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source})
+		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
 	}
 	if l.err != nil {
 		return nil, l.err
