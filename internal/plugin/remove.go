@@ -10,7 +10,6 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -158,11 +157,7 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 	} else if err != nil {
 		return fmt.Errorf("lowering the replicas of nodepool %s, %w", req.nodePool.Name, err)
 	}
-	// The controller makes these records too, so a failure here is none. Making them now leaves no moment after the
-	// command in which a rewrite of the pool could lose the request.
-	for _, n := range req.fresh {
-		_ = c.Patch(ctx, n.Claim.DeepCopy(), client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, live)))
-	}
+	c.record(ctx, req.fresh, live)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package integration
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -55,6 +56,18 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(sh.run("remove a b c --yes")).To(failWith(4, "named a: already gone, or misspelled; nothing was changed"))
 			Expect(sh.out("remove a --yes --wait --ignore-not-found")).To(Equal("Node a does not exist.\nNothing was changed.\n"))
 			Expect(replicas()).To(Equal(2))
+		})
+
+		It("has recorded the request on each NodeClaim when it returns, even if the API server went away in between", func() {
+			var tries atomic.Int32
+			sh.onRequest(func(request *http.Request, body string) {
+				if strings.Contains(body, apis.RemoveRequestedAnnotationKey) && tries.Add(1) <= 2 {
+					sh.server.CloseClientConnections()
+					<-request.Context().Done()
+				}
+			})
+			Expect(sh.out("remove a b --yes")).To(HaveSuffix("scaled from 4 to 2 replicas.\n"))
+			Expect([]*v1.NodeClaim{fresh(a.Claim), fresh(b.Claim)}).To(HaveEach(HaveField("Annotations", HaveKey(apis.RemoveRequestedAnnotationKey))))
 		})
 
 		It("adds to a request that is still open", func() {

@@ -39,6 +39,7 @@ type shell struct {
 	kubeconfig string
 	// interrupt is Ctrl-C for the command that is running.
 	interrupt context.CancelFunc
+	server    *httptest.Server
 
 	mu       sync.Mutex
 	requests []string
@@ -56,7 +57,7 @@ func newShell() *shell {
 	proxy := httputil.NewSingleHostReverseProxy(lo.Must(url.Parse(config.Host)))
 	proxy.Transport = lo.Must(rest.TransportFor(config))
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
 		if err != nil {
 			return // The plugin has hung up.
@@ -66,9 +67,9 @@ func newShell() *shell {
 		// When the plugin hangs up in mid-answer, the proxy aborts with a panic that must reach the server, not Ginkgo.
 		proxy.ServeHTTP(w, request)
 	}))
-	DeferCleanup(server.Close)
+	DeferCleanup(s.server.Close)
 	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"test": {Server: server.URL}},
+		Clusters: map[string]*clientcmdapi.Cluster{"test": {Server: s.server.URL}},
 		Contexts: map[string]*clientcmdapi.Context{"test": {Cluster: "test"}}, CurrentContext: "test",
 	}, s.kubeconfig)).To(Succeed())
 	return s
