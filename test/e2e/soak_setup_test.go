@@ -3,8 +3,9 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"time"
 
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -77,11 +78,6 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 		c.create(ctx, &schedulingv1.PriorityClass{ObjectMeta: soakNamed(filler.name), Value: filler.priority})
 		c.create(ctx, deployment(filler.name, 0, inPool(soakBatch), CPU("800m"), SkipReschedule, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = filler.name }))
 	}
-	// Chance does not bring consolidation and a floor in every run. These fill two nodes, until the large pods end.
-	for i := range 2 {
-		c.create(ctx, Pod(Named(fmt.Sprint("large-", i)), inPool(soakPair), CPU("3"), lasting(10*time.Second)))
-		c.create(ctx, Pod(Named(fmt.Sprint("small-", i)), inPool(soakPair), CPU("800m")))
-	}
 	pools := []*v1.NodePool{
 		soakPool(soakFleet, Replicas(5), Budget("2"), soakWithAgent),
 		soakPool(soakSlice, Replicas(soakSliceSize), Budget("3"), atomicPool),
@@ -96,7 +92,28 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 	for _, pool := range pools {
 		c.create(ctx, pool)
 	}
+	soakThinOut(ctx, c)
 	return pools[len(pools)-1].ResourceVersion
+}
+
+// soakThinOut leaves two nodes with a small pod each, since chance does not bring consolidation and a floor in every
+// run. The large pods come first, or both small ones could take the node that boots sooner.
+func soakThinOut(ctx context.Context, c soakClient) {
+	place := func(name, cpu string) []*corev1.Pod {
+		pods := lo.Times(2, func(i int) *corev1.Pod { return Pod(Named(fmt.Sprint(name, "-", i)), inPool(soakPair), CPU(cpu)) })
+		for _, pod := range pods {
+			c.create(ctx, pod)
+		}
+		for _, pod := range pods {
+			Eventually(ctx, func() bool { return c.get(ctx, pod) && !soakUnbound(*pod) }).WithTimeout(soakPatience).Should(BeTrue())
+		}
+		return pods
+	}
+	large := place("large", "3")
+	place("small", "800m")
+	for _, pod := range large {
+		c.delete(ctx, pod)
+	}
 }
 
 func soakApp(app string) *metav1.LabelSelector {
