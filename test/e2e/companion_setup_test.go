@@ -9,8 +9,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
@@ -23,15 +25,27 @@ import (
 // companionProcess is the binary with the arguments of the chart's Deployment, and nothing but its ServiceAccount's token.
 type companionProcess struct{ args []string }
 
+func renderTemplate(template string, values ...string) string {
+	GinkgoHelper()
+	args := []string{
+		"template", "companion", "../../charts/scaledown-companion", "--namespace=kube-system", "--show-only=templates/" + template,
+		"--kube-version=" + tools.KubernetesVersion, "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy",
+	}
+	return outputOf(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), append(args, lo.Map(values, func(v string, _ int) string { return "--set=" + v })...)...)
+}
+
+func applyTemplate(template string, values ...string) {
+	GinkgoHelper()
+	output, err := local.Kubectl(ctx, strings.NewReader(renderTemplate(template, values...)), "apply", "--filename=-")
+	Expect(err).NotTo(HaveOccurred(), output)
+}
+
+func companionLog() string { return string(lo.Must(os.ReadFile(local.CompanionLog()))) }
+
 // installCompanion puts the companion beside the Karpenter that is running.
 func installCompanion(values ...string) companionProcess {
 	GinkgoHelper()
-	render := func(template string) string {
-		args := []string{"template", "companion", "../../charts/scaledown-companion", "--namespace=kube-system", "--show-only=templates/" + template}
-		return outputOf(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), append(args, lo.Map(values, func(v string, _ int) string { return "--set=" + v })...)...)
-	}
-	output, err := local.Kubectl(ctx, strings.NewReader(render("rbac.yaml")), "apply", "--filename=-")
-	Expect(err).NotTo(HaveOccurred(), output)
+	applyTemplate("rbac.yaml", values...)
 	limited := lo.Must(clientcmd.LoadFromFile(local.Kubeconfig()))
 	for user := range limited.AuthInfos {
 		limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(kubectl("create token companion --namespace=kube-system"))}
@@ -40,17 +54,17 @@ func installCompanion(values ...string) companionProcess {
 	Expect(clientcmd.WriteToFile(*limited, local.CompanionKubeconfig)).To(Succeed())
 
 	var chart appsv1.Deployment
-	Expect(yaml.Unmarshal([]byte(render("deployment.yaml")), &chart)).To(Succeed())
+	Expect(yaml.Unmarshal([]byte(renderTemplate("deployment.yaml", values...)), &chart)).To(Succeed())
 	// The cluster gives it addresses on loopback.
 	c := companionProcess{args: slices.DeleteFunc(chart.Spec.Template.Spec.Containers[0].Args, func(arg string) bool { return strings.Contains(arg, "-bind-address") })}
 	DeferCleanup(func() {
 		c.kill()
 		kubectl("delete lease scaledown-companion --namespace=kube-system --ignore-not-found")
-		logged := string(lo.Must(os.ReadFile(local.CompanionLog())))
+		logged := companionLog()
 		local.CompanionKubeconfig = ""
 		Expect(os.Truncate(local.CompanionLog(), 0)).To(Succeed())
 		GinkgoWriter.Println(logged)
-		Expect(logged).NotTo(ContainSubstring("forbidden"))
+		Expect(logged).NotTo(ContainSubstring("system:serviceaccount"), "the chart lacks a right")
 	})
 	c.start()
 	return c
@@ -81,4 +95,22 @@ func startStampedJob(options ...PodOption) job {
 	j := startJob(options...)
 	Eventually(j.pods).Should(ConsistOf(beStamped))
 	return j
+}
+
+// refuseNodeWrites does as a managed service, whose admission policy overrules the companion's rights.
+func refuseNodeWrites() {
+	GinkgoHelper()
+	name := metav1.ObjectMeta{Name: "managed-nodes"}
+	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
+			Operations: []admissionv1.OperationType{admissionv1.Update},
+			Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes", "nodes/status"}},
+		}}}},
+		Validations: []admissionv1.Validation{{Expression: "!request.userInfo.username.endsWith(':companion')", Message: "the nodes are managed"}},
+	}}
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+	}}
+	create(policy, binding)
+	DeferCleanup(func() { kubectl("delete validatingadmissionpolicies,validatingadmissionpolicybindings %s", name.Name) })
 }

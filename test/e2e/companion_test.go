@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -30,16 +31,18 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 		guarded, working, idle := m[0], m[1], m[2]
 		place(guarded, Protected)
 		startJob(on(working), OnCompletion)
+		kubectl("annotate nodeclaim %s %s=10", idle.claim, apis.DeprovisioningPriorityAnnotationKey)
 		Eventually(reasonsByClaim).Should(Equal(map[string]string{guarded.claim: "DoNotDisruptPod", working.claim: "BudgetExhausted", idle.claim: "BudgetExhausted"}))
 		Eventually(nodeOf).WithArguments(guarded).Should(And(
 			HaveField("Status.Conditions", ContainElement(HaveField("Reason", "DoNotDisruptPod"))),
 			HaveField("Annotations", HaveKeyWithValue("karpenter.sh/scale-down-disabled-reason", "DoNotDisruptPod"))))
 		Eventually(events(apis.EventBlocksDisruption)).Should(HaveLen(1))
-		Eventually(events(apis.EventKeyIgnored)).Should(ConsistOf(ContainSubstring("without --floors"), ContainSubstring("without --on-completion")))
+		Eventually(events(apis.EventKeyIgnored)).Should(ConsistOf(
+			ContainSubstring("without --floors"), ContainSubstring("without --on-completion"), ContainSubstring("priority has no effect: it needs the extension")))
 		var metrics strings.Builder
 		Expect(web.Get(ctx, local.CompanionMetricsURL(), nil, &metrics)).To(Succeed())
 		Expect(metrics.String()).To(And(ContainSubstring(`karpenter_scaledown_blocked_nodes{nodepool="pool",reason="DoNotDisruptPod"} 1`), Not(ContainSubstring("cost_per_hour"))))
-		Expect(kubectl("scaledown why -o json")).To(And(ContainSubstring(`"stock": true`), ContainSubstring(`"companion"`)))
+		Expect(kubectl("scaledown why -o json")).To(And(ContainSubstring(`"stock": true`), ContainSubstring(`"companion"`), ContainSubstring("priority has no effect")))
 		Expect(kubectl("get nodes,pods -o json")).NotTo(ContainSubstring(apis.CompanionHoldAnnotationKey))
 
 		edit("pool", open)
@@ -82,6 +85,47 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 		Entry("drift with a terminationGracePeriod", false, []PoolOption{never, TemplateGrace(time.Hour)}, []PoolOption{open, NewTemplate}),
 		Entry("static drift with a terminationGracePeriod", Label("long"), true, []PoolOption{TemplateGrace(time.Hour)}, []PoolOption{NewTemplate}),
 	)
+
+	It("keeps a job that starts while it is dead, by its admission policy", Label("long"), func() {
+		values := []string{"onCompletion=true", "admissionPolicy.enabled=true"}
+		installCompanion(values...).kill()
+		applyTemplate("admission-policy.yaml", values...)
+		DeferCleanup(func() { kubectl("delete mutatingadmissionpolicies,mutatingadmissionpolicybindings companion") })
+		Eventually(func(g Gomega) {
+			trial := Pod(Named("trial"), OnCompletion)
+			g.Expect(kube.Create(ctx, trial, client.DryRunAll)).To(Succeed())
+			g.Expect(*trial).To(beStamped)
+		}).Should(Succeed())
+		m := dynamicPool("pool", 2, never)
+		j, control := startJob(on(m[0]), OnCompletion), startJob(on(m[1]))
+		edit("pool", open, NewTemplate)
+		expectGone(m[1])
+		Eventually(control.status).Should(HaveField("Failed", BeEquivalentTo(1)))
+		Consistently(history.Removed, 20*time.Second).Should(ConsistOf(m[1].claim))
+		j.succeed()
+		expectGone(m[0])
+	})
+
+	It("logs once that it may not write Nodes, and goes on", Label("long"), func() {
+		refuseNodeWrites()
+		installCompanion()
+		m := dynamicPool("pool", 2)
+		Eventually(reasonsByClaim).Should(Equal(map[string]string{m[0].claim: "BudgetExhausted", m[1].claim: "BudgetExhausted"}))
+		place(m[0], Protected)
+		Eventually(reasonsByClaim).Should(HaveKeyWithValue(m[0].claim, "DoNotDisruptPod"))
+		Expect(strings.Count(companionLog(), "the nodes are managed")).To(Equal(1))
+	})
+
+	It("is not taken for the extension by remove", Label("long"), func() {
+		needsStock("v1.8.0", "static pools")
+		installCompanion()
+		m := staticPool(2)
+		Eventually(reasonsByClaim).Should(HaveEach("NodeGroupMinSizeReached"))
+		refusal, err := local.Kubectl(ctx, nil, "scaledown", "remove", m[0].node, "--yes", "--probe-timeout=3s")
+		Expect(err).To(MatchError(ContainSubstring("exit status 3")))
+		Expect(refusal).To(ContainSubstring("--stock"))
+		Expect(history.Removed()).To(BeEmpty())
+	})
 
 	It("lets a job succeed while its deleted node drains", Label("long"), func() {
 		installCompanion("onCompletion=true")

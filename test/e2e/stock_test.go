@@ -20,8 +20,10 @@ import (
 var olderStock = os.Getenv("STOCK_VERSION")
 
 // Specs labelled "long" would take "make test" past its 20 minutes, and are left to "make conformance".
+var longSpecs = os.Getenv("LONG_SPECS") != ""
+
 var _ = BeforeEach(func() {
-	if os.Getenv("LONG_SPECS") == "" && slices.Contains(CurrentSpecReport().Labels(), "long") {
+	if !longSpecs && slices.Contains(CurrentSpecReport().Labels(), "long") {
 		Skip("make conformance runs this spec")
 	}
 })

@@ -69,7 +69,9 @@ func prepareCluster() {
 	ctx = context.Background()
 	if local == nil {
 		var err error
-		local, err = cluster.Up(ctx, cluster.Options{ControllerPath: filepath.Join(bin, "karpenter-kwok"), StockVersion: olderStock, NoController: true})
+		local, err = cluster.Up(ctx, cluster.Options{
+			ControllerPath: filepath.Join(bin, "karpenter-kwok"), StockVersion: olderStock, AdmissionPolicies: longSpecs, NoController: true,
+		})
 		Expect(err).NotTo(HaveOccurred())
 		kube = lo.Must(client.NewWithWatch(lo.Must(local.RESTConfig()), client.Options{}))
 	}

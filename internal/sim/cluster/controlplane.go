@@ -77,7 +77,8 @@ func (c *Cluster) writeConfig(path string, ports []int) error {
 		Address, Version, PluginDir string
 		Tools                       tools.Paths
 		Ports                       []int
-	}{loopback, tools.KubernetesVersion, c.dir.path("volume-plugins"), c.Tools, ports})
+		AdmissionPolicies           bool
+	}{loopback, tools.KubernetesVersion, c.dir.path("volume-plugins"), c.Tools, ports, c.AdmissionPolicies})
 	if err != nil {
 		return err
 	}

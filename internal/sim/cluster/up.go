@@ -26,6 +26,8 @@ type Options struct {
 	// StockVersion, such as v1.8.2 or CurrentStock, gives the cluster that version's CRDs, and core's own KWOK controller
 	// of that version instead of karpenter-kwok.
 	StockVersion string
+	// AdmissionPolicies makes the API server serve MutatingAdmissionPolicy, which our version of Kubernetes has off.
+	AdmissionPolicies bool
 	// ControllerArgs follow the default arguments, and so override them. They apply to the first start only.
 	ControllerArgs []string
 	// NoController leaves the controller to a later StartController.
@@ -61,6 +63,7 @@ func Up(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
+	c.AdmissionPolicies = opts.AdmissionPolicies
 	startsOurs := !opts.NoController && opts.StockVersion == ""
 	if startsOurs || c.ControllerPath != "" {
 		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {
