@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +49,7 @@ func newHolder(source fetch.Source, writer client.Writer, role *role) *holder {
 		source: source, writer: writer, role: role, woken: make(chan event.TypedGenericEvent[string]),
 		nodeRefusals: refusal.Book{Consequence: "not holding or releasing the nodes that may not be written; floors are not kept there, " +
 			"and drift can take one that has a terminationGracePeriod while its jobs run; grant patch on nodes"},
-		podRefusals: refusal.Book{Consequence: "not stamping or releasing the pods that may not be written; Karpenter can evict them; grant patch on pods"},
+		podRefusals: refusal.Book{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait; grant patch on pods"},
 	}
 	h.keepers.Store(new(lo.Ternary(source.Keys.Companion.Floors, nil, sets.New[string]())))
 	return h
@@ -71,6 +72,9 @@ func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	}
 	// The hold comes first, because it stops drift and consolidation alike.
 	err = errors.Join(h.holdNode(ctx, m, inCharge), h.stampPods(ctx, m, inCharge && h.source.Keys.Companion.OnCompletion))
+	if inCharge && h.stampRefused(m) {
+		err = errors.Join(err, h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Hold))
+	}
 	if inCharge && !h.source.Keys.Companion.OnCompletion {
 		err = errors.Join(err, h.reopen(ctx, m))
 	}
@@ -108,11 +112,20 @@ func (h *holder) holdNode(ctx context.Context, m machine, inCharge bool) error {
 		return nil
 	case inCharge && (keepers.Has(m.node.Name) || m.entry != nil && decide.JobsNeedHold(m.entry)):
 		return h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Hold)
-	case inCharge && (keepers == nil || m.entry == nil):
+	case inCharge && (keepers == nil || m.entry == nil || slices.ContainsFunc(m.entry.Awaited, unstamped)):
 		return nil
 	default:
 		return h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Release)
 	}
+}
+
+func unstamped(pod *corev1.Pod) bool { return pod.Annotations[v1.DoNotDisruptAnnotationKey] != "true" }
+
+// stampRefused reports whether a hold has to stand in for a job's stamp.
+func (h *holder) stampRefused(m machine) bool {
+	return m.entry != nil && slices.ContainsFunc(m.entry.Awaited, func(pod *corev1.Pod) bool {
+		return unstamped(pod) && h.podRefusals.Paused(pod, h.source.Clock.Now())
+	})
 }
 
 // stampPods leaves alone what the admission policy has stamped until the pod's pool is known, and a pod that has ended.

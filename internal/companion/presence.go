@@ -27,6 +27,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/internal/probe"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -39,6 +40,8 @@ const (
 	briefProbe, patientProbe = 3 * time.Second, 20 * time.Second
 	// probePeriod is the time between the probes of a companion that stands down.
 	probePeriod = 10 * time.Second
+	// rewritePause keeps the companion from fighting a tool that takes its flags off again and again.
+	rewritePause = 30 * time.Second
 	// answersToStandDown keeps a tool that rewrites a NodePool at the wrong moment from passing for the extension.
 	answersToStandDown = 3
 )
@@ -75,9 +78,13 @@ func (p *presence) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	var found bool
 	if !wasInCharge || slices.ContainsFunc(pools, p.lostFlags) {
+		patient := !wasInCharge || p.published == nil && p.extensionHasRun(ctx)
 		// A probe that fails tells nothing, so the role stays as it is.
-		if found, err = p.extensionRuns(ctx, pools, lo.Ternary(wasInCharge, briefProbe, patientProbe)); err != nil {
+		if found, err = p.extensionRuns(ctx, pools, lo.Ternary(patient, patientProbe, briefProbe)); err != nil {
 			found = !wasInCharge
+		}
+		if p.published != nil && wasInCharge {
+			p.nextProbe = time.Now().Add(rewritePause)
 		}
 	}
 	if ctx.Err() != nil {
@@ -118,16 +125,29 @@ func hasCompanionFlags(pool *v1.NodePool) bool {
 // extensionRuns asks through one pool of each provider, since an extension answers only for its own.
 func (p *presence) extensionRuns(ctx context.Context, pools []*v1.NodePool, timeout time.Duration) (bool, error) {
 	pools = lo.UniqBy(pools, func(pool *v1.NodePool) schema.GroupKind { return pool.Spec.Template.Spec.NodeClassRef.GroupKind() })
+	standingDown := p.role.standingDown.Load()
 	if len(pools) == 0 {
-		return false, nil
+		return standingDown, nil
 	}
 	cluster := probe.Cluster{Client: liveClient{Reader: p.live, Writer: p.kube}, NodePools: p.nodePools}
-	for range lo.Ternary(p.role.standingDown.Load(), 1, answersToStandDown) {
+	if standingDown {
+		return cluster.Answers(ctx, probe.Extension, pools, timeout)
+	}
+	for range answersToStandDown {
 		if answered, err := cluster.Answers(ctx, probe.Extension, pools, timeout); !answered {
 			return false, err
 		}
 	}
-	return true, nil
+	rewritten, err := cluster.Answers(ctx, probe.Rewriter, pools, briefProbe)
+	return !rewritten && err == nil, err
+}
+
+// extensionHasRun reports conditions that no companion has written, since its flags would be on the pools.
+func (p *presence) extensionHasRun(ctx context.Context) bool {
+	claims := &v1.NodeClaimList{}
+	return p.kube.List(ctx, claims, client.UnsafeDisableDeepCopy) != nil || slices.ContainsFunc(claims.Items, func(claim v1.NodeClaim) bool {
+		return inventory.Condition(&claim, apis.ConditionTypeDisruptionBlocked) != nil
+	})
 }
 
 type liveClient struct {

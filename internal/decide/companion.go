@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,21 @@ func JobsNeedHold(n *inventory.Node) bool {
 	return n.Waiting() && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
+// stampTime is far longer than a running companion takes to protect a pod.
+const stampTime = 10 * time.Second
+
+// Exposed returns the pods that stock could evict, though the companion should have protected them by now.
+func Exposed(inv *inventory.Inventory, n *inventory.Node) []*corev1.Pod {
+	if !inv.Keys.Companion.OnCompletion {
+		return nil
+	}
+	nodeKept := (n.Held || n.DisabledBy != "") && !n.Deleting
+	return lo.Filter(n.Awaited, func(pod *corev1.Pod, _ int) bool {
+		stampKeeps := pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true" && (n.Deleting || !JobsNeedHold(n))
+		return !nodeKept && !stampKeeps && pod.Status.StartTime != nil && inv.Now.Sub(pod.Status.StartTime.Time) > stampTime
+	})
+}
+
 // Keepers returns the nodes to hold for their pools' floors.
 func (d *Decisions) Keepers() []*inventory.Node {
 	return lo.FlatMap(lo.Values(d.cycle.pools), func(facts *poolFacts, _ int) []*inventory.Node { return lo.Keys(facts.keepers) })
@@ -37,7 +53,7 @@ func keepersOf(inv *inventory.Inventory, pool *inventory.Pool) pack.Keepers {
 	if !inv.Keys.Companion.Floors {
 		return nil
 	}
-	return pack.KeepersOf(pool)
+	return pack.KeepersOf(pool, inv.Now)
 }
 
 const liftHold WayOut = "A running companion lifts it within a minute. Otherwise take karpenter.sh/do-not-disrupt and karpenter.sh/companion-hold off the object."
@@ -45,7 +61,7 @@ const liftHold WayOut = "A running companion lifts it within a minute. Otherwise
 // heldByCompanion reports the holds and stamps that no other rule accounts for, such as those of a companion that has died.
 func heldByCompanion(s subject) []Blocker {
 	var found []Blocker
-	if s.Held && s.method != byDrain && !JobsNeedHold(s.Node) && !lo.HasKey(s.cycle.pools[s.Pool].keepers, s.Node) {
+	if s.Held && s.method != byDrain && !s.Waiting() && !lo.HasKey(s.cycle.pools[s.Pool].keepers, s.Node) {
 		found = append(found, Blocker{
 			Reason: apis.ReasonHeldByCompanion, Brief: "a hold is left over", Objects: []Object{nodeObject(s.Node)}, WayOut: liftHold,
 			Advisory: s.method == ByScaleDown, Sentence: []Clause{say("The Node still has a hold of the companion's, which no job or floor needs")},

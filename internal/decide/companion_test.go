@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -58,6 +59,9 @@ var _ = Describe("Beside stock", func() {
 		Entry("one out of service too, where the others fall short", besideStock(floor("2"), machine("a", NotReady), machine("b")), "a", "b"),
 		Entry("no drifted node", besideStock(floor("2"), machine("a", Drifted, Held), machine("b")), "b"),
 		Entry("a drifted node while no drift may start", besideStock(floor("2", budgetFor(v1.DisruptionReasonDrifted, "0")), machine("a", Drifted), machine("b")), "a", "b"),
+		Entry("the drifted nodes that the drift budget has no room for, those with jobs first",
+			besideStock(floor("3", budgetFor(v1.DisruptionReasonDrifted, "1")), machine("a", Drifted, Working), machine("b", Drifted), machine("c", Drifted, Busy, DoNotDisrupt)), "a", "c"),
+		Entry("a node that has only just emptied", besideStock(floor("1"), machine("a", Held, func(m *Machine) { m.Claim.Status.LastPodEventTime.Time = Now }), machine("b", Busy)), "a"),
 		Entry("no node that is leaving or starting", besideStock(floor("3"), machine("a", Deleting), machine("b", stillStarting), machine("c")), "c"),
 		Entry("all, if its value is unusable", besideStock(floor("two"), machine("a"), machine("b")), "a", "b"),
 		Entry("none in a pool that gives up no node", besideStock(floor("1", ConsolidateAfter("Never")), machine("a"))),
@@ -89,10 +93,16 @@ var _ = Describe("Beside stock", func() {
 				g.Expect(len(keepers)-1 < nodes || size(lo.Without(keepers, n)) < cpus).To(BeTrue(), "%s is not needed", n.Name())
 			}
 			for name, r := range reportsByName(d) {
+				if r.Node.Drifted() {
+					continue // Its answer is about drift.
+				}
 				forFloor := lo.Some(r.BlockerReasons(), []apis.Reason{apis.ReasonNodeGroupMinSizeReached, apis.ReasonMinimalResourceLimitExceeded})
 				g.Expect(forFloor).To(Equal(slices.Contains(d.Keepers(), r.Node)), name)
-				g.Expect(r.Node.Held && r.Node.Drifted()).To(BeFalse(), name)
 			}
+			pool := d.Inventory.Pools["pool"]
+			drifted := lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.Drifted() })
+			unheld := lo.CountBy(drifted, func(n *inventory.Node) bool { return !n.Held })
+			g.Expect(unheld).To(BeNumerically(">=", min(len(drifted), pool.Budget(v1.DisruptionReasonDrifted).Free())))
 		})
 	})
 
@@ -121,6 +131,26 @@ var _ = Describe("Beside stock", func() {
 		Entry("a pod that is not safe to evict", machine("a", grace, Running(Pod(Annotated(apis.SafeToEvictAnnotationKey, "false")))), 1, false),
 		Entry("no job that has ended, and no daemon", machine("a", grace, Running(Pod(OnCompletion, Finished), Pod(OnCompletion, Daemon))), 0, false),
 		Entry("no job past its deadline", machine("a", Working, grace, Tainted(inventory.Closed, 2*time.Hour)), 0, false),
+	)
+
+	It("gives each drifted node of a floor its turn", func() {
+		w := besideStock(floor("2", Budget("1")), machine("a", Drifted), machine("b", Drifted))
+		keepersAfter := func(wait time.Duration) []string {
+			return namesOfNodes(decide.Decide(inventory.Build(CoreContext(), w.Objects(), w.Settings, Now.Add(wait)), decide.Observed{}).Keepers())
+		}
+		Expect(append(keepersAfter(0), keepersAfter(5*time.Minute)...)).To(ConsistOf("a", "b"))
+	})
+
+	DescribeTable("a job is said to be unprotected",
+		func(exposed bool, options ...MachineOption) {
+			message := besideStock(Pool("pool"), machine("a", options...)).reports()["a"].Message()
+			Expect(strings.Contains(message, "so Karpenter can evict default/a-0")).To(Equal(exposed), message)
+		},
+		Entry("without a stamp", true, Working),
+		Entry("not with one", false, Running(job)),
+		Entry("not where a hold stands in for it", false, Working, Held),
+		Entry("with only a stamp, under a grace period", true, Running(job), grace),
+		Entry("with only a hold, in a drain", true, Working, Held, Deleting),
 	)
 
 	It("names no node for a static scale-down, and closes none, since stock chooses", func() {

@@ -57,11 +57,16 @@ func awaitingCompletion(s subject) []Blocker {
 	}
 	state := string(s.WaitState())
 	pods := podObjects(s.Awaited)
-	return []Blocker{s.withDeadline(Blocker{
+	b := s.withDeadline(Blocker{
 		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + firstOf(pods), Objects: pods, Until: s.Deadline,
 		WayOut: waitForJobs, Routine: true,
 		Sentence: []Clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
-	})}
+	})
+	if exposed := podObjects(Exposed(s.cycle.inv, s.Node)); len(exposed) > 0 {
+		b.Routine, b.Brief = false, "NOT PROTECTED; "+b.Brief
+		b.Sentence = append(b.Sentence, say(". But the companion has stopped, or could not write its do-not-disrupt, so Karpenter can evict ").naming(exposed))
+	}
+	return []Blocker{b}
 }
 
 // withDeadline says when a pod stops holding the node: by its own time, or by that of a drain that will not wait longer.

@@ -3,10 +3,8 @@ package explain
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -14,9 +12,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
-
-// stampTime is far longer than a running companion takes to protect a pod.
-const stampTime = 10 * time.Second
 
 // Note is about an annotation that does not do what its writer may think. It keeps no node.
 type Note struct {
@@ -77,27 +72,6 @@ func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 				unhonored(inv.Keys, object, apis.AutoscalerDaemonSetPodAnnotationKey, true))
 		}
 		notes = append(notes, notesOn(object, messages)...)
-	}
-	return append(notes, companionNotes(inv, n)...)
-}
-
-// companionNotes are about protection that a companion should have written by now.
-func companionNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
-	if !inv.Keys.Companion.OnCompletion {
-		return nil
-	}
-	const advice = "; check that the companion runs, and read its log"
-	var notes []Note
-	started := lo.Filter(decide.PodsToStamp(n), func(pod *corev1.Pod, _ int) bool {
-		return pod.Status.StartTime != nil && inv.Now.Sub(pod.Status.StartTime.Time) > stampTime
-	})
-	for _, pod := range started {
-		if pod.Annotations[v1.DoNotDisruptAnnotationKey] != "true" {
-			notes = append(notes, Note{Object: decide.Object{Kind: "Pod", Object: pod}, Message: "the pod has no stamp, so Karpenter may evict it" + advice})
-		}
-	}
-	if len(started) > 0 && decide.JobsNeedHold(n) && !n.Held && n.DisabledBy == "" && !n.Deleting {
-		notes = append(notes, Note{Object: decide.Object{Kind: "Node", Object: n.Node}, Message: "the node has no hold, so drift may take it while its jobs run" + advice})
 	}
 	return notes
 }

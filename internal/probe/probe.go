@@ -32,6 +32,8 @@ type Target struct{ name, key string }
 var (
 	Extension = Target{name: "the extension", key: apis.ProbeAnnotationKey}
 	Companion = Target{name: "the companion", key: apis.CompanionProbeAnnotationKey}
+	// Rewriter is anything that takes all annotations off a NodePool, and so seems to answer for the others too.
+	Rewriter = Target{name: "a tool that rewrites NodePools", key: apis.ControlProbeAnnotationKey}
 )
 
 func (t Target) String() string { return t.name }

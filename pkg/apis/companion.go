@@ -10,6 +10,8 @@ const (
 	// CompanionProbeAnnotationKey is how the plugin asks whether the companion is running, which takes it off a NodePool
 	// at once.
 	CompanionProbeAnnotationKey = coreapis.Group + "/scaledown-companion-probe"
+	// ControlProbeAnnotationKey is a probe that nothing answers. If it vanishes from a NodePool, so would any annotation.
+	ControlProbeAnnotationKey = coreapis.Group + "/scaledown-control-probe"
 )
 
 // ReasonHeldByCompanion is for a do-not-disrupt of the companion's that has outlasted its purpose.

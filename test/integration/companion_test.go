@@ -14,9 +14,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -80,6 +83,25 @@ func storedEvents(reason string) []string {
 	list := &corev1.EventList{}
 	Expect(kube.List(ctx, list, client.MatchingFields{"reason": reason})).To(Succeed())
 	return lo.Map(list.Items, func(e corev1.Event, _ int) string { return e.Type + " " + e.InvolvedObject.Name + ": " + e.Message })
+}
+
+// mayWriteOnly returns an account that can write Nodes or pods, but not both.
+func mayWriteOnly(resources ...string) *rest.Config {
+	GinkgoHelper()
+	meta := metav1.ObjectMeta{Name: "only-" + resources[0]}
+	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+		{APIGroups: []string{"*"}, Resources: append(resources, "events", "nodepools", "nodeclaims", "nodeclaims/status"), Verbs: []string{"create", "patch"}},
+	}}
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
+	}
+	create(role, binding)
+	DeferCleanup(remove, role, binding)
+	limited := rest.CopyConfig(config)
+	limited.Impersonate.UserName = meta.Name
+	Eventually(lo.Must(client.New(limited, client.Options{})).List).WithArguments(ctx, &corev1.NodeList{}).Should(Succeed())
+	return limited
 }
 
 var _ = Describe("The companion", func() {
@@ -156,19 +178,8 @@ var _ = Describe("The companion", func() {
 	})
 
 	It("logs once for each kind of write to Nodes that it may not make, and goes on", func() {
-		meta := metav1.ObjectMeta{Name: "no-nodes"}
-		role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-			{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
-			{APIGroups: []string{"*"}, Resources: []string{"pods", "events", "nodepools", "nodeclaims", "nodeclaims/status"}, Verbs: []string{"create", "patch"}},
-		}}
-		binding := &rbacv1.ClusterRoleBinding{
-			ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
-		}
-		create(role, binding)
-		DeferCleanup(remove, role, binding)
-		limited, flags := rest.CopyConfig(config), bothPowers
-		limited.Impersonate.UserName, flags.Mirror.Annotations = meta.Name, true
-		Eventually(lo.Must(client.New(limited, client.Options{})).List).WithArguments(ctx, &corev1.NodeList{}).Should(Succeed())
+		limited, flags := mayWriteOnly("pods"), bothPowers
+		flags.Mirror.Annotations = true
 		companionsPool()
 		machines := Alike(3, "pool", "a", grace, Drifted, Working)
 		join(machines...)
@@ -183,6 +194,34 @@ var _ = Describe("The companion", func() {
 		Eventually(conditionOf).WithArguments(machines[0]).Should(HaveField("Reason", "AwaitingCompletion"))
 		clock.Step(10 * time.Minute)
 		Consistently(refusals, 5*time.Second).Should(once)
+		Expect(storedEvents(apis.EventAwaitingCompletion)).To(BeEmpty())
+	})
+
+	It("holds the node of a job that it may not stamp", func() {
+		companionsPool()
+		a := NewMachine("pool", "a", Working)
+		join(a)
+		startCompanion(mayWriteOnly("nodes", "nodes/status"), bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a"))
+		Consistently(heldByCompanion, time.Second).Should(ConsistOf("a"))
+		finish(a.Pods[0])
+		Eventually(heldByCompanion).Should(BeEmpty())
+	})
+
+	It("does not take a controller that keeps rewriting its pool for the extension", func() {
+		companionsPool()
+		a := NewMachine("pool", "a", grace, Working)
+		join(a)
+		m := newManager()
+		Expect(builder.ControllerManagedBy(m).For(&v1.NodePool{}).Complete(reconcile.Func(func(ctx context.Context, r reconcile.Request) (reconcile.Result, error) {
+			pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: r.Name}}
+			return reconcile.Result{}, client.IgnoreNotFound(kube.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`))))
+		}))).To(Succeed())
+		run(m)
+		Eventually(func() map[string]string { return fresh(Pool("pool")).Annotations }).Should(BeEmpty())
+		startCompanion(config, bothPowers)
+		Eventually(conditionOf).WithArguments(a).ShouldNot(BeNil())
+		Expect(heldByCompanion()).To(ConsistOf("a", "a-0"))
 	})
 
 	It("answers its own probe only, and is not put off by a tool that rewrites its pool", func() {

@@ -35,7 +35,9 @@ var _ = Describe("A key beside stock", func() {
 
 	It("counts only under its own power", func() {
 		annotations := map[string]string{apis.MinNodesAnnotationKey: "3", apis.JobsRunToCompletionAnnotationKey: "true", apis.AtomicScaleDownAnnotationKey: "true"}
-		read := func(companion keys.Companion) keys.Pool { return keys.Reader{Stock: true, Companion: companion}.Pool(annotations) }
+		read := func(companion keys.Companion) keys.Pool {
+			return keys.Reader{Stock: true, Companion: companion}.Pool(annotations)
+		}
 		Expect(read(idle)).To(BeZero())
 		Expect(read(keys.Companion{Runs: true, Floors: true})).To(Equal(keys.Pool{MinNodes: 3}))
 		Expect(read(keys.Companion{Runs: true, OnCompletion: true})).To(Equal(keys.Pool{JobsRunToCompletion: true}))

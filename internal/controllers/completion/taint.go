@@ -58,6 +58,9 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steeri
 	}
 	var untold error
 	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
+		if c.wouldBeRefused(ctx, n, marking) {
+			return n.TaintState, nil
+		}
 		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {
 			marking.Closure.Wait, marking.Closure.Deadline = lo.FromPtr(n.Closure).Wait, lo.FromPtr(n.Closure).Deadline
 		}
@@ -76,4 +79,14 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steeri
 	}
 	c.overwritten[changed.Name] = n.Node.ResourceVersion
 	return inventory.TaintStateOf(changed), untold
+}
+
+// wouldBeRefused keeps a companion that may not write Nodes from announcing a deadline that never starts. Karpenter
+// itself cannot work without that right.
+func (c *Controller) wouldBeRefused(ctx context.Context, n *inventory.Node, marking steering.Marking) bool {
+	changed := marking.Apply(n)
+	if !c.source.Keys.Companion.Runs || changed == nil {
+		return false
+	}
+	return c.refusals.Refused(ctx, n.Node, c.writer.Patch(ctx, changed, client.MergeFrom(n.Node), client.DryRunAll), c.source.Clock.Now())
 }

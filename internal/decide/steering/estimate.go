@@ -52,12 +52,17 @@ func EstimateHomeless(inv *inventory.Inventory, pods []*corev1.Pod) []*corev1.Po
 	booting := slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return !n.Initialized && !n.Leaving() })
 	open, left := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return takesPods(n) }), rooms{}
 	return lo.Filter(pods, func(pod *corev1.Pod, _ int) bool {
-		if inv.Now.Sub(pod.CreationTimestamp.Time) < lo.Ternary(booting, bootTime, launchTime) {
+		if inv.Now.Sub(unschedulableSince(pod)) < lo.Ternary(booting, bootTime, launchTime) {
 			return false
 		}
 		_, fits := left.hostFor(inventory.AsPending(pod), open)
 		return !fits || beyondEstimate(pod)
 	})
+}
+
+func unschedulableSince(pod *corev1.Pod) time.Time {
+	scheduled, _ := lo.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
+	return lo.Latest(pod.CreationTimestamp.Time, scheduled.LastTransitionTime.Time)
 }
 
 // beyondEstimate reports whether other pods or a volume could be what keeps the pod off a node that seems to fit.
