@@ -166,7 +166,7 @@ var _ = Describe("Beside stock", func() {
 			objects := w.Objects()
 			objects.Pods[""] = pending
 			d := decide.Decide(inventory.Build(CoreContext(), objects, w.Settings, Now), decide.Observed{})
-			Expect(d.Taints[d.Inventory.Nodes[0]] == steering.Surplus).To(Equal(stays))
+			Expect(d.Taints[d.Inventory.Nodes[0]]).To(Equal(lo.Ternary(stays, steering.Surplus, steering.None)))
 		},
 		Entry("stays so in a WhenEmpty pool", true, whenEmpty, machine("b", Busy)),
 		Entry("reopens under another policy", false, Policy(v1.ConsolidationPolicyWhenEmptyOrUnderutilized), machine("b", Busy)),

@@ -70,10 +70,8 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steeri
 		return n.TaintState, untold
 	}
 	err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return n.TaintState, untold // The change that got in first brings another pass.
-	} else if c.refusals.Refused(ctx, n.Node, err, c.source.Clock.Now()) {
-		return n.TaintState, untold
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || c.refusals.Refused(ctx, n.Node, err, c.source.Clock.Now()) {
+		return n.TaintState, untold // A change that got in first brings another pass.
 	} else if err != nil {
 		return n.TaintState, fmt.Errorf("setting taint %s on node %s, %w", apis.AwaitingCompletionTaintKey, changed.Name, err)
 	}

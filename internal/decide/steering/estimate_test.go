@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -39,7 +40,7 @@ var _ = Describe("An estimate without core's scheduler", func() {
 	DescribeTable("of whether a pending pod is homeless",
 		func(homeless bool, age time.Duration, pod *corev1.Pod, machines ...*Machine) {
 			pod.CreationTimestamp = metav1.NewTime(Now.Add(-age))
-			Expect(len(steering.EstimateHomeless(ClusterOf(Pool("pool"), machines...).Inventory(), []*corev1.Pod{pod})) > 0).To(Equal(homeless))
+			Expect(steering.EstimateHomeless(ClusterOf(Pool("pool"), machines...).Inventory(), []*corev1.Pod{pod})).To(HaveLen(lo.Ternary(homeless, 1, 0)))
 		},
 		Entry("when nothing is launched for it", true, time.Minute, Pod(CPU("2")), machine("a", using("3"))),
 		Entry("before Karpenter has had its turn", false, 10*time.Second, Pod(CPU("2")), machine("a", using("3"))),
