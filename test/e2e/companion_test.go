@@ -71,7 +71,8 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 			edit("pool", trigger...)
 			expectGone(control)
 			restartKarpenter(companion.start)
-			Consistently(history.Removed, 20*time.Second).Should(ConsistOf(control.claim))
+			// Stock v1.14 sometimes also removes a static replacement that it has just launched, and tries again.
+			Consistently(history.Removed, 20*time.Second).ShouldNot(ContainElement(BeElementOf(anchor.claim, host.claim)))
 			Expect(podsOf("neighbour")()).To(ConsistOf(beRunning))
 
 			j.succeed()
