@@ -176,6 +176,7 @@ var _ = Describe("The fence, on stock Karpenter,", func() {
 		})
 
 		It("keeps TerminateFirstDrift from emptying the pool after an interruption, until cleanup lifts it", func() {
+			needsStock("v1.15.0", "TerminateFirstDrift")
 			m := staticPool(3)
 			crashKarpenter(func() {
 				Eventually(begin(removal(m[0])).Kill()).Should(gexec.Exit())
