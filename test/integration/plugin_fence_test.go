@@ -31,11 +31,11 @@ func keepStatus(pool *v1.NodePool) *stockStatus {
 	s := &stockStatus{}
 	s.validating.Store(true)
 	s.counting.Store(true)
-	validator := validation.NewController(clock, kube, cloudProvider)
+	validator, key := validation.NewController(clock, kube, cloudProvider), client.ObjectKeyFromObject(pool)
 	// A failed write is made up for in the next round.
 	round := func(ctx context.Context) {
 		live, list := &v1.NodePool{}, &v1.NodeClaimList{}
-		if kube.Get(ctx, client.ObjectKeyFromObject(pool), live) != nil || kube.List(ctx, list) != nil {
+		if kube.Get(ctx, key, live) != nil || kube.List(ctx, list) != nil {
 			return
 		}
 		if s.validating.Load() {
