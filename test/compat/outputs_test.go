@@ -43,6 +43,10 @@ var _ = Describe("The output", forEachCheckout(func(c checkout) {
 
 		It("has the recorded metrics", func() {
 			Eventually(series).WithArguments("karpenter_scaledown_awaiting_completion_nodes").Should(ConsistOf("nodepool=pool,state=closed"))
+			// A wait is observed at its end only if a pass has seen it begin, and the two nodes close one after the other.
+			Eventually(func() float64 {
+				return scrape()["karpenter_scaledown_awaiting_completion_nodes"].GetMetric()[0].GetGauge().GetValue()
+			}).Should(BeEquivalentTo(2))
 			endJob(lastJob)
 			Eventually(metrics).Should(c.keepRecord("metrics.txt"))
 			Expect(series("karpenter_scaledown_removals_total")).To(ContainElement("nodepool=pool,reason=scale_down,tier=empty"))
