@@ -30,8 +30,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
 )
 
-// holder is the only writer of holds and stamps. It works on one node at a time and at once, because core's drift does
-// not wait. The node with the empty name has the pods that are not bound.
+// holder is the only writer of holds and stamps. It looks at a node as soon as that changes, and not in a pass over
+// the cluster, because core's drift has no validation wait. A request with an empty name is for the pods that are not bound.
 type holder struct {
 	source fetch.Source
 	writer client.Writer

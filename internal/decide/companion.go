@@ -32,8 +32,8 @@ func JobsNeedHold(n *inventory.Node) bool {
 // stampTime is far longer than a running companion takes to protect a pod.
 const stampTime = 10 * time.Second
 
-// Exposed returns the pods that stock could evict, though the companion should have protected them by now.
-func Exposed(inv *inventory.Inventory, n *inventory.Node) []*corev1.Pod {
+// exposedPods returns the pods that stock could evict, though the companion should have protected them by now.
+func exposedPods(inv *inventory.Inventory, n *inventory.Node) []*corev1.Pod {
 	if !inv.Keys.Companion.OnCompletion {
 		return nil
 	}

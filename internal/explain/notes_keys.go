@@ -46,7 +46,7 @@ var (
 		v1.NodePoolHashAnnotationKey, v1.NodePoolHashVersionAnnotationKey, v1.NodeClaimMinValuesRelaxedAnnotationKey, v1.DisruptionCostAnnotationKey,
 		apis.AutoscalerSafeToEvictAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey,
 		keyPrefix+apis.UnremovableReasonAnnotationName, keyPrefix+apis.UnremovableDescriptionAnnotationName, keyPrefix+apis.UnremovableTimestampAnnotationName,
-	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(apis.FenceAnnotationKey)
+	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(apis.FenceAnnotationKey, apis.CompanionHoldAnnotationKey)
 	speller = newSpeller()
 )
 

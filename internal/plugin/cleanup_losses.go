@@ -66,6 +66,5 @@ func unprotectedOn(p provider, n *inventory.Node) []unprotected {
 
 // heldForFloor takes a hold for a job's only where the node has a stamped pod, and the companion keeps no floors.
 func heldForFloor(p provider, n *inventory.Node) bool {
-	hasFloor := n.PoolKeys.MinNodes > 0 || len(n.PoolKeys.MinResources) > 0 || n.PoolKeys.FloorsUnknown
-	return n.Held && hasFloor && (lo.FromPtr(p.companion).Floors || len(n.Stamped) == 0)
+	return n.Held && n.PoolKeys.HasFloors() && (lo.FromPtr(p.companion).Floors || len(n.Stamped) == 0)
 }

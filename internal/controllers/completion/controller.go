@@ -44,7 +44,7 @@ const (
 	restFactor = 10
 )
 
-// Simulator is all that the controller needs of core's state. The companion's estimates from the inventory.
+// Simulator is all that the controller needs of core's state. The companion has no such state, and estimates the answers.
 type Simulator interface {
 	// Ready reports whether simulations can be trusted now.
 	Ready(context.Context) bool
