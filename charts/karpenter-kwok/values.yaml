@@ -22,6 +22,7 @@ settings:
   honorClusterAutoscalerAnnotations: false
   steerFromDriftedNodes: false
   batchReplacements: false
+  parallelDrift: false
 
 # Core's feature gates. Set them here and not in extraArgs, so that they get their rights.
 featureGates:

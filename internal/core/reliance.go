@@ -20,6 +20,8 @@ const (
 const (
 	// ValidationDelay is the wait between computing a command and checking it.
 	ValidationDelay = 15 * time.Second
+	// PollingPeriod is how long the disruption loop rests after a pass that found nothing. After any other it rests less.
+	PollingPeriod = 10 * time.Second
 	// MaxCommandSize is the most nodes that one consolidation takes.
 	MaxCommandSize = 100
 	// EvictionRetryDelay is the longest that core's eviction queue waits before it tries a pod again.
@@ -72,6 +74,11 @@ var (
 //   - Its loop calls one method at a time, and has tried to start a method's commands by the time that the pass returns.
 //   - Starting a command marks its nodes in core's memory at once, and giving it up unmarks them.
 //   - The queue deletes NodeClaims through the client that it was given, under its own controller name.
+//   - The queue reads each booting replacement, too, through that client. It retries a failed read or delete every
+//     second, and gives the command up after an UnrecoverableError.
+//   - nodeclaim.disruption asks the provider's IsDrifted last, and stores its answer as the reason of Drifted.
+//   - The static commands of one call share one map of requirements.
+//   - A simulation plans no room for a pod whose PodDisruptionBudget has maxUnavailable 0 or minAvailable 100%.
 //   - The queue follows a command by its first candidate only, which core's comments do not promise. See disruption.Queue.
 //   - A consolidation method that finds nothing calls markConsolidated, and then skips the whole cluster until
 //     something changes or 5 minutes have passed.

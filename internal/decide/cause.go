@@ -17,7 +17,7 @@ func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 	case r.method == byDrain:
 		return causeOfRemoval(r.nodes[0], c.observed.Nodes[r.nodes[0].Claim.UID])
 	case !r.method.is(byPolicy), taint == steering.Surplus:
-		return r.method.Cause()
+		return r.method.CauseFor(r.nodes[0])
 	case c.keptByPool(r) || slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.Waiting() || !n.Initialized }):
 		return CauseNone
 	case r.method == ByEmptiness || r.verdict.Finding == CanGo:
@@ -27,11 +27,25 @@ func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 	}
 }
 
+// CauseFor is why the method takes this node. Drift has three causes.
+func (m Method) CauseFor(n *inventory.Node) Cause {
+	switch due := n.DueWithGroup(); {
+	case m.is(byAnyDrift) && due == inventory.DueByAge:
+		return CauseAged
+	case m.is(byAnyDrift) && due == inventory.DueByRequest:
+		return CauseRequested
+	default:
+		return m.Cause()
+	}
+}
+
 // causeOfRemoval reads what the NodeClaim shows of a removal that has begun.
 func causeOfRemoval(n *inventory.Node, observed ObservedNode) Cause {
 	reason := inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	switch {
-	case reason.IsTrue() && slices.Contains([]Cause{CauseDrifted, CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):
+	case reason.IsTrue() && Cause(reason.Reason) == CauseDrifted:
+		return ByDrift.CauseFor(n)
+	case reason.IsTrue() && slices.Contains([]Cause{CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):
 		return Cause(reason.Reason)
 	case observed.RemovedBy == ByScaleDown || inventory.IsTrue(n.Claim, apis.ConditionTypeScaledDown):
 		return CauseScaledDown

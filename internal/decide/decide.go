@@ -31,19 +31,24 @@ func Decide(inv *inventory.Inventory, observed Observed) *Decisions {
 		c.check(r, nodeStage)
 		r.noteStuck()
 		c.check(r, unitStage)
+	}
+	// 2. Find whose turn it is in each rollout.
+	d.Turns = c.paceRollouts()
+	for _, r := range c.routes {
+		c.check(r, turnStage)
 		if r.withheld = !r.method.is(byAnyStart) || r.blocked(); !r.withheld {
 			r.class = classOf(r)
 		}
 	}
-	// 2. Hold room for the groups that are next, and check the limits and core's verdicts.
+	// 3. Hold room for the groups that are next, and check the limits and core's verdicts.
 	d.Holds = c.holdRoom()
 	for _, r := range c.routes {
 		c.check(r, limitStage)
 		c.check(r, verdictStage)
 	}
-	// 3. Of the units that nothing blocks, start as many as fit.
+	// 4. Of the units that nothing blocks, start as many as fit.
 	started := d.starts()
-	// 4. Taint those that are wanted gone and have to wait.
+	// 5. Taint those that are wanted gone and have to wait.
 	d.Taints = c.taints(started)
 
 	d.Units = lo.Map(units, func(routes []*route, _ int) Decision { return c.conclude(routes, started, d.Taints) })
@@ -63,6 +68,8 @@ type cycle struct {
 	capUsers   []Object
 	unlaunched []Object
 	pools      map[*inventory.Pool]*poolFacts
+	// rollouts has an entry for each pool that replaces its nodes in turns.
+	rollouts map[*inventory.Pool]*rollout
 	// chosen are the units that static pools give up.
 	chosen []pack.Unit
 	// byClaimName and leavingPods are indexes that few cycles need.
@@ -85,6 +92,7 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 	c := &cycle{
 		inv: inv, observed: observed, cap: pack.CapOf(inv), capUsers: nodeObjects(inv.Removals()),
 		routesOf: make(map[*inventory.Node][]*route, len(inv.Nodes)), pools: map[*inventory.Pool]*poolFacts{},
+		rollouts: map[*inventory.Pool]*rollout{},
 		unlaunched: nodeObjects(lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
 			return !n.Launched && inv.Now.Sub(n.Claim.CreationTimestamp.Time) > slowLaunch
 		})),

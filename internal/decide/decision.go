@@ -5,8 +5,10 @@ package decide
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -16,9 +18,12 @@ type Cause string
 
 // The causes. The last three are only ever found on a node whose removal has begun.
 const (
-	CauseNone          Cause = ""
-	CauseScaledDown    Cause = "ScaledDown"
-	CauseDrifted       Cause = "Drifted"
+	CauseNone       Cause = ""
+	CauseScaledDown Cause = "ScaledDown"
+	CauseDrifted    Cause = "Drifted"
+	// CauseAged and CauseRequested are for replace-after and replace. Drift carries them out, under its budgets.
+	CauseAged          Cause = "Aged"
+	CauseRequested     Cause = "Requested"
 	CauseEmpty         Cause = "Empty"
 	CauseUnderutilized Cause = "Underutilized"
 	CauseExpired       Cause = "Expired"
@@ -112,6 +117,10 @@ func (m Member) blocked() bool {
 	return slices.ContainsFunc(m.Blockers, func(b Blocker) bool { return !b.Advisory })
 }
 
+func (m Member) lasting() bool {
+	return slices.ContainsFunc(m.Blockers, func(b Blocker) bool { return b.Lasting })
+}
+
 // Decisions is the answer for a cluster.
 type Decisions struct {
 	Inventory *inventory.Inventory
@@ -120,6 +129,8 @@ type Decisions struct {
 	// Taints are the nodes that should be steered or closed.
 	Taints steering.Unwanted
 	Holds  []*Hold
+	// Turns has the record that each pool's rollout should have, by the NodePool's UID. Nil stands for none.
+	Turns map[types.UID]*marks.Turn
 	// Unlaunched are the NodeClaims for whose launch core's disruption loop is waiting.
 	Unlaunched []Object
 

@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // Observed is what the running controller knows beyond the API objects. The zero value knows nothing.
@@ -15,6 +17,8 @@ type Observed struct {
 	// Starting are the NodeClaims whose removal has been reserved, and that the inventory does not show as leaving yet.
 	Starting sets.Set[types.UID]
 	Failures map[PoolMethod]Failure
+	// Turns are those of the last decision, which the NodePools may not show yet. A pool without an entry goes by its record.
+	Turns map[types.UID]*marks.Turn
 	// MayHold reports whether room under a limit may be held for a group now. If it is nil, none is held.
 	MayHold func(Limit) bool
 }
@@ -33,10 +37,12 @@ type ObservedNode struct {
 	RepairAt  time.Time
 	// Consolidation and Drift are what core answered when it was last asked to remove the node in that way.
 	Consolidation, Drift Verdict
-	// Replacements names the NodeClaims that were launched to take the node's place.
+	// Replacements names the NodeClaims that must be ready before the node goes.
 	Replacements []string
 	// RemovedBy is the method that launched them, or ByScaleDown for a node that a static pool has deleted.
 	RemovedBy Method
+	// ReservedBy is the method that has chosen the node, until core has had its chance to start the removal.
+	ReservedBy Method
 	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
 	LastJobAt time.Time
 	// Drain is how its removal is going, if that has begun.

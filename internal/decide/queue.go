@@ -49,6 +49,8 @@ type Queue struct {
 
 	// ready has the nodes of the units that have no blocker.
 	ready sets.Set[*inventory.Node]
+	// rollouts has those of the paced pools, in a turn of drift.
+	rollouts map[*inventory.Pool]*rollout
 }
 
 // Queue returns the turn's.
@@ -60,6 +62,9 @@ func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
 		return free && (turn.Offered == nil || lo.EveryBy(r.nodes, turn.Offered))
 	})
 	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}
+	if turn.Method.is(byAnyDrift) {
+		q.rollouts = c.rollouts
+	}
 	for _, h := range holds {
 		routes, q.Limits = c.setAside(h, routes, q.Limits)
 	}
@@ -84,7 +89,12 @@ func (c *cycle) reserved(r *route) bool {
 }
 
 // Starts returns the units to remove now: of those without a blocker, as many as fit together.
-func (q Queue) Starts() []pack.Unit { return pack.Pick(pack.Where(q.Units, q.ready.Has), q.Limits) }
+func (q Queue) Starts() []pack.Unit { return q.Pick(pack.Where(q.Units, q.ready.Has)) }
+
+// Pick returns as many of the units as may start together, beside those that the turn has taken already.
+func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
+	return withinTurns(q.rollouts, taken, pack.Pick(units, q.Limits.After(taken...)))
+}
 
 // starts gives each method its turn, and returns the method that takes each node.
 func (d *Decisions) starts() map[*inventory.Node]Method {

@@ -19,6 +19,8 @@ const (
 	nodeStage stage = iota
 	// unitStage is for the group and the pool.
 	unitStage
+	// turnStage is for the unit's place in its pool's rollout.
+	turnStage
 	// limitStage is for what a unit shares with other removals, and verdictStage for core's last answer. An executor may
 	// still ask core about a unit that only these two stages block.
 	limitStage
@@ -52,6 +54,9 @@ var rules = []struct {
 	{unitStage, byPolicy, atFloor},
 	{unitStage, byAnyDrift | ByConsolidation, replacementFailing},
 
+	{turnStage, byAnyDrift, rolloutPaused},
+	{turnStage, byAnyDrift, awaitingTurn},
+
 	{limitStage, byCore, budgetExhausted},
 	{limitStage, byAnyStart, capReached},
 	{limitStage, byAnyStart, roomHeld},
@@ -84,7 +89,7 @@ type route struct {
 	// keptByPool and floors are worked out once for a group, when a rule first asks.
 	keptByPool *bool
 	floors     *[]corev1.ResourceName
-	// withheld means that a rule of the first two stages keeps the unit.
+	// withheld means that a rule of the first three stages keeps the unit.
 	withheld bool
 	// class is how the unit ranks against those of other pools and methods. It is set unless the route is withheld.
 	class order.Class

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -40,21 +41,63 @@ func podDisruptionBudgets(s subject) []Blocker {
 			Sentence: []Clause{say("More than one PodDisruptionBudget selects ").naming(pods), say(", which makes eviction impossible: ").naming(pdbs)},
 		}))
 	}
-	byWayOut := lo.GroupBy(one, func(u inventory.Undrainable) WayOut { return diagnose(u.PDBs[0]).wayOut })
-	for _, wayOut := range slices.Sorted(maps.Keys(byWayOut)) {
-		found = append(found, s.allowsNothing(byWayOut[wayOut]))
+	// The budgets that keep the node come before those that it may start past.
+	alike := lo.GroupBy(one, func(u inventory.Undrainable) string {
+		return lo.Ternary(s.passes(u) == "", "keeps ", "passed ") + s.passes(u) + string(diagnose(u.PDBs[0]).wayOut)
+	})
+	for _, kind := range slices.Sorted(maps.Keys(alike)) {
+		found = append(found, s.allowsNothing(alike[kind]))
 	}
 	return found
 }
 
-// allowsNothing takes budgets that have the same way out, and gives the cause of the first.
+// mayPassPDBs is false with a terminationGracePeriod, at whose end a drain deletes the pods that a budget still holds.
+func (s subject) mayPassPDBs() bool {
+	return s.method.is(byAnyDrift) && s.Claim.Spec.TerminationGracePeriod == nil
+}
+
+// passes names the key that lets the node's replacement start although the pod's budget is closed, if one does.
+func (s subject) passes(u inventory.Undrainable) string {
+	switch {
+	case !s.mayPassPDBs() || len(u.PDBs) > 1:
+		return ""
+	case s.cycle.inv.Keys.PDB(u.PDBs[0]).OpensOnDrain:
+		return apis.OpensOnDrainAnnotationKey
+	case s.cycle.busyWithin(u.PDBs[0], s.PoolKeys.Rollout.BusyFor):
+		return apis.DrainPastBusyPDBsAnnotationKey
+	default:
+		return ""
+	}
+}
+
+// busyWithin reports whether a budget that can open has been closed for less than that long.
+func (c *cycle) busyWithin(pdb *policyv1.PodDisruptionBudget, limit time.Duration) bool {
+	since := inventory.BusySince(pdb)
+	return limit > 0 && !since.IsZero() && c.inv.Now.Sub(since) < limit
+}
+
+// whyNotPassed says why one of the two keys, though it is set, does not let the replacement start.
+func (s subject) whyNotPassed(pdb *policyv1.PodDisruptionBudget) []Clause {
+	busyFor, since := s.PoolKeys.Rollout.BusyFor, inventory.BusySince(pdb)
+	key := lo.Ternary(s.cycle.inv.Keys.PDB(pdb).OpensOnDrain, apis.OpensOnDrainAnnotationKey, apis.DrainPastBusyPDBsAnnotationKey)
+	switch {
+	case !s.method.is(byAnyDrift) || s.startsDespitePods() || key == apis.DrainPastBusyPDBsAnnotationKey && (busyFor == 0 || since.IsZero()):
+		return nil
+	case !s.mayPassPDBs():
+		return []Clause{say(". %s does not apply to a NodeClaim with a terminationGracePeriod", key)}
+	default:
+		return []Clause{say(". It has been closed since %s, which is longer than %s, %s", words.Time(since), key, busyFor)}
+	}
+}
+
+// allowsNothing takes budgets that have the same effect and way out, and gives the cause of the first.
 func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 	pdbs, pods := split(held)
 	first, _ := pdbs[0].Object.(*policyv1.PodDisruptionBudget)
-	d := diagnose(first)
+	d, passedBy := diagnose(first), s.passes(held[0])
 	b := s.withDeadline(Blocker{
 		Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " " + d.brief + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
-		WayOut: d.wayOut, Advisory: s.startsDespitePods(),
+		WayOut: d.wayOut, Advisory: s.startsDespitePods() || passedBy != "",
 		Sentence: []Clause{{Objects: pdbs, WithKind: true}, say(" allows no disruption of ").naming(pods)},
 	})
 	switch {
@@ -63,6 +106,11 @@ func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 		b.Sentence = append(b.Sentence, say(". %s", d.cause))
 	default:
 		b.Sentence = append(b.Sentence, say(". Of these, %s: %s", pdbs[0], d.cause))
+	}
+	if passedBy == "" {
+		b.Sentence = append(b.Sentence, s.whyNotPassed(first)...)
+	} else {
+		b.Sentence = append(b.Sentence, say(". Under %s the node's replacement may start, and the drain then waits for the budget", passedBy))
 	}
 	return b
 }

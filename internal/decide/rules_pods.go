@@ -24,8 +24,10 @@ const (
 
 // startsDespitePods reports whether the method begins a removal that protected pods and PodDisruptionBudgets will then
 // hold up. A static pool always reaches its replicas, and core's drift relies on a terminationGracePeriod to end the drain.
+// Age and requests do not, since the end of that period kills the pods.
 func (s subject) startsDespitePods() bool {
-	return s.method == ByScaleDown || s.method.is(byAnyDrift) && s.Claim.Spec.TerminationGracePeriod != nil
+	reallyDrifted := s.method.is(byAnyDrift) && s.DueWithGroup() == inventory.NotDue
+	return s.method == ByScaleDown || reallyDrifted && s.Claim.Spec.TerminationGracePeriod != nil
 }
 
 func doNotDisruptPods(s subject) []Blocker {

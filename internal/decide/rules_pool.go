@@ -43,7 +43,7 @@ func invalidConfiguration(s subject) []Blocker {
 		return nil
 	}
 	return lo.FilterMap(s.PoolKeys.Problems, func(problem keys.Problem, _ int) (Blocker, bool) {
-		var applies bool
+		var applies, lasting bool
 		switch problem.Key {
 		case apis.JobsRunToCompletionAnnotationKey:
 			applies = slices.ContainsFunc(s.Awaited, func(pod *corev1.Pod) bool { return s.cycle.inv.Keys.Pod(pod).OnCompletionKey == "" })
@@ -51,10 +51,18 @@ func invalidConfiguration(s subject) []Blocker {
 			applies = s.Waiting() && s.TaintMode == inventory.Closed
 		case apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey:
 			applies = s.method.is(byPolicy)
+		case apis.ReplaceAfterAnnotationKey:
+			// It protects no node.
+		case apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey:
+			// A node that has closed in its turn keeps its wait through a typo.
+			applies, lasting = s.method.is(byAnyDrift), s.TaintMode != inventory.Closed
+		case apis.DrainPastBusyPDBsAnnotationKey:
+			applies = s.mayPassPDBs() && slices.ContainsFunc(s.Guarded, func(u inventory.Undrainable) bool { return s.passes(u) == "" })
 		default:
 			applies = s.method != byDrain
 		}
-		return s.byPool(Blocker{Reason: apis.ReasonInvalidConfiguration, Brief: problem.Key, WayOut: correctPoolKey}, say("On NodePool %s, %s", s.Pool.Name, problem)), applies
+		b := Blocker{Reason: apis.ReasonInvalidConfiguration, Brief: problem.Key, WayOut: correctPoolKey, Lasting: lasting}
+		return s.byPool(b, say("On NodePool %s, %s", s.Pool.Name, problem)), applies
 	})
 }
 

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -14,7 +13,7 @@ import (
 
 // taints returns the nodes to steer or close. Whether a node could go once its jobs have ended is read off its blockers.
 func (c *cycle) taints(started map[*inventory.Node]Method) steering.Unwanted {
-	unwanted := steering.Closing(c.inv, c.chosen, c.prospects(byAnyDrift))
+	unwanted := steering.Closing(c.inv, c.chosen, c.prospects(byAnyDrift), c.closingWithinTurns(started))
 	steering.Keep(c.inv, unwanted, c.prospects(byPolicy))
 	// The pods of the nodes that go first must not move to those that go next.
 	for _, n := range pack.Nodes(c.chosen...) {
@@ -29,11 +28,10 @@ func (c *cycle) taints(started map[*inventory.Node]Method) steering.Unwanted {
 func (d *Decisions) SteeringProspects() steering.Prospects { return d.cycle.prospects(byPolicy) }
 
 func (c *cycle) prospects(methods Method) steering.Prospects {
-	lasting := func(m Member) bool { return slices.ContainsFunc(m.Blockers, func(b Blocker) bool { return b.Lasting }) }
 	couldGo := sets.New[*inventory.Node]()
 	for _, r := range c.routes {
 		for _, m := range r.members {
-			if r.method.is(methods) && !lasting(m) {
+			if r.method.is(methods) && !m.lasting() {
 				couldGo.Insert(m.Node)
 			}
 		}

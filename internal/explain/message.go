@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
@@ -20,6 +21,7 @@ const (
 var causeWords = map[decide.Cause]string{
 	decide.CauseScaledDown: "scaled down", decide.CauseDrifted: "drifted", decide.CauseEmpty: "empty", decide.CauseUnderutilized: "underused",
 	decide.CauseExpired: "expired", decide.CauseUnhealthy: "unhealthy", decide.CauseDeleted: "deleted",
+	decide.CauseAged: "past replace-after", decide.CauseRequested: "replacement requested",
 }
 
 // CauseWords says why the node is wanted gone, and is empty if it is not.
@@ -32,8 +34,12 @@ func (r Report) Situation() string {
 	case r.Cause == decide.CauseNone:
 	case n.Deleting:
 		sentences = append(sentences, fmt.Sprintf("Draining since %s: %s.", words.Time(n.LeavingSince), r.CauseWords()))
-	case r.Cause == decide.CauseDrifted && n.Drifted():
+	case r.Cause == decide.CauseDrifted && n.Drifted() && n.Due == inventory.NotDue:
 		sentences = append(sentences, fmt.Sprintf("Wanted gone: drifted since %s.", words.Time(n.DriftedAt)))
+	case r.Cause == decide.CauseAged && n.Drifted():
+		sentences = append(sentences, fmt.Sprintf("Wanted gone: past replace-after since %s.", words.Time(n.DriftedAt)))
+	case r.Cause == decide.CauseAged, r.Cause == decide.CauseRequested && n.Due != inventory.DueByRequest:
+		sentences = append(sentences, fmt.Sprintf("Wanted gone with its group: %s.", r.CauseWords()))
 	case r.Cause == decide.CauseDrifted:
 		sentences = append(sentences, "Wanted gone: its group has drifted.")
 	default:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -29,9 +30,12 @@ func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
 
 // PoolNotes returns those for a pool, apart from its unusable values.
 func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
-	messages := mistakes(inv.Keys, poolObject(pool))
+	messages := append(mistakes(inv.Keys, poolObject(pool)), inv.Keys.Conflicts(pool.NodePool)...)
 	if pool.GroupLabelUnused {
 		messages = append(messages, UnusedGroupLabel(pool))
+	}
+	if pool.DomainLabelUnused {
+		messages = append(messages, UnusedDomainLabel(pool))
 	}
 	return notesOn(poolObject(pool), messages)
 }
@@ -42,7 +46,13 @@ func UnusedGroupLabel(pool *inventory.Pool) string {
 		apis.AtomicGroupLabelAnnotationKey, pool.Keys.GroupLabel)
 }
 
-// NodeNotes returns those for a node, its group and its pods.
+// UnusedDomainLabel words inventory.Pool.DomainLabelUnused.
+func UnusedDomainLabel(pool *inventory.Pool) string {
+	return fmt.Sprintf("%s is %q, but no node of the pool has that label, so all are replaced in one turn; correct the key or label the nodes",
+		apis.RolloutDomainLabelAnnotationKey, pool.Keys.Rollout.DomainLabel)
+}
+
+// NodeNotes returns those for a node, its group, its pods and the PodDisruptionBudgets that keep it.
 func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	claim := decide.Object{Kind: "NodeClaim", Object: n.Claim}
 	notes := append(groupNotes(n), notesOn(claim, unusable(inv.Keys.Node(n.Claim.Annotations).Problems))...)
@@ -72,6 +82,10 @@ func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 				unhonored(inv.Keys, object, apis.AutoscalerDaemonSetPodAnnotationKey, true))
 		}
 		notes = append(notes, notesOn(object, messages)...)
+	}
+	for _, pdb := range lo.Uniq(lo.FlatMap(n.Guarded, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })) {
+		object := decide.Object{Kind: "PodDisruptionBudget", Object: pdb}
+		notes = append(notes, notesOn(object, append(mistakes(inv.Keys, object), unusable(inv.Keys.PDB(pdb).Problems)...))...)
 	}
 	return notes
 }

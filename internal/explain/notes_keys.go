@@ -36,6 +36,12 @@ var kindsByKey = map[string][]string{
 	apis.AtomicGroupLabelAnnotationKey:       {"NodePool"},
 	apis.MinNodesAnnotationKey:               {"NodePool"},
 	apis.MinResourcesAnnotationKey:           {"NodePool"},
+	apis.ReplaceAnnotationKey:                {"NodeClaim", "Node"},
+	apis.ReplaceAfterAnnotationKey:           {"NodePool"},
+	apis.RolloutDomainLabelAnnotationKey:     {"NodePool"},
+	apis.RolloutPauseAnnotationKey:           {"NodePool"},
+	apis.DrainPastBusyPDBsAnnotationKey:      {"NodePool"},
+	apis.OpensOnDrainAnnotationKey:           {"PodDisruptionBudget"},
 }
 
 var (

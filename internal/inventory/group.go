@@ -21,13 +21,19 @@ type Group struct {
 	Members []*Node
 	// Drifted means that some member has, so that drift replaces all.
 	Drifted bool
+	// Due is set where only age or a request has the group replaced.
+	Due Due
 	// Highest and Lowest are the members with those priorities. Of equals, each is the first by name.
 	Highest, Lowest *Node
+
+	spansDomains bool
 }
 
-func newGroup(name string, members []*Node) *Group {
+func newGroup(name string, members []*Node, domainLabel string) *Group {
 	return &Group{
-		Name: name, Members: members, Drifted: slices.ContainsFunc(members, (*Node).Drifted),
+		Name: name, Members: members,
+		Drifted: slices.ContainsFunc(members, (*Node).Drifted), Due: dueOf(members),
+		spansDomains: domainLabel != "" && slices.ContainsFunc(members, func(n *Node) bool { return n.Label(domainLabel) != members[0].Label(domainLabel) }),
 		Highest: lo.MinBy(members, func(a, b *Node) bool {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name(), b.Name())) < 0
 		}),
@@ -42,9 +48,6 @@ func (p *Pool) formGroups() {
 	if !p.Keys.Atomic && p.Keys.GroupLabel == "" {
 		return
 	}
-	// A label that the cloud or the kubelet sets may be missing until a node is initialized.
-	p.GroupLabelUnused = slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Initialized }) &&
-		!slices.ContainsFunc(p.Nodes, func(n *Node) bool { return p.groupName(n) != "" })
 	staying := map[types.UID]*Node{}
 	for _, n := range p.Nodes {
 		if !n.Deleting && !n.Committed {
@@ -64,7 +67,7 @@ func (p *Pool) formGroups() {
 		// A node that arrives while a named group waits must not join it: nobody named that one, so none could go.
 		named, others := lo.FilterReject(nodes, func(n *Node, _ int) bool { return n.Requested })
 		for _, members := range append(generations(others), named) {
-			group := newGroup(name, members)
+			group := newGroup(name, members, p.Keys.Rollout.DomainLabel)
 			for _, n := range members {
 				n.Group = group
 			}
@@ -92,11 +95,7 @@ func (p *Pool) groupName(n *Node) string {
 	if p.Keys.Atomic {
 		return p.Name
 	}
-	var onNode string
-	if n.Node != nil {
-		onNode = n.Node.Labels[p.Keys.GroupLabel]
-	}
-	if value := cmp.Or(onNode, n.Claim.Labels[p.Keys.GroupLabel], promisedLabel(n, p.Keys.GroupLabel)); value != "" {
+	if value := n.Label(p.Keys.GroupLabel); value != "" {
 		return p.Keys.GroupLabel + "=" + value
 	}
 	return ""

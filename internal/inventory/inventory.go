@@ -97,6 +97,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		if n.Node != nil {
 			n.readNode(reader, now)
 		}
+		n.readDrift(reader, now)
 		if n.Pool != nil {
 			n.Pool.add(n)
 		}
@@ -108,6 +109,8 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	claimed := lo.SliceToMap(inv.Nodes, func(n *Node) (*corev1.Node, bool) { return n.Node, true })
 	inv.Unmanaged = lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return claimed[node] })
 	for _, pool := range inv.Pools {
+		pool.GroupLabelUnused = !pool.Keys.Atomic && pool.labelUnused(pool.Keys.GroupLabel)
+		pool.DomainLabelUnused = pool.labelUnused(pool.Keys.Rollout.DomainLabel)
 		pool.formGroups()
 		pool.settleRequest()
 	}

@@ -54,8 +54,12 @@ type Node struct {
 	DisabledBy string
 	// Held means that the Node has the companion's do-not-disrupt, which DisabledBy leaves out.
 	Held bool
-	// DriftedAt is zero unless the node has drifted.
+	// DriftedAt is zero unless the node has drifted, or is Due.
 	DriftedAt time.Time
+	// Due is set where only the node's age or a request has it replaced.
+	Due Due
+	// ReplaceAt is when replace-after takes the node. Zero means never.
+	ReplaceAt time.Time
 
 	TaintState
 	// QuietSince is when the node was tainted, or last saw a pod come or go.
@@ -116,9 +120,6 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	case n.Leaving():
 		n.LeavingSince = now
 	}
-	if drifted := Condition(n.Claim, v1.ConditionTypeDrifted); drifted.IsTrue() {
-		n.DriftedAt = drifted.LastTransitionTime.Time
-	}
 }
 
 func (n *Node) readNode(reader keys.Reader, now time.Time) {
@@ -167,7 +168,7 @@ func (n *Node) Protected() bool { return n.DoNotDisrupt() || len(n.Protections) 
 // Waiting reports whether on-completion pods keep the node.
 func (n *Node) Waiting() bool { return len(n.Awaited) > 0 }
 
-// Drifted reports whether the node no longer matches its pool.
+// Drifted reports whether drift replaces the node: it no longer matches its pool, or is Due.
 func (n *Node) Drifted() bool { return !n.DriftedAt.IsZero() }
 
 // DriftedWithGroup reports whether the node or another member of its group has drifted, so that drift replaces it.

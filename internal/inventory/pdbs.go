@@ -2,10 +2,12 @@ package inventory
 
 import (
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
@@ -88,4 +90,22 @@ func unready(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
 	})
+}
+
+// CanOpen reports whether the budget would allow an eviction with all its pods healthy.
+func CanOpen(pdb *policyv1.PodDisruptionBudget) bool {
+	counted := pdb.Status.ObservedGeneration >= pdb.Generation && allowedCondition(pdb).Reason != policyv1.SyncFailedReason
+	return counted && pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods
+}
+
+// BusySince is when a budget that can open last closed. It is zero for any other, and where the status does not tell.
+func BusySince(pdb *policyv1.PodDisruptionBudget) time.Time {
+	if allowed := allowedCondition(pdb); CanOpen(pdb) && allowed.Status == metav1.ConditionFalse {
+		return allowed.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
+func allowedCondition(pdb *policyv1.PodDisruptionBudget) metav1.Condition {
+	return lo.FromPtr(meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition))
 }

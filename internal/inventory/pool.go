@@ -32,6 +32,10 @@ type Pool struct {
 	Requested int
 	// GroupLabelUnused means that the pool has initialized nodes, and that none of its nodes has its atomic-group-label.
 	GroupLabelUnused bool
+	// DomainLabelUnused is the same for its rollout-domain-label.
+	DomainLabelUnused bool
+	// Turn is the record of the pool's rollout, if it has a usable one.
+	Turn *marks.Turn
 	// Pins is empty until FindPins has run.
 	Pins []Pin
 
@@ -48,6 +52,8 @@ func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
 	}
 	if !settings.Keys.Stock {
 		pool.removing, pool.listed = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
+		// Without the record, the nodes that are being replaced show whose turn it is.
+		pool.Turn, _ = marks.TurnOf(nodePool)
 	}
 	return pool
 }

@@ -20,6 +20,7 @@ type Options struct {
 	HonorClusterAutoscalerAnnotations bool
 	SteerFromDriftedNodes             bool
 	BatchReplacements                 bool
+	ParallelDrift                     bool
 	Mirror                            Mirror
 }
 
@@ -54,6 +55,7 @@ func (o *Options) definitions() []definition {
 		},
 		{"steer-from-drifted-nodes", (*word)(&o.SteerFromDriftedNodes), "Steer new pods off drifted nodes, so that a rollout moves each pod once."},
 		{"batch-replacements", (*word)(&o.BatchReplacements), "Replace as many nodes with cheaper ones at once as the budgets and the cap allow."},
+		{"parallel-drift", (*word)(&o.ParallelDrift), "Keep the drift budgets full while replacements boot."},
 	}...)
 }
 

@@ -67,7 +67,11 @@ var (
 	claimErasers = []eraser[*v1.NodeClaim]{
 		{erase: func(claim *v1.NodeClaim) []trace { return eraseAnnotations(claim, marks.OnNodeClaims...) }},
 		{status: true, erase: func(claim *v1.NodeClaim) []trace {
-			ours, others := lo.FilterReject(claim.Status.Conditions, func(c status.Condition, _ int) bool { return explain.OwnsCondition(c.Type) })
+			// Stock would take a Drifted that is only for age or a request as real drift, until it has looked again.
+			_, due := inventory.DriftOf(claim)
+			ours, others := lo.FilterReject(claim.Status.Conditions, func(c status.Condition, _ int) bool {
+				return explain.OwnsCondition(c.Type) || c.Type == v1.ConditionTypeDrifted && due != inventory.NotDue
+			})
 			claim.Status.Conditions = others
 			return lo.Map(ours, func(c status.Condition, _ int) trace { return trace{conditionTrace, c.Type} })
 		}},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 var _ = Describe("A commit", func() {
@@ -31,16 +32,19 @@ var _ = Describe("A commit", func() {
 		calls = append(calls, call)
 		return err
 	}
+	var checkErr error
 	commit := func(claim types.UID, recordErr, deleteErr error) error {
-		return t.Commit(claim,
-			func(pool string, members []types.UID) error {
+		return t.Commit(claim, removal.Steps{
+			Check: func() error { return checkErr },
+			Record: func(pool string, members []types.UID) error {
 				return note(fmt.Sprintf("record %d of %s", len(members), pool), recordErr)
 			},
-			func() error { return note("delete", deleteErr) })
+			Remove: func() error { return note("delete", deleteErr) },
+		})
 	}
 	start := func(machines []*Machine) {
 		t, calls, before = track(0, Pool("pool", ByRack), machines), nil, removalsCounted()
-		claims = t.reserve(decide.ByEmptiness)
+		checkErr, claims = nil, t.reserve(decide.ByEmptiness)
 		t.change(taken, claims...)
 		t.Prepare(claims, nil)
 	}

@@ -70,7 +70,7 @@ func (f failures) abandoned(r *removal, inv *inventory.Inventory) {
 	pool := inv.Pools[r.Pool]
 	// After an edit, the next launch may well succeed.
 	edited := pool == nil || pool.Generation != r.generation
-	if edited || len(r.replacements) == 0 || r.state == committed {
+	if edited || len(r.replacements) == 0 || r.state == committed || r.calledOff {
 		return
 	}
 	known := f.byPool[r.PoolMethod]

@@ -14,6 +14,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -108,7 +109,7 @@ var _ = Describe("A failed replacement", func() {
 			claims := t.reserve(decide.ByDrift)
 			t.change(taken, claims...)
 			t.Prepare(claims, replacements)
-			Expect(t.Commit(claims[0], nil, succeed)).To(Succeed())
+			Expect(t.Commit(claims[0], removal.Steps{Check: succeed, Remove: succeed})).To(Succeed())
 			Expect(slices.Contains(t.report("last0").BlockerReasons(), apis.ReasonReplacementFailing)).To(Equal(remembered))
 		},
 		Entry("is forgotten if that one launched a node", []string{"new"}, false),

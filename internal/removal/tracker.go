@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -52,6 +53,8 @@ type removal struct {
 	reservedAt time.Time
 	// replacements names the NodeClaims launched for it. A name is empty if creating that one failed.
 	replacements []string
+	// calledOff means that nothing asks for the removal any more, so that its end is no failure.
+	calledOff bool
 
 	// committing makes the deletes of a group's members wait for one commit, and holds up no other unit's.
 	committing sync.Mutex
@@ -67,6 +70,10 @@ type Tracker struct {
 	deciding sync.Mutex
 	holds    holds
 	jobs     lastJobs
+	// turns are those of the last decision. They outlast a tool that rewrites the NodePools' annotations.
+	turns map[types.UID]*marks.Turn
+	// saving keeps an older turn from being written after a newer one.
+	saving sync.Mutex
 
 	mu sync.Mutex
 	// removals has an entry for each NodeClaim of each removal.
@@ -123,7 +130,9 @@ func (t *Tracker) decide(ctx context.Context, countReserved bool) (*decide.Decis
 	}
 	t.jobs = t.jobs.follow(inv, observed.Nodes)
 	observed.MayHold = func(limit decide.Limit) bool { return t.holds.allow(limit, inv.Now) }
+	observed.Turns = t.turns
 	decisions := decide.Decide(inv, observed)
+	t.turns = decisions.Turns
 	t.holds.note(decisions.Holds, inv.Now)
 	return decisions, nil
 }
@@ -155,6 +164,11 @@ func (t *Tracker) advance(inv *inventory.Inventory, nodes map[types.UID]decide.O
 			t.forget(r)
 		case r.state == reserved:
 			observed.Starting.Insert(inventory.UIDs(staying)...)
+			for _, n := range undeleted[r] {
+				node := observed.Nodes[n.Claim.UID]
+				node.ReservedBy = r.Method
+				observed.Nodes[n.Claim.UID] = node
+			}
 		case len(leaving) == 0:
 			t.forget(r)
 			t.failures.abandoned(r, inv)

@@ -51,6 +51,12 @@ var companionFlags = map[string]companionFlag{
 	apis.AtomicGroupLabelAnnotationKey:         "",
 	apis.SkipRescheduleAnnotationKey:           "",
 	apis.AutoscalerSkipRescheduleAnnotationKey: "",
+	apis.ReplaceAnnotationKey:                  "",
+	apis.ReplaceAfterAnnotationKey:             "",
+	apis.RolloutDomainLabelAnnotationKey:       "",
+	apis.RolloutPauseAnnotationKey:             "",
+	apis.DrainPastBusyPDBsAnnotationKey:        "",
+	apis.OpensOnDrainAnnotationKey:             "",
 }
 
 // Reads reports whether one of the extension's keys has an effect.

@@ -13,6 +13,7 @@ type Node struct {
 	Priority    int32
 	// ScaleDownDisabled is cluster-autoscaler's do-not-disrupt.
 	ScaleDownDisabled bool
+	Replace           bool
 	Problems          []Problem
 }
 
@@ -25,6 +26,7 @@ func (r Reader) Node(annotations map[string]string) Node {
 	if r.HonorAutoscaler {
 		n.ScaleDownDisabled = switchedOn(annotations, apis.AutoscalerScaleDownDisabledAnnotationKey, &n.Problems)
 	}
+	n.Replace = switchedOn(annotations, apis.ReplaceAnnotationKey, &n.Problems)
 	var value string
 	if value, n.HasPriority = annotations[apis.DeprovisioningPriorityAnnotationKey]; !n.HasPriority {
 		return n

@@ -2,6 +2,7 @@ package keys
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type Pool struct {
 	MinResources corev1.ResourceList
 	// FloorsUnknown means that a floor is unusable, so that the pool might be at it.
 	FloorsUnknown bool
+
+	Rollout Rollout
 
 	Problems []Problem
 }
@@ -73,11 +76,15 @@ const (
 	keepsUnneeded = "the pool gives up no node by emptiness or consolidation"
 )
 
-var poolKeys = []struct {
+type poolKey struct {
 	name, want, effect string
 	// read stores the value, or the safe one, and reports whether the value was usable.
 	read func(*Pool, string) bool
-}{
+}
+
+var poolKeys = slices.Concat(scaleDownKeys, rolloutKeys)
+
+var scaleDownKeys = []poolKey{
 	{
 		name: apis.JobsRunToCompletionAnnotationKey, want: `"true", "any-owner" or "false"`, effect: `it counts as "any-owner"`,
 		read: func(p *Pool, value string) bool {
@@ -108,12 +115,9 @@ var poolKeys = []struct {
 	{
 		name: apis.AtomicGroupLabelAnnotationKey, want: `a label key such as "example.com/rack"`, effect: keepsAll,
 		read: func(p *Pool, value string) bool {
-			if value = strings.TrimSpace(value); len(content.IsLabelKey(value)) > 0 {
-				p.GroupsUnknown = true
-				return false
-			}
-			p.GroupLabel = value
-			return true
+			ok := readLabelKey(value, &p.GroupLabel)
+			p.GroupsUnknown = p.GroupsUnknown || !ok
+			return ok
 		},
 	},
 	{
@@ -136,6 +140,14 @@ var poolKeys = []struct {
 			return p.MinResources != nil
 		},
 	},
+}
+
+func readLabelKey(value string, into *string) bool {
+	if value = strings.TrimSpace(value); len(content.IsLabelKey(value)) > 0 {
+		return false
+	}
+	*into = value
+	return true
 }
 
 // sensibleAmount keeps an amount such as 1e999999999 from the parser, which would take minutes over it.

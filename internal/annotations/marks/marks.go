@@ -27,7 +27,7 @@ const FieldOwner = "karpenter-scaledown"
 // Fence's record, which goes only with the fence.
 var OnNodePools = []string{
 	apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey, apis.CompanionProbeAnnotationKey,
-	apis.ControlProbeAnnotationKey,
+	apis.ControlProbeAnnotationKey, apis.RolloutAnnotationKey,
 }
 
 // OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.

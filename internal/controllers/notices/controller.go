@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -67,6 +68,7 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		Watches(&v1.NodeClaim{}, onNews).
 		Watches(&corev1.Node{}, onNews).
 		Watches(&corev1.Pod{}, onNews).
+		Watches(&policyv1.PodDisruptionBudget{}, onNews).
 		Complete(reconcile.TypedFunc[delivery](c.publish))
 }
 
@@ -87,7 +89,11 @@ func (c *Controller) notices(object client.Object) []notice {
 func (c *Controller) onValues(object client.Object) []notice {
 	switch object := object.(type) {
 	case *v1.NodePool:
-		return warnings(c.keys.Pool(object.Annotations).Problems)
+		return append(warnings(c.keys.Pool(object.Annotations).Problems), lo.Map(c.keys.Conflicts(object), func(message string, _ int) notice {
+			return invalid(message)
+		})...)
+	case *policyv1.PodDisruptionBudget:
+		return warnings(c.keys.PDB(object).Problems)
 	case *corev1.Pod:
 		notices := warnings(c.keys.Pod(object).Problems)
 		if podutils.IsProvisionable(object) && c.keys.SpareRoomOnly(object) {
@@ -100,9 +106,11 @@ func (c *Controller) onValues(object client.Object) []notice {
 }
 
 func warnings(problems []keys.Problem) []notice {
-	return lo.Map(problems, func(problem keys.Problem, _ int) notice {
-		return notice{eventType: corev1.EventTypeWarning, reason: apis.EventInvalidAnnotation, message: problem.String()}
-	})
+	return lo.Map(problems, func(problem keys.Problem, _ int) notice { return invalid(problem.String()) })
+}
+
+func invalid(message string) notice {
+	return notice{eventType: corev1.EventTypeWarning, reason: apis.EventInvalidAnnotation, message: message}
 }
 
 func (c *Controller) publish(_ context.Context, d delivery) (reconcile.Result, error) {

@@ -63,7 +63,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	c.writer.write(ctx, inv, reports)
 	c.notifier.notify(inv, reports)
 	c.notifier.warnSkipIgnored(inv)
-	c.notifier.warnUnusedGroupLabels(inv)
+	c.notifier.warnUnusedLabels(inv)
 	return reconciler.Result{RequeueAfter: period}, nil
 }
 

@@ -29,8 +29,13 @@ type notifier struct {
 	lastSeen map[types.UID]time.Time
 	// warned are the pods that know that their skip-reschedule is ignored.
 	warned sets.Set[types.UID]
-	// unusedLabels has the atomic-group-label that each pool has been warned of.
-	unusedLabels map[types.UID]string
+	// unusedLabels are those that pools have been warned of.
+	unusedLabels sets.Set[unusedLabel]
+}
+
+type unusedLabel struct {
+	pool          types.UID
+	reason, label string
 }
 
 func (t *notifier) notify(inv *inventory.Inventory, reports []explain.Report) {
@@ -73,19 +78,21 @@ func (t *notifier) warnSkipIgnored(inv *inventory.Inventory) {
 	t.warned = warned
 }
 
-// warnUnusedGroupLabels warns once for each value, even if the pool loses all its nodes in between.
-func (t *notifier) warnUnusedGroupLabels(inv *inventory.Inventory) {
-	warned := map[types.UID]string{}
+// warnUnusedLabels warns once for each value, even if the pool loses all its nodes in between.
+func (t *notifier) warnUnusedLabels(inv *inventory.Inventory) {
+	warned := sets.New[unusedLabel]()
+	warn := func(pool *inventory.Pool, reason, label string, unused bool, word func(*inventory.Pool) string) {
+		key := unusedLabel{pool: pool.UID, reason: reason, label: label}
+		if unused && !t.unusedLabels.Has(key) {
+			t.recorder.Publish(events.Event{InvolvedObject: pool.NodePool, Type: corev1.EventTypeWarning, Reason: reason, Message: word(pool)})
+		}
+		if unused || t.unusedLabels.Has(key) {
+			warned.Insert(key)
+		}
+	}
 	for _, pool := range inv.Pools {
-		known := t.unusedLabels[pool.UID] == pool.Keys.GroupLabel
-		if pool.GroupLabelUnused && !known {
-			t.recorder.Publish(events.Event{
-				InvolvedObject: pool.NodePool, Type: corev1.EventTypeWarning, Reason: apis.EventGroupLabelUnused, Message: explain.UnusedGroupLabel(pool),
-			})
-		}
-		if pool.GroupLabelUnused || known {
-			warned[pool.UID] = pool.Keys.GroupLabel
-		}
+		warn(pool, apis.EventGroupLabelUnused, pool.Keys.GroupLabel, pool.GroupLabelUnused, explain.UnusedGroupLabel)
+		warn(pool, apis.EventDomainLabelUnused, pool.Keys.Rollout.DomainLabel, pool.DomainLabelUnused, explain.UnusedDomainLabel)
 	}
 	t.unusedLabels = warned
 }

@@ -51,6 +51,7 @@ func (s *executor) admit(ctx context.Context, selected *pass, command coredisrup
 
 var chosenFor = map[decide.Cause]string{
 	decide.CauseEmpty: "Chosen for removal, as no pod needs the node", decide.CauseUnderutilized: "Chosen for consolidation", decide.CauseDrifted: "Chosen to be replaced for drift",
+	decide.CauseAged: "Chosen to be replaced for its age", decide.CauseRequested: "Chosen to be replaced on request",
 }
 
 // announce says why the units were chosen, and not the others of the pass.
@@ -60,8 +61,8 @@ func (s *executor) announce(selected *pass, units []pack.Unit) {
 	for _, u := range units {
 		for _, pick := range u {
 			// A pool that uses no key gets no event that stock would not write.
-			if u.Pool().Static() || u.Pool().Reorders() {
-				removal.Announce(s.OwnRecorder, pick, fmt.Sprintf("%s. Its rank: %s", chosenFor[selected.method.Cause()], pack.Explain(selected.order(), u, pick, passedOver)))
+			if cause := selected.method.CauseFor(pick.Node); u.Pool().Static() || u.Pool().Reorders() || cause != selected.method.Cause() {
+				removal.Announce(s.OwnRecorder, pick, fmt.Sprintf("%s. Its rank: %s", chosenFor[cause], pack.Explain(selected.order(), u, pick, passedOver)))
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
@@ -36,7 +38,7 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 		return nil, err
 	}
 	for units := p.queue.Units; ; {
-		picked := pack.Pick(units, p.queue.Limits)
+		picked := p.queue.Pick(units)
 		if len(picked) == 0 {
 			return nil, nil
 		}
@@ -45,8 +47,11 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 			if err != nil {
 				return nil, err
 			}
-			if commands, err := d.admit(ctx, p, command, whole); err != nil || len(commands) > 0 {
-				return commands, err
+			if commands, err := d.admit(ctx, p, command, whole); err != nil {
+				return nil, err
+			} else if len(commands) > 0 {
+				d.saveTurn(ctx, u.Pool())
+				return commands, nil
 			}
 		}
 		units = pack.Without(units, picked)
@@ -55,10 +60,12 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 
 // replace asks core for the command that replaces one unit, and notes the verdict.
 func (d *drift) replace(ctx context.Context, candidates []*coredisruption.Candidate) (command coredisruption.Command, err error) {
-	if len(candidates) == 1 {
+	if len(candidates) > 1 || d.ParallelDrift {
+		command, err = d.replaceTogether(ctx, candidates)
+	}
+	// Core's own method also reports a refusal, and may terminate first for a capacity reservation.
+	if len(candidates) == 1 && err == nil && command.Decision() == coredisruption.NoOpDecision {
 		command, err = first(d.Method.ComputeCommands(ctx, countByPool(candidates), candidates...))
-	} else {
-		command, err = d.replaceGroup(ctx, candidates)
 	}
 	if err != nil {
 		d.Observer.drift.putAll(candidates, failed)
@@ -67,15 +74,22 @@ func (d *drift) replace(ctx context.Context, candidates []*coredisruption.Candid
 	return command, err
 }
 
-// replaceGroup makes one simulation for the whole group, or its members would count on each other's room.
-func (d *drift) replaceGroup(ctx context.Context, candidates []*coredisruption.Candidate) (coredisruption.Command, error) {
+// replaceTogether makes one simulation for the whole unit, or a group's members would count on each other's room.
+func (d *drift) replaceTogether(ctx context.Context, candidates []*coredisruption.Candidate) (coredisruption.Command, error) {
 	results, err := d.simulate(ctx, candidates)
 	if errors.Is(err, errCandidateLeaving) {
 		return coredisruption.Command{}, nil
 	} else if err != nil {
 		return coredisruption.Command{}, err
 	}
-	if !results.AllNonPendingPodsScheduled() {
+	if d.ParallelDrift {
+		acceptBootingHosts(results)
+	}
+	switch {
+	case results.AllNonPendingPodsScheduled():
+	case len(candidates) == 1:
+		return coredisruption.Command{}, nil
+	default:
 		d.Observer.drift.putAll(candidates, noPlace(results.NonPendingPodSchedulingErrors(), candidates[0].NodePool.Name))
 		for _, c := range candidates {
 			d.Recorder.Publish(disruptionevents.Blocked(c.Node, c.NodeClaim, "For its group, "+results.NonPendingPodSchedulingErrors())...)
@@ -98,9 +112,28 @@ func (s *executor) beginDrift(ctx context.Context, method decide.Method, class s
 		return nil, err
 	}
 	inv := p.decisions.Inventory
-	steered := func(n *inventory.Node) bool { return p.candidate(n) != nil && inv.Now.Sub(n.DriftedAt) >= steeringTime }
+	// The taint follows the condition, which for a node that has long been too old is later than DriftedAt.
+	steered := func(n *inventory.Node) bool {
+		marked := inventory.Condition(n.Claim, v1.ConditionTypeDrifted)
+		return p.candidate(n) != nil && marked.IsTrue() && inv.Now.Sub(marked.LastTransitionTime.Time) >= steeringTime
+	}
 	if s.SteerFromDrifted && !slices.ContainsFunc(inv.Nodes, steered) {
 		return nil, nil
 	}
 	return s.withGroups(ctx, p, class, func(context.Context, *coredisruption.Candidate) bool { return true })
+}
+
+// saveTurn records the turn of a paced pool before core starts the commands that may begin it. They go on after a
+// failure: the tracker remembers the turn, and its controller tries again.
+func (s *executor) saveTurn(ctx context.Context, pools ...*inventory.Pool) {
+	if !slices.ContainsFunc(pools, func(pool *inventory.Pool) bool { return pool.Keys.Rollout.Paced() }) {
+		return
+	}
+	decisions, err := s.Tracker.Decide(ctx)
+	if err == nil {
+		err = s.Tracker.SaveTurns(ctx, s.Writer, lo.MapToSlice(decisions.Inventory.Pools, func(_ string, pool *inventory.Pool) *v1.NodePool { return pool.NodePool }))
+	}
+	if err != nil {
+		log.FromContext(ctx).Error(err, "failed recording the rollout's turn")
+	}
 }

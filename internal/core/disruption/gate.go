@@ -10,6 +10,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
@@ -19,26 +20,40 @@ type Gate struct {
 	client.Client
 	live    client.Reader
 	tracker *removal.Tracker
+	source  fetch.Source
 	queue   *coredisruption.Queue
 }
 
 // NewGate takes a client that reads from the cache, and a reader that goes to the API server.
-func NewGate(kube client.Client, live client.Reader, tracker *removal.Tracker) *Gate {
-	return &Gate{Client: kube, live: live, tracker: tracker}
+func NewGate(kube client.Client, live client.Reader, source fetch.Source, tracker *removal.Tracker) *Gate {
+	return &Gate{Client: kube, live: live, source: source, tracker: tracker}
 }
 
 // Follow must be called before any controller runs. The queue is built on the Gate, and so comes later.
 func (g *Gate) Follow(queue *coredisruption.Queue) { g.queue = queue }
 
-// Delete fails, and the queue tries again, for as long as the commit does.
+// Delete fails, and the queue tries again, for as long as the commit does. After core's UnrecoverableError it gives the
+// nodes back.
 func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.DeleteOption) error {
 	claim, ok := object.(*v1.NodeClaim)
-	if !ok || injection.GetControllerName(ctx) != g.queue.Name() || g.repairing(claim) {
+	if !ok || injection.GetControllerName(ctx) != g.queue.Name() {
 		return g.Client.Delete(ctx, object, opts...)
 	}
-	return g.tracker.Commit(claim.UID,
-		func(pool string, claims []types.UID) error { return g.record(ctx, pool, claims) },
-		func() error { return g.Client.Delete(ctx, object, opts...) })
+	// Repair may take a member alone, after the group's own command has failed.
+	command := g.commandOf(claim)
+	if command == nil || command.Reason() == v1.DisruptionReasonUnhealthy {
+		return g.Client.Delete(ctx, object, opts...)
+	}
+	return g.tracker.Commit(claim.UID, removal.Steps{
+		Check: func() error {
+			if err := g.stillWanted(ctx, command); err != nil {
+				return err
+			}
+			return g.hostsReady(ctx, command)
+		},
+		Record: func(pool string, claims []types.UID) error { return g.record(ctx, pool, claims) },
+		Remove: func() error { return g.Client.Delete(ctx, object, opts...) },
+	})
 }
 
 // record retries a conflict at once, since the groups of one command write to the same pool side by side.
@@ -55,10 +70,8 @@ func (g *Gate) record(ctx context.Context, pool string, claims []types.UID) erro
 	}
 }
 
-// repairing catches a member that repair takes, alone, after the group's own command has failed.
-func (g *Gate) repairing(claim *v1.NodeClaim) bool {
+func (g *Gate) commandOf(claim *v1.NodeClaim) *coredisruption.Command {
 	g.queue.RLock()
 	defer g.queue.RUnlock()
-	command := g.queue.ProviderIDToCommand[claim.Status.ProviderID]
-	return command == nil || command.Reason() == v1.DisruptionReasonUnhealthy
+	return g.queue.ProviderIDToCommand[claim.Status.ProviderID]
 }

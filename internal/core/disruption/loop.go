@@ -2,24 +2,18 @@ package disruption
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
 	controllerruntime "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/state/cost"
-	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // fullPassPeriod is how often even the methods without work run, for the events that core publishes on the way.
@@ -32,17 +26,14 @@ const firstRetry = 100 * time.Millisecond
 type Loop struct {
 	parts    Parts
 	executor *executor
-	// build makes core's controller for the methods that the work concerns.
-	build func(work) *coredisruption.Controller
+	// build makes core's controllers for the methods that the work concerns.
+	build func(work) stages
 
 	// full has every method, and reduced those for the last work.
-	full, reduced *coredisruption.Controller
+	full, reduced stages
 	last          work
 	lastFullAt    time.Time
 }
-
-// work is what the cluster has for the methods to look at.
-type work struct{ drifted, dynamic bool }
 
 // NewLoop wraps core's methods, and fails if one is unknown.
 func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, methods []coredisruption.Method) (*Loop, error) {
@@ -51,9 +42,14 @@ func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, method
 	if err != nil {
 		return nil, err
 	}
-	build := func(w work) *coredisruption.Controller {
-		return coredisruption.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
-			coredisruption.WithMethods(lo.Filter(methods, func(m coredisruption.Method, _ int) bool { return w.concerns(m) })...))
+	build := func(w work) stages {
+		return lo.Map(w.split(methods), func(run []coredisruption.Method, _ int) stage {
+			return stage{
+				Controller: coredisruption.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
+					coredisruption.WithMethods(run...)),
+				passesPDBs: w.passesPDBs && isDrift(run[0]),
+			}
+		})
 	}
 	return &Loop{parts: p, executor: shared, build: build, full: build(work{drifted: true, dynamic: true}), reduced: build(work{})}, nil
 }
@@ -77,40 +73,16 @@ func (l *Loop) Reconcile(ctx context.Context) (_ reconciler.Result, err error) {
 	}
 	now := l.parts.Source.Clock.Now()
 	if found == l.last && now.Sub(l.lastFullAt) < fullPassPeriod {
-		return l.reduced.Reconcile(ctx)
+		return l.reduced.reconcile(ctx)
 	}
 	// A method that has just run out of work still has to set its gauges to zero.
 	if l.parts.Cluster.Synced(ctx) {
 		if found != l.last {
-			l.last, l.reduced = found, l.build(found)
+			l.last, l.reduced, l.full = found, l.build(found), l.build(work{drifted: true, dynamic: true, passesPDBs: found.passesPDBs})
 		}
 		l.lastFullAt = now
 	}
-	return l.full.Reconcile(ctx)
-}
-
-func (l *Loop) findWork(ctx context.Context) (work, error) {
-	pools := &v1.NodePoolList{}
-	if err := l.parts.Source.Cache.List(ctx, pools, client.UnsafeDisableDeepCopy); err != nil {
-		return work{}, fmt.Errorf("listing nodepools, %w", err)
-	}
-	found := work{dynamic: slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool { return !nodepoolutils.IsStatic(&pool) })}
-	// Core's methods judge by its state, which can be behind the cache.
-	for n := range l.parts.Cluster.Nodes() {
-		found.drifted = found.drifted || n.NodeClaim != nil && inventory.IsTrue(n.NodeClaim, v1.ConditionTypeDrifted)
-	}
-	return found, nil
-}
-
-func (w work) concerns(method coredisruption.Method) bool {
-	switch method.Reason() {
-	case v1.DisruptionReasonDrifted:
-		return w.drifted
-	case v1.DisruptionReasonEmpty, v1.DisruptionReasonUnderutilized:
-		return w.dynamic
-	default:
-		return true
-	}
+	return l.full.reconcile(ctx)
 }
 
 // Register implements operatorpkg's controller.Controller.

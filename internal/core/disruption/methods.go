@@ -31,6 +31,8 @@ type Parts struct {
 	Tracker       *removal.Tracker
 	Observer      *Observer
 	CloudProvider cloudprovider.CloudProvider
+	// Writer writes what the extension stores.
+	Writer client.Writer
 	// View and Recorder are the ones that core was given.
 	View     client.Client
 	Recorder events.Recorder
@@ -44,6 +46,7 @@ type Parts struct {
 
 	BatchReplacements bool
 	SteerFromDrifted  bool
+	ParallelDrift     bool
 }
 
 // executor is what all wrappers share. Core's loop calls one method at a time, so it needs no lock.
@@ -72,7 +75,7 @@ func (s *executor) handOver(passErr error) {
 			}
 			s.Observer.refusals.note(call{verb: marking, target: string(c.NodeClaim.UID)}, markErr, s.Source.Clock.Now())
 		}
-		s.Tracker.Prepare(claimsOf(command.Candidates), names)
+		s.Tracker.Prepare(claimsOf(command.Candidates), append(names, bootingHosts(&command)...))
 	}
 	s.issued = nil
 }

@@ -35,13 +35,14 @@ func (d *staticDrift) ComputeCommands(ctx context.Context, budgets map[string]in
 		return nil, errors.Join(err, failure)
 	}
 	d.announce(p, started)
+	d.saveTurn(ctx, lo.Map(started, func(u pack.Unit, _ int) *inventory.Pool { return u.Pool() })...)
 	return slices.Clone(d.issued), nil
 }
 
 // replaceAll picks again after each round, so that what a pool at its node limit cannot use goes to the next.
 func (d *staticDrift) replaceAll(ctx context.Context, p *pass) (started []pack.Unit, commands []coredisruption.Command, err error) {
 	units := p.queue.Units
-	for picked := pack.Pick(units, p.queue.Limits); len(picked) > 0; picked = pack.Pick(units, p.queue.Limits.After(started...)) {
+	for picked := p.queue.Pick(units); len(picked) > 0; picked = p.queue.Pick(units, started...) {
 		units = pack.Without(units, picked)
 		for _, batch := range batches(picked) {
 			got, err := d.replace(ctx, p, batch)
@@ -86,7 +87,9 @@ func covered(units []pack.Unit, commands []coredisruption.Command) []pack.Unit {
 func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) ([]coredisruption.Command, error) {
 	pool, candidates := batch[0].Pool(), p.candidatesOf(batch...)
 	ask := func() ([]coredisruption.Command, error) {
-		return d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+		commands, err := d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+		d.keepInDomain(ctx, pool, commands)
+		return commands, err
 	}
 	commands, err := ask()
 	if err != nil || len(commands) == 0 {

@@ -76,7 +76,7 @@ func (g *Gate) predecessorsOfLost(ctx context.Context, pool string) sets.Set[typ
 			if predecessors.Len() == 0 || replacement.NodePoolName != pool {
 				continue
 			}
-			if err := g.Get(ctx, client.ObjectKey{Name: replacement.Name}, claim); apierrors.IsNotFound(err) || !claim.DeletionTimestamp.IsZero() {
+			if err := g.Client.Get(ctx, client.ObjectKey{Name: replacement.Name}, claim); apierrors.IsNotFound(err) || !claim.DeletionTimestamp.IsZero() {
 				lost = lost.Union(predecessors)
 			}
 		}

@@ -2,11 +2,13 @@ package disruption
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 )
 
 // The wrappers here change no call. They tell the Observer which steps of a removal fail.
@@ -24,7 +26,8 @@ func (o *Observer) CloudProvider(inner cloudprovider.CloudProvider) cloudprovide
 // noteWrite returns the error that it is given. A conflict says nothing either way: the caller reads again and retries.
 func (o *Observer) noteWrite(v verb, object client.Object, err error) error {
 	partOfRemoval := v == evicting || v == deleting || object.GetDeletionTimestamp() != nil
-	if partOfRemoval && !apierrors.IsConflict(err) {
+	byGate := errors.Is(err, errHostBooting) || coredisruption.IsUnrecoverableError(err)
+	if partOfRemoval && !apierrors.IsConflict(err) && !byGate {
 		o.refusals.note(call{verb: v, target: string(object.GetUID())}, client.IgnoreNotFound(err), o.clock.Now())
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
@@ -77,17 +78,22 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, object client.Ob
 	return nil
 }
 
-// List translates Pods.
+// List translates Pods and PodDisruptionBudgets.
 func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	if err := c.Client.List(ctx, list, opts...); err != nil {
 		return err
 	}
-	if pods, ok := list.(*corev1.PodList); ok {
+	switch list := list.(type) {
+	case *corev1.PodList:
 		known := hosts{}
-		for i := range pods.Items {
-			if err := c.translatePod(ctx, &pods.Items[i], known); err != nil {
+		for i := range list.Items {
+			if err := c.translatePod(ctx, &list.Items[i], known); err != nil {
 				return err
 			}
+		}
+	case *policyv1.PodDisruptionBudgetList:
+		for i := range list.Items {
+			c.translatePDB(ctx, &list.Items[i])
 		}
 	}
 	return nil

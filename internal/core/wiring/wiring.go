@@ -18,6 +18,7 @@ import (
 	nodepoolmetrics "sigs.k8s.io/karpenter/pkg/controllers/metrics/nodepool"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
+	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
@@ -30,6 +31,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/due"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
@@ -37,6 +39,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/turns"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
 	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
@@ -79,7 +82,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	observer := disruption.NewObserver(host.Cluster, host.Clock)
 	source := fetch.Source{Cache: host.Client, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
 	tracker := removal.NewTracker(source.Cluster, observer.Observe)
-	gate := disruption.NewGate(copier.Client(), live, tracker)
+	gate := disruption.NewGate(copier.Client(), live, source, tracker)
 	translated := view.New(observer.Client(gate), settings.Keys, host.Clock)
 	reworded := observer.Recorder(translated.Recorder(ctx, host.Recorder), tracker)
 	l := &list{controllers: host.Core(translated, reworded)}
@@ -90,6 +93,8 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	replace[*coredisruption.Queue](l, disruption.Queue{Queue: queue})
 
 	watchTermination(l, host.Clock, translated, observer.CloudProvider(host.CloudProvider), reworded)
+	marker := nodeclaimdisruption.NewController(host.Clock, translated, due.Provider(host.CloudProvider, source))
+	rebuild(l, marker)
 	serve[*terminator.Queue](l, translated, view.Draining)
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
@@ -98,8 +103,8 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	parts := disruption.Parts{
 		OwnRecorder: host.OwnRecorder, Woken: func() bool { return woken.Swap(false) },
 		Source: source, Tracker: tracker, Observer: observer, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded,
-		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
-		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes,
+		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue, Writer: host.Client,
+		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes, ParallelDrift: host.Options.ParallelDrift,
 	}
 	methods := coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue)
 	loop, err := disruption.NewLoop(ctx, parts, trackCost(ctx, l, host), methods)
@@ -116,12 +121,14 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
 		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
+		due.NewController(source, host.CloudProvider, marker),
 		groups.NewController(observer.Client(host.Client), live, host.CloudProvider),
 		copier,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewController(host.Client, host.CloudProvider, published),
 		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(tracker, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
+		turns.NewController(host.Client, tracker),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
 	), nil
 }

@@ -19,6 +19,10 @@ func (m Method) Explain(pick Pick, next *Pick) string {
 		merit = "already " + string(pick.WaitState())
 	case pick.Rank.Drifted != next.Rank.Drifted:
 		merit = "drifted"
+	case pick.Rank.HasTurn != next.Rank.HasTurn:
+		merit = "its domain is being replaced"
+	case pick.Rank.Requested != next.Rank.Requested:
+		merit = "requested"
 	case pick.Rank.Measure != next.Rank.Measure:
 		merit = m.Merit
 	case pick.zoneSize > 0 && pick.Zone != next.Zone:

@@ -22,7 +22,7 @@ var ByDisruptionCost = Method{
 	Rank: func(n *inventory.Node) Rank {
 		return Rank{
 			Class: classOf(n), Drifted: n.DriftedWithGroup(), Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost,
-			LastFor: lo.Ternary(CanSetBack(n), n.LastFor, nil),
+			HasTurn: n.DriftedWithGroup() && n.HasTurn(), LastFor: lo.Ternary(CanSetBack(n), n.LastFor, nil),
 		}
 	},
 	Merit: "lower disruption cost",
@@ -31,7 +31,10 @@ var ByDisruptionCost = Method{
 // ByTimeDrifted is the method of drift.
 var ByTimeDrifted = Method{
 	Rank: func(n *inventory.Node) Rank {
-		return Rank{Class: classInPool(n), Closed: n.TaintMode == inventory.Closed, Measure: float64(n.DriftedAt.Unix())}
+		return Rank{
+			Class: classInPool(n), Closed: n.TaintMode == inventory.Closed, Requested: n.DueWithGroup() == inventory.DueByRequest,
+			Measure: float64(n.DriftedAt.Unix()),
+		}
 	},
 	Merit: "drifted for longer",
 }

@@ -93,6 +93,10 @@ type Rank struct {
 	Closed bool
 	// Drifted puts a node that would have to be replaced anyway ahead of its equals.
 	Drifted bool
+	// HasTurn puts a drifted node of the domain that is being replaced ahead of those of other domains.
+	HasTurn bool
+	// Requested puts a node that an operator wants replaced now ahead of those that have drifted for longer.
+	Requested bool
 	// Measure is the fourth rule, the method's own. Lower goes first.
 	Measure float64
 	// LastFor is the pod for whose volume the node ranks as CannotDrain, if any. It explains, and is not compared.
@@ -101,7 +105,10 @@ type Rank struct {
 
 // Compare puts the rank that should go first, first.
 func (r Rank) Compare(other Rank) int {
-	return cmp.Or(r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), falseFirst(other.Drifted, r.Drifted), cmp.Compare(r.Measure, other.Measure))
+	return cmp.Or(
+		r.Class.Compare(other.Class), falseFirst(other.Closed, r.Closed), falseFirst(other.Drifted, r.Drifted),
+		falseFirst(other.HasTurn, r.HasTurn), falseFirst(other.Requested, r.Requested), cmp.Compare(r.Measure, other.Measure),
+	)
 }
 
 func falseFirst(a, b bool) int {

@@ -56,12 +56,13 @@ type Prospects struct {
 }
 
 // Closing returns the nodes that should take no new pods, of those that static pools have chosen and those that have drifted.
-func Closing(inv *inventory.Inventory, chosen []pack.Unit, drift Prospects) Unwanted {
+// Of the drifted units that the budget would let close next, pace returns those that may.
+func Closing(inv *inventory.Inventory, chosen []pack.Unit, drift Prospects, pace func([]pack.Unit) []pack.Unit) Unwanted {
 	closed := Unwanted{}
 	closed.add(ScaledDown, pack.Where(chosen, func(n *inventory.Node) bool { return n.Waiting() || isClosed(n) })...)
 	for _, pool := range inv.Pools {
 		if slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted) {
-			closeDrifted(pool, inv.Now, drift, closed)
+			closeDrifted(pool, inv.Now, drift, pace, closed)
 		}
 	}
 	// A node that is closed while it boots turns away the pods that it was launched for, and another is launched.
@@ -70,7 +71,7 @@ func Closing(inv *inventory.Inventory, chosen []pack.Unit, drift Prospects) Unwa
 }
 
 // closeDrifted spends the pool's drift budget, which core does not charge for a node that is only waiting.
-func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, closed Unwanted) {
+func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, pace func([]pack.Unit) []pack.Unit, closed Unwanted) {
 	closable := lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool {
 		if n.Leaving() || !n.Initialized {
 			// A member that is being repaired or rebooted only delays its closed group.
@@ -99,7 +100,7 @@ func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, closed U
 	if room.Free >= 0 {
 		limits.Prepaid = budget.Prepaid()
 	}
-	closed.add(Drifted, pack.Pick(pack.Without(units, already), limits)...)
+	closed.add(Drifted, pace(pack.Pick(pack.Without(units, already), limits))...)
 }
 
 func isClosed(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
@@ -66,4 +67,21 @@ func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory
 // Manages reports whether the pool is this Karpenter's.
 func (s Source) Manages(pool *v1.NodePool) bool {
 	return s.NodeClasses.Has(pool.Spec.Template.Spec.NodeClassRef.GroupKind())
+}
+
+// Replacement reads what the keys ask of one NodeClaim.
+func (s Source) Replacement(ctx context.Context, claim *v1.NodeClaim) (inventory.Replacement, error) {
+	name, pool, node := claim.Labels[v1.NodePoolLabelKey], &v1.NodePool{}, &corev1.Node{}
+	if name == "" {
+		return inventory.Replacement{}, nil
+	}
+	if err := s.Cache.Get(ctx, client.ObjectKey{Name: name}, pool, client.UnsafeDisableDeepCopy); err != nil {
+		return inventory.Replacement{}, client.IgnoreNotFound(err)
+	}
+	if claim.Status.NodeName != "" {
+		if err := s.Cache.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+			return inventory.Replacement{}, err
+		}
+	}
+	return inventory.ReplacementOf(s.Keys, pool, claim, node, s.Clock.Now()), nil
 }

@@ -1,0 +1,117 @@
+package keys
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// ShortestAge is the least that replace-after takes. With less, a pool would do nothing but replace its nodes.
+const ShortestAge = time.Minute
+
+// Rollout is what a NodePool's annotations ask of the replacement of its nodes.
+type Rollout struct {
+	// ReplaceAfter and ReplaceBefore are the two forms of replace-after. At most one is not zero.
+	ReplaceAfter  time.Duration
+	ReplaceBefore time.Time
+
+	DomainLabel string
+	Pause       time.Duration
+	// PaceUnknown means that one of those two is unusable, so that it might be no node's turn.
+	PaceUnknown bool
+
+	// BusyFor is how long a PodDisruptionBudget may have been closed and still count as busy.
+	BusyFor time.Duration
+}
+
+// Paced reports whether the pool's nodes are replaced in turns.
+func (r Rollout) Paced() bool { return r.DomainLabel != "" || r.Pause > 0 }
+
+const replacesNone = "the pool replaces no node for drift, age or a request"
+
+var rolloutKeys = []poolKey{
+	{
+		name: apis.ReplaceAfterAnnotationKey, effect: "no node is replaced for its age",
+		want: `a duration of at least a minute, such as "720h", or a time such as "2030-01-31T02:00:00Z"`,
+		read: func(p *Pool, value string) bool {
+			if at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(value))); err == nil {
+				// A creationTimestamp has whole seconds, and a replacement must not look older than this.
+				p.Rollout.ReplaceBefore = at.Truncate(time.Second).UTC()
+				return true
+			}
+			return readDuration(value, ShortestAge, &p.Rollout.ReplaceAfter)
+		},
+	},
+	{
+		name: apis.RolloutDomainLabelAnnotationKey, want: `a label key such as "topology.kubernetes.io/zone"`, effect: replacesNone,
+		read: func(p *Pool, value string) bool {
+			ok := readLabelKey(value, &p.Rollout.DomainLabel)
+			p.Rollout.PaceUnknown = p.Rollout.PaceUnknown || !ok
+			return ok
+		},
+	},
+	{
+		name: apis.RolloutPauseAnnotationKey, want: `a duration such as "30m"`, effect: replacesNone,
+		read: func(p *Pool, value string) bool {
+			ok := readDuration(value, 0, &p.Rollout.Pause)
+			p.Rollout.PaceUnknown = p.Rollout.PaceUnknown || !ok
+			return ok
+		},
+	},
+	{
+		name: apis.DrainPastBusyPDBsAnnotationKey, want: `a duration such as "5m"`, effect: "every closed PodDisruptionBudget keeps its nodes",
+		read: func(p *Pool, value string) bool { return readDuration(value, 0, &p.Rollout.BusyFor) },
+	},
+}
+
+func readDuration(value string, least time.Duration, into *time.Duration) bool {
+	duration, err := time.ParseDuration(normalize(value))
+	if err != nil || duration < least {
+		return false
+	}
+	*into = duration
+	return true
+}
+
+// TemplateAsksToReplace reports whether the pool gives each new node the replace key, which is then ignored on all.
+func (r Reader) TemplateAsksToReplace(pool *v1.NodePool) bool {
+	return r.Node(pool.Spec.Template.Annotations).Replace
+}
+
+// Conflicts words each key of a NodePool that its spec makes useless.
+func (r Reader) Conflicts(pool *v1.NodePool) []string {
+	var messages []string
+	if r.TemplateAsksToReplace(pool) {
+		messages = append(messages, fmt.Sprintf(
+			"%s is in spec.template.metadata.annotations, where it would replace every new node for ever; it is ignored on all the pool's nodes. "+
+				"Take it out of the template, and set %s to the present time to replace them once",
+			apis.ReplaceAnnotationKey, apis.ReplaceAfterAnnotationKey))
+	}
+	age, expiry := r.Pool(pool.Annotations).Rollout.ReplaceAfter, pool.Spec.Template.Spec.ExpireAfter.Duration
+	if age > 0 && expiry != nil && age >= *expiry {
+		messages = append(messages, fmt.Sprintf(
+			"%s is %q, but must be below expireAfter, %s; nodes expire first, which no budget or window holds back. Lower it, or raise expireAfter",
+			apis.ReplaceAfterAnnotationKey, strings.TrimSpace(pool.Annotations[apis.ReplaceAfterAnnotationKey]), expiry))
+	}
+	return messages
+}
+
+// PDB is what the annotations of a PodDisruptionBudget ask for.
+type PDB struct {
+	OpensOnDrain bool
+	Problems     []Problem
+}
+
+// PDB reads the annotations of a PodDisruptionBudget.
+func (r Reader) PDB(pdb *policyv1.PodDisruptionBudget) PDB {
+	var p PDB
+	if !r.Stock {
+		p.OpensOnDrain = switchedOn(pdb.Annotations, apis.OpensOnDrainAnnotationKey, &p.Problems)
+	}
+	return p
+}

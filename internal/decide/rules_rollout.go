@@ -1,0 +1,158 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// The rules here keep the old nodes of a paced pool until it is their turn. All their blockers are lasting: a node that
+// closed for its jobs out of turn would use up the budget of those whose turn it is.
+
+const (
+	waitForPause WayOut = "Wait for the pause to end. Shortening the NodePool's rollout-pause ends it sooner, and leaves less time to notice a bad rollout."
+	waitForTurn  WayOut = "Wait for the nodes that go first. Without rollout-domain-label and rollout-pause, only the budget paces the NodePool."
+	freeTurn     WayOut = "Clear what keeps those nodes; kubectl scaledown why NODE gives the way out for each."
+)
+
+func rolloutPaused(s subject) []Blocker {
+	ro := s.cycle.rollouts[s.Pool]
+	if ro == nil || ro.pausedUntil.IsZero() {
+		return nil
+	}
+	until := words.Time(ro.pausedUntil)
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonRolloutPaused, Brief: "until " + until, Until: ro.pausedUntil, WayOut: waitForPause, Lasting: true},
+		say("NodePool %s has finished %s, and its rollout-pause, %s, lasts until %s", s.Pool.Name, ro.name(ro.turn.Domain), s.Pool.Keys.Rollout.Pause, until))}
+}
+
+func awaitingTurn(s subject) []Blocker {
+	ro := s.cycle.rollouts[s.Pool]
+	if ro == nil {
+		return nil
+	}
+	ahead, waits := ro.ahead(s.route)
+	if !waits {
+		return nil
+	}
+	if h := ro.holdUp; len(h.nodes) > 0 {
+		first := fmt.Sprintf("%s (%s)%s", h.nodes[0].node.Name(), h.nodes[0].why, words.More(len(h.nodes)-1))
+		b := Blocker{
+			Reason: apis.ReasonRolloutStuck, Brief: "behind " + first, Objects: h.objects, Until: h.until, WayOut: freeTurn, Lasting: true,
+			Sentence: []Clause{say("NodePool %s replaces %s first, and what is left of that cannot go: %s", s.Pool.Name, ro.name(ahead), first)},
+		}
+		return []Blocker{s.withDeadline(b)}
+	}
+	var pause string
+	if asks := s.Pool.Keys.Rollout; asks.Pause > 0 && len(ro.strays) == 0 && (ro.inBatches() || ahead != s.Domain()) {
+		pause = fmt.Sprintf(", and then for the rollout-pause, %s", asks.Pause)
+	}
+	// It names no node, or each replacement would rewrite the condition of all that wait.
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "after " + ro.name(ahead), WayOut: waitForTurn, Lasting: true},
+		say("NodePool %s replaces %s first. The node waits until those old nodes are gone%s", s.Pool.Name, ro.name(ahead), pause))}
+}
+
+// ahead returns the domain that the unit has to wait for, if it has to wait.
+func (ro *rollout) ahead(r *route) (_ marks.Domain, waits bool) {
+	n := r.nodes[0]
+	switch {
+	case !ro.underWay():
+		return lo.FromPtr(ro.next), ro.next != nil && *ro.next != n.Domain()
+	case ro.inBatches():
+		return marks.Domain{}, !ro.inTurn(n) && len(r.nodes) > ro.room()
+	case !ro.inTurn(n):
+		return ro.turn.Domain, true
+	case len(ro.strays) > 0:
+		return ro.strays[0].Domain(), true
+	default:
+		return marks.Domain{}, false
+	}
+}
+
+func (ro *rollout) name(domain marks.Domain) string {
+	switch label := ro.pool.Keys.Rollout.DomainLabel; {
+	case label == "":
+		return "a batch of " + words.Count(ro.turn.Size, "node")
+	case domain.Group != "":
+		return "group " + domain.Group
+	case domain.Value == "":
+		return "the nodes without " + label
+	default:
+		return label + "=" + domain.Value
+	}
+}
+
+// holdUp lists the nodes that keep a turn from ending, by name.
+type holdUp struct {
+	nodes   []stuckNode
+	objects []Object
+	// until is when the last of their blockers ends, if all of them end by themselves.
+	until time.Time
+}
+
+// findHoldUp is empty unless all that is left of the turn is stuck.
+func (ro *rollout) findHoldUp() holdUp {
+	if ro.inBatches() && slices.ContainsFunc(ro.waiting, ro.couldJoin) {
+		return holdUp{}
+	}
+	var h holdUp
+	var ends []time.Time
+	for _, n := range lo.Ternary(len(ro.strays) > 0, ro.strays, ro.remaining()) {
+		blockers := ro.cycle.obstacles(n)
+		if len(blockers) == 0 {
+			return holdUp{}
+		}
+		// A group's other members only repeat what keeps one of them.
+		if own, found := lo.Find(blockers, func(b Blocker) bool { return b.Reason != apis.ReasonAtomicScaleDownFailed }); found {
+			h.nodes = append(h.nodes, stuckNode{node: n, why: string(own.Reason) + ": " + own.Brief})
+		}
+		ends = append(ends, lo.FilterMap(blockers, func(b Blocker, _ int) (time.Time, bool) { return b.Until, b.Reason != apis.ReasonAtomicScaleDownFailed })...)
+	}
+	slices.SortFunc(h.nodes, func(a, b stuckNode) int { return cmp.Compare(a.node.Name(), b.node.Name()) })
+	h.objects = lo.Map(h.nodes, func(stuck stuckNode, _ int) Object { return nodeObject(stuck.node) })
+	if !slices.ContainsFunc(ends, time.Time.IsZero) {
+		h.until = lo.Latest(ends...)
+	}
+	return h
+}
+
+func (ro *rollout) couldJoin(r *route) bool {
+	return !ro.inTurn(r.nodes[0]) && len(r.nodes) <= ro.room() && couldBegin(r)
+}
+
+// obstacles returns what keeps the node, apart from its turn, the limits, and what passes in the course of any rollout.
+func (c *cycle) obstacles(n *inventory.Node) []Blocker {
+	r := c.routesOf[n][0]
+	if r.method == byDrain && c.inv.Now.Sub(n.LeavingSince) < StuckAfter {
+		return nil
+	}
+	member, _ := lo.Find(r.members, func(m Member) bool { return m.Node == n })
+	found := slices.Concat(member.Blockers, coreRefuses(subject{Node: n, method: r.method, route: r, cycle: c}))
+	return lo.Reject(found, func(b Blocker, _ int) bool { return c.passesSoon(b) })
+}
+
+func (c *cycle) passesSoon(b Blocker) bool {
+	switch b.Reason {
+	case apis.ReasonNominated, apis.ReasonNotInitialized, apis.ReasonAwaitingReplacement:
+		return true
+	case apis.ReasonReplacementFailing:
+		return false
+	case apis.ReasonPodDisruptionBudget:
+		return b.Advisory || lo.EveryBy(b.Objects, func(o Object) bool {
+			pdb, isPDB := o.Object.(*policyv1.PodDisruptionBudget)
+			return !isPDB || c.busyWithin(pdb, StuckAfter)
+		})
+	default:
+		return b.Advisory
+	}
+}
