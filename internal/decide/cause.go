@@ -17,7 +17,7 @@ func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 	case r.method == byDrain:
 		return causeOfRemoval(r.nodes[0], c.observed.Nodes[r.nodes[0].Claim.UID])
 	case !r.method.is(byPolicy), taint == steering.Surplus:
-		return r.method.CauseFor(r.nodes[0])
+		return r.method.CauseFor(r.members[0].Node)
 	case c.keptByPool(r) || slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.Waiting() || !n.Initialized }):
 		return CauseNone
 	case r.method == ByEmptiness || r.verdict.Finding == CanGo:
