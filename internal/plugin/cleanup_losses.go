@@ -46,6 +46,12 @@ func (s *snapshot) losses() *sweep {
 	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
 		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })
 	warn("The floors min-nodes and min-resources lose their holds, and stock Karpenter may remove %s", func(n *inventory.Node) bool { return floors[n] })
+	warn("Stock Karpenter ignores "+apis.ReplaceAnnotationKey+" and "+apis.ReplaceAfterAnnotationKey+", and will not replace %s",
+		func(n *inventory.Node) bool { return n.Due != inventory.NotDue && !n.Deleting && !n.Committed })
+	warn("A rollout loses its turns and its pause, and only the budget will pace the replacement of %s", func(n *inventory.Node) bool {
+		asks := n.PoolKeys.Rollout
+		return (asks.Paced() || asks.PaceUnknown) && n.Drifted() && n.Due == inventory.NotDue && !n.Leaving()
+	})
 	if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return len(n.Stamped) > 0 }) {
 		result.Warnings = append(result.Warnings, stampCaveat)
 	}

@@ -95,7 +95,7 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or N
 	flags.VarP(&a.format, "output", "o", "Print json or yaml instead of text")
 	flags.Uint32Var(&a.chunkSize, "chunk-size", 500, "Read lists in pages of this many objects; 0 reads each in one piece")
 	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
-	root.AddCommand(a.whyCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.cleanupCommand())
+	root.AddCommand(a.whyCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.replaceCommand(), a.cleanupCommand())
 	return root
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,8 +24,8 @@ var errPoolChanged = errors.New("the nodepool has changed")
 // remover shrinks a static pool by certain nodes, for remove and for scale.
 type remover struct {
 	*app
-	yes, dryRun, wait, ignoreNotFound   bool
-	timeout, probeTimeout, fenceTimeout time.Duration
+	changeFlags
+	fenceTimeout time.Duration
 	// stock means that the removal goes through a fence, and probed that the extension is known not to run.
 	stock, probed bool
 	// chosen is the plan of scale, which the removal must keep to.
@@ -54,33 +53,18 @@ replicas and lifts the fence. If it is interrupted, the pool launches nothing un
 		RunE:              a.connected(r.run),
 	}
 	r.addFlags(cmd)
-	cmd.Flags().BoolVar(&r.ignoreNotFound, "ignore-not-found", false, "Take a node that does not exist as already gone")
+	r.registerForNames(cmd.Flags())
 	cmd.Flags().BoolVar(&r.stock, "stock", false, "Remove the nodes from a pool of stock Karpenter, through a fence")
 	return cmd
 }
 
 func (r *remover) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask for confirmation")
-	flags.BoolVar(&r.dryRun, "dry-run", false, "Show what would happen, and write nothing")
-	flags.BoolVar(&r.wait, "wait", false, "Return only when the nodes are gone")
-	flags.DurationVar(&r.timeout, "timeout", 0, "Give up --wait after this long; the removal goes on (default: never)")
-	flags.DurationVar(&r.probeTimeout, "probe-timeout", 15*time.Second, "How long the extension has to show that it is running")
-	fenceTimeoutFlag(flags, &r.fenceTimeout)
+	r.register(cmd.Flags(), "removal")
+	fenceTimeoutFlag(cmd.Flags(), &r.fenceTimeout)
 }
 
 func (r *remover) checkFlags() error {
-	if r.timeout < 0 || r.timeout > 0 && !r.wait {
-		return fmt.Errorf("--timeout is %s, but must be positive and go with --wait", r.timeout)
-	}
-	return cmp.Or(checkPositive("probe-timeout", r.probeTimeout), checkPositive("fence-timeout", r.fenceTimeout))
-}
-
-func checkPositive(flag string, value time.Duration) error {
-	if value <= 0 {
-		return fmt.Errorf("--%s is %s, but must be more than 0s", flag, value)
-	}
-	return nil
+	return cmp.Or(r.check(), checkPositive("fence-timeout", r.fenceTimeout))
 }
 
 func (r *remover) run(ctx context.Context, kube cluster, names []string) error {
@@ -133,7 +117,8 @@ func (r *remover) plan(ctx context.Context, kube cluster, names []string) (*requ
 // carryOut returns the request as it was written.
 func (r *remover) carryOut(ctx context.Context, kube cluster, names []string, confirmed *request) (*request, error) {
 	if !r.yes {
-		if err := r.confirm(ctx, confirmed.outcome); err != nil {
+		shown := preview{confirmed.outcome}
+		if err := r.confirm(ctx, shown, shown.question()); err != nil {
 			return nil, err
 		}
 	}

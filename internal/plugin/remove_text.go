@@ -1,16 +1,11 @@
 package plugin
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
-	"golang.org/x/term"
 
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
@@ -71,28 +66,6 @@ func (o preview) text(p *page) {
 	p.warnings(o.Warnings)
 }
 
-// confirm asks on standard error, so that standard output holds only the result.
-func (a *app) confirm(ctx context.Context, o *outcome) error {
-	if in, ok := a.In.(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
-		return refuse("there is no terminal to confirm on; add --yes, or --dry-run to see what would happen")
-	}
-	if err := formatText.print(a.ErrOut, preview{o}); err != nil {
-		return err
-	}
-	_, _ = fmt.Fprintf(a.ErrOut, "Remove %s and scale NodePool %s from %d to %d? [y/N] ", words.Count(len(o.Remove), "node"), o.NodePool, o.Replicas.Before, o.Replicas.After)
-	// A read from a terminal cannot be cancelled.
-	reply := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.In).ReadString('\n')
-		reply <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case word := <-reply:
-		if word != "y" && word != "yes" {
-			return refuse("not confirmed; nothing was changed")
-		}
-		return nil
-	}
+func (o preview) question() string {
+	return fmt.Sprintf("Remove %s and scale NodePool %s from %d to %d?", words.Count(len(o.Remove), "node"), o.NodePool, o.Replicas.Before, o.Replicas.After)
 }

@@ -55,7 +55,7 @@ func (s *snapshot) request(names []string, ignoreNotFound, byFence bool) (*reque
 		return nil, err
 	}
 	if len(missing) > 0 && !ignoreNotFound {
-		return nil, fail(exitNotFound, "no Node or NodeClaim is named %s: already gone, or misspelled; nothing was changed (--ignore-not-found passes over it)", some(missing))
+		return nil, noSuchNodes(missing)
 	}
 	r := &request{outcome: newOutcome(s.now)}
 	r.outcome.NotFound = missing
@@ -126,6 +126,10 @@ func (s *snapshot) resolve(names []string) (nodes []*inventory.Node, missing []s
 		}
 	}
 	return lo.Uniq(nodes), missing, nil
+}
+
+func noSuchNodes(names []string) error {
+	return fail(exitNotFound, "no Node or NodeClaim is named %s: already gone, or misspelled; nothing was changed (--ignore-not-found passes over it)", some(names))
 }
 
 func (s *snapshot) onePool(nodes []*inventory.Node) (provider, *inventory.Pool, error) {

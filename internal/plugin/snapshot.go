@@ -128,6 +128,10 @@ func (s *snapshot) pools() []*inventory.Pool {
 	return lo.FlatMap(s.providers, func(p provider, _ int) []*inventory.Pool { return lo.Values(p.Pools) })
 }
 
+func (s *snapshot) nodes() []*inventory.Node {
+	return lo.FlatMap(s.providers, func(p provider, _ int) []*inventory.Node { return p.Nodes })
+}
+
 func (s *snapshot) pool(name string) (provider, *inventory.Pool, error) {
 	for _, p := range s.providers {
 		if pool := p.Pools[name]; pool != nil {

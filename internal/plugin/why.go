@@ -82,6 +82,8 @@ type answer struct {
 	now     time.Time
 	inFull  bool
 	caveats []string
+	// takeBack has the commands that end the request to replace the one node.
+	takeBack []string
 }
 
 // omitted counts the nodes that --all would add.
@@ -106,6 +108,8 @@ type verdict struct {
 	Draining  bool         `json:"draining,omitempty"`
 	NotReady  bool         `json:"notReady,omitempty"`
 	ExpiresAt time.Time    `json:"expiresAt,omitzero"`
+	// ReplaceAt is when the pool's replace-after takes the node.
+	ReplaceAt time.Time `json:"replaceAt,omitzero"`
 
 	situation, causeWords, remark string
 }
@@ -162,10 +166,15 @@ func (s *snapshot) why(q question) (*answer, error) {
 	}
 	a.Warnings = append(a.Warnings, a.caveats...)
 	a.Notes = lo.Uniq(append([]note{}, a.Notes...))
-	slices.SortFunc(a.Nodes, func(x, y verdict) int {
-		return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.name(), y.name()))
-	})
+	slices.SortFunc(a.Nodes, compareVerdicts)
+	if named != nil && a.Nodes[0].Cause == decide.CauseRequested {
+		a.takeBack = takeBackCommands(named.GroupMembers())
+	}
 	return a, nil
+}
+
+func compareVerdicts(x, y verdict) int {
+	return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.name(), y.name()))
 }
 
 func (q question) selectsEveryNode() bool {
@@ -210,9 +219,16 @@ func managedVerdict(report explain.Report) verdict {
 	n := report.Node
 	v := verdictOf(machineOf(n), report)
 	v.NodePool = n.Claim.Labels[v1.NodePoolLabelKey]
-	if condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)); condition.Reason == string(v.Reason) {
+	if !n.Deleting {
+		v.ReplaceAt = n.ReplaceAt.UTC()
+	}
+	switch condition := lo.FromPtr(inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked)); {
+	case condition.Reason == string(v.Reason):
 		v.Since = lo.CoalesceOrEmpty(report.Since(v.Reason), condition.LastTransitionTime.Time).UTC()
 		v.ControllerMessage = lo.Ternary(condition.Message == v.Message, "", condition.Message)
+	case condition.Reason == string(apis.ReasonRolloutStuck) && v.Reason == apis.ReasonAwaitingRolloutTurn:
+		// The turn may be stuck on what only the controller sees, such as launches that fail.
+		v.ControllerMessage = condition.Message
 	}
 	return v
 }

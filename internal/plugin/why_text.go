@@ -82,6 +82,9 @@ func (a *answer) oneNode(p *page, v verdict) {
 		{"Node:", cmp.Or(v.Node, none)}, {"NodeClaim:", cmp.Or(v.NodeClaim, none)}, {"NodePool:", cmp.Or(v.NodePool, none)}, {"Reason:", reason},
 		{"State:", strings.TrimSpace(lo.Ternary(v.Cause == decide.CauseNone, "Not wanted gone. ", "") + v.situation)},
 	}
+	if !v.ReplaceAt.IsZero() {
+		head = append(head, []string{"Due by age:", deadline(v.ReplaceAt, a.now)})
+	}
 	if !v.ExpiresAt.IsZero() {
 		head = append(head, []string{"Expires:", deadline(v.ExpiresAt, a.now)})
 	}
@@ -110,6 +113,10 @@ func (a *answer) oneNode(p *page, v verdict) {
 		if b.WayOut != "" {
 			p.line("  Way out: %s", b.WayOut)
 		}
+	}
+	if len(a.takeBack) > 0 {
+		p.line("")
+		p.takeBack(a.takeBack)
 	}
 	if v.ControllerMessage != "" {
 		p.line("")

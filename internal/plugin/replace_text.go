@@ -1,0 +1,137 @@
+package plugin
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// replaceOutcome is the result of replace.
+type replaceOutcome struct {
+	DryRun   bool          `json:"dryRun"`
+	Nodes    []replacement `json:"nodes"`
+	NotFound []string      `json:"notFound"`
+	TakeBack []string      `json:"takeBack"`
+	Notes    []note        `json:"notes"`
+	Warnings []string      `json:"warnings"`
+
+	// previewed means that the operator has just seen the nodes, in the question.
+	previewed bool
+}
+
+// replacement is what why would say of a node once the request has been made.
+type replacement struct {
+	verdict
+	Group   string       `json:"group,omitempty"`
+	Request requestState `json:"request"`
+	Action  progress     `json:"action"`
+}
+
+// requestState says how a node comes to be replaced.
+type requestState string
+
+const (
+	requestNew      requestState = "New"
+	requestExisting requestState = "Existing"
+	requestByGroup  requestState = "ByGroup"
+	// requestNotNeeded is for a node whose removal can no longer be called off.
+	requestNotNeeded requestState = "NotNeeded"
+)
+
+// progress says what becomes of a node next.
+type progress string
+
+const (
+	progressStart progress = "Start"
+	// progressQueue is for a node that nothing holds yet, but that does not fit the limits beside those that start.
+	progressQueue    progress = "Queue"
+	progressWait     progress = "Wait"
+	progressClose    progress = "CloseAndWait"
+	progressUnderway progress = "Underway"
+)
+
+var progressWords = map[progress]string{
+	progressStart: "start", progressQueue: "queue", progressWait: "wait", progressClose: "close and wait", progressUnderway: "under way",
+}
+
+func (o *replaceOutcome) count(state requestState) int {
+	return lo.CountBy(o.Nodes, func(r replacement) bool { return r.Request == state })
+}
+
+// staying counts the nodes whose removal has not passed the point of no return.
+func (o *replaceOutcome) staying() int { return len(o.Nodes) - o.count(requestNotNeeded) }
+
+func (o *replaceOutcome) text(p *page) {
+	if !o.previewed {
+		replacePreview{o}.text(p)
+	}
+	fresh := words.Count(o.count(requestNew), "node")
+	switch {
+	case o.count(requestNew) == 0:
+		p.line("Nothing was changed.")
+	case o.DryRun:
+		p.line("Would request the replacement of %s (dry run).", fresh)
+	default:
+		p.line("Requested the replacement of %s.", fresh)
+	}
+	if !o.DryRun {
+		p.takeBack(o.TakeBack)
+	}
+}
+
+func (p *page) takeBack(commands []string) {
+	if len(commands) > 0 {
+		p.line("Until a node's drain begins, this takes the request back:")
+	}
+	for _, command := range commands {
+		p.line("  %s", command)
+	}
+}
+
+// replacePreview is an outcome before it has been agreed to.
+type replacePreview struct{ *replaceOutcome }
+
+func (o replacePreview) text(p *page) {
+	if len(o.Nodes) > 0 {
+		rows := [][]string{{"NODE", "POOL", "ACTION", "HELD BY", "DETAIL"}}
+		for _, r := range o.Nodes {
+			rows = append(rows, []string{r.name(), r.NodePool, progressWords[r.Action], lo.Ternary(len(r.Blockers) == 0, none, string(r.Reason)), r.summary()})
+		}
+		p.table(rows)
+	}
+	along := lo.Filter(o.Nodes, func(r replacement, _ int) bool { return r.Request == requestByGroup })
+	for _, members := range lo.PartitionBy(along, func(r replacement) [2]string { return [2]string{r.NodePool, r.Group} }) {
+		names := lo.Map(members, func(r replacement, _ int) string { return r.name() })
+		p.line("Group %s goes only as a whole, so this also replaces %s.", members[0].Group, words.Some(names, maxListed))
+	}
+	for _, name := range o.NotFound {
+		p.line("Node %s does not exist.", name)
+	}
+	blockers := lo.FlatMap(o.Nodes, func(r replacement, _ int) []blocker { return r.Blockers })
+	for _, b := range lo.UniqBy(blockers, func(b blocker) decide.WayOut { return b.WayOut }) {
+		// The other members are in the table, with ways out of their own.
+		if b.WayOut != "" && b.Reason != apis.ReasonAtomicScaleDownFailed {
+			p.line("Way out of %s: %s", b.Reason, b.WayOut)
+		}
+	}
+	p.notes(o.Notes, maxTableNotes)
+	p.warnings(o.Warnings)
+}
+
+// summary is why's detail without what all rows would say.
+func (r replacement) summary() string {
+	v := r.verdict
+	if v.Cause == decide.CauseRequested {
+		v.causeWords = ""
+	}
+	if v.Reason == apis.ReasonEligible {
+		v.remark = lo.Ternary(r.Action == progressQueue, "after those that start", "")
+	}
+	origin := map[requestState]string{requestExisting: "already requested", requestByGroup: "with its group"}[r.Request]
+	return cmp.Or(strings.Join(lo.Compact([]string{origin, strings.TrimSuffix(v.detail(), "; ")}), "; "), none)
+}
