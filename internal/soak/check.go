@@ -3,7 +3,8 @@
 //
 // It knows what the soak uses and no more. Nothing expires, is repaired or has a terminationGracePeriod; no user
 // cordons a node or deletes a running job; budgets are whole numbers; floors never change. Every pod but a DaemonSet's
-// selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority.
+// selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority. A pool's
+// rollout-domain-label never changes, and a PodDisruptionBudget has whole numbers and the name of its Deployment.
 package soak
 
 import (
@@ -12,7 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Change is one write to a NodePool, a NodeClaim, a Node, a Pod, a DaemonSet, an Event or the leader's Lease.
+// Change is one write to a NodePool, a NodeClaim, a Node, a Pod, a DaemonSet, a Deployment, a PodDisruptionBudget, an
+// Event or the leader's Lease.
 type Change struct {
 	// At is when the write was seen, which is never before it happened.
 	At     time.Time
@@ -52,6 +54,10 @@ const (
 	Unfinished       Fault = "work unfinished"
 	EligibleStays    Fault = "Eligible node not removed"
 	DrainUnexplained Fault = "drain stands still without a named cause"
+	DomainsOverlap   Fault = "two domains in flight together"
+	PauseCutShort    Fault = "rollout-pause cut short"
+	TurnNeverComes   Fault = "node waits for its turn behind nothing"
+	PDBBroken        Fault = "PodDisruptionBudget broken"
 )
 
 // Finding is one occurrence of a Fault.
@@ -86,7 +92,25 @@ const (
 	BudgetReached   Activity = "budget reached"
 	FloorReached    Activity = "floor reached"
 	DrainStalled    Activity = "drain stood still for two minutes as DrainStuck"
+	ParallelDrift   Activity = "drift begun while another's replacement boots"
 )
+
+// These activities are counted apart for static and dynamic pools.
+const (
+	Aged             Activity = "node replaced by age"
+	Requested        Activity = "node replaced on request"
+	TakenBack        Activity = "replacement given up with its request"
+	TurnTaken        Activity = "replacement begun while another domain waits"
+	PauseKept        Activity = "rollout-pause waited out"
+	PastBusyPDB      Activity = "replacement begun past a busy PDB"
+	PastOpensOnDrain Activity = "replacement begun past a PDB that opens on drain"
+)
+
+// InStaticPool is the name under which Report.Seen has such an activity.
+func (a Activity) InStaticPool() Activity { return a + " in a static pool" }
+
+// InDynamicPool is the other name.
+func (a Activity) InDynamicPool() Activity { return a + " in a dynamic pool" }
 
 // Report is the verdict on a history.
 type Report struct {
@@ -96,7 +120,9 @@ type Report struct {
 	Leftovers []Finding
 	// Eligible names the NodeClaims that say that nothing keeps them. Only a history that goes on can show whether that is true.
 	Eligible []string
-	Seen     map[Activity]int
+	// Unreplaced names the NodeClaims that are still to be replaced, and the NodePools that still have a record of a turn.
+	Unreplaced []string
+	Seen       map[Activity]int
 	// Journal has a line for each step in the life of a NodeClaim, and for each violation.
 	Journal []string
 }

@@ -44,10 +44,7 @@ func (r *Replay) inService(m *machine) bool {
 
 func (r *Replay) checkBudget(begun *machine) {
 	p := r.poolOf(begun)
-	budget := lo.Max(lo.FlatMap(r.recentVersions(p), func(version *v1.NodePool, _ int) []int {
-		// No schedule has a window shorter than noticeTime.
-		return []int{budgetAt(version, r.now), budgetAt(version, r.now.Add(-noticeTime))}
-	}))
+	budget := r.largestBudget(p)
 	counted := lo.Filter(r.members(p), func(m *machine, _ int) bool {
 		// A static scale-down is left out because it can begin between a decision to disrupt and the write that shows it.
 		scaledDown := p.static() && m.reason == "" && !m.lost
@@ -61,6 +58,14 @@ func (r *Replay) checkBudget(begun *machine) {
 	case len(counted) == budget:
 		r.report.Seen[BudgetReached]++
 	}
+}
+
+// largestBudget is the most that a controller may take the pool's budget for.
+func (r *Replay) largestBudget(p *pool) int {
+	return lo.Max(lo.FlatMap(r.recentVersions(p), func(version *v1.NodePool, _ int) []int {
+		// No schedule has a window shorter than noticeTime.
+		return []int{budgetAt(version, r.now), budgetAt(version, r.now.Add(-noticeTime))}
+	}))
 }
 
 func budgetAt(nodePool *v1.NodePool, at time.Time) int {

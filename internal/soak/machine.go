@@ -15,6 +15,9 @@ type machine struct {
 	*v1.NodeClaim
 	// reason is the last that core gave for disrupting it. The condition itself does not always last until the delete.
 	reason v1.DisruptionReason
+	// driftReason and domain are those that it had when it was last chosen as Drifted.
+	driftReason string
+	domain      domain
 	// leaving means that its removal has been decided.
 	leaving bool
 	// decidedAt is when it last began to leave, and sparedAt when a decision or a `remove` was last taken back.
@@ -86,12 +89,18 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 		m.reason = v1.DisruptionReason(mark.Reason)
 		r.note("%s chosen as %s", m.Name, m.reason)
 		r.checkDisruption(m)
+		if m.reason == v1.DisruptionReasonDrifted {
+			r.beginReplacement(m)
+		}
 	}
 	if m.deleted() && !before.deleted() {
 		r.checkDelete(m)
 	}
 	if gone {
 		r.note("%s gone", m.Name)
+		if m.inFlight() {
+			r.noteReplaced(m)
+		}
 		delete(r.machines, m.Name)
 	}
 }
@@ -119,6 +128,7 @@ func (r *Replay) updateLeaving(m *machine) {
 	case was && !m.leaving:
 		m.sparedAt = r.now
 		r.note("%s no longer chosen", m.Name)
+		r.countTakenBack(m)
 	}
 }
 
@@ -137,6 +147,7 @@ func (r *Replay) checkDelete(m *machine) {
 	if m.lost {
 		return
 	}
+	r.countReplacement(m)
 	r.checkGroup(m)
 	switch {
 	case m.reason != "":

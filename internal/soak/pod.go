@@ -19,6 +19,8 @@ type pod struct {
 	goneAt, boundAt time.Time
 	// job means that it is on-completion and has not ended.
 	job bool
+	// released means that its PodDisruptionBudget has allowed its eviction.
+	released bool
 	// told are the deadlines that events have given it, oldest first.
 	told []notice
 	// wantedAt is when it was last known to want a new node, and launches is how many it has been given.
@@ -76,9 +78,13 @@ func (r *Replay) applyPod(object *corev1.Pod, gone bool) {
 	if r.wantsNode(p) {
 		p.wantedAt = r.now
 	}
+	wasHealthy := r.healthy(p)
 	p.Pod = object
 	if gone {
 		p.goneAt = r.now
+	}
+	if wasHealthy && !p.active() {
+		r.checkPDBs(p)
 	}
 	justBound := p.bound() && p.boundAt.IsZero()
 	if justBound {

@@ -24,6 +24,7 @@ type pool struct {
 	shrunkByName bool
 	// extraLaunches counts the launches of a static pool that was at its size already.
 	extraLaunches int
+	progress      progress
 }
 
 type poolVersion struct {
@@ -50,6 +51,12 @@ func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 	p.NodePool, p.gone = nodePool, gone
 	r.trackWait(p)
 	r.trackRequest(p, before)
+	if record := p.Annotations[apis.RolloutAnnotationKey]; record != before.Annotations[apis.RolloutAnnotationKey] {
+		r.note("%s has the turn %s", p.Name, lo.CoalesceOrEmpty(record, "of nobody"))
+		if record == "" {
+			p.progress.wipedAt = r.now
+		}
+	}
 	if gone {
 		r.note("%s deleted", p.Name)
 		r.report.Seen[PoolDeleted]++

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
@@ -33,6 +34,7 @@ type Replay struct {
 	lost       []*machine
 	pods       map[string]*pod
 	daemonSets map[string]daemonSet
+	workloads  map[string]*workload
 	// podsByJob has every pod that a Job has had.
 	podsByJob map[string][]string
 	leader    leader
@@ -52,6 +54,7 @@ func NewReplay(parallelism int) *Replay {
 		machines:    map[string]*machine{},
 		pods:        map[string]*pod{},
 		daemonSets:  map[string]daemonSet{},
+		workloads:   map[string]*workload{},
 		podsByJob:   map[string][]string{},
 		report:      Report{Seen: map[Activity]int{}},
 	}
@@ -71,6 +74,10 @@ func (r *Replay) Apply(change Change) {
 		r.applyPod(object, change.Gone)
 	case *appsv1.DaemonSet:
 		r.applyDaemonSet(object, change.Gone)
+	case *appsv1.Deployment:
+		r.applyDeployment(object)
+	case *policyv1.PodDisruptionBudget:
+		r.applyPDB(object, change.Gone)
 	case *corev1.Event:
 		if !change.Gone {
 			r.applyEvent(object)
@@ -84,6 +91,7 @@ func (r *Replay) Apply(change Change) {
 func (r *Replay) Report() Report {
 	report := r.report
 	report.Leftovers, report.Eligible, report.Seen = r.leftovers(), names(r.eligible()), maps.Clone(report.Seen)
+	report.Unreplaced = r.unreplaced()
 	return report
 }
 

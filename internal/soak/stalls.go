@@ -20,8 +20,8 @@ const (
 )
 
 type leader struct {
-	identity  string
-	renewedAt time.Time
+	identity         string
+	since, renewedAt time.Time
 	// worked is the time for which there has been one.
 	worked time.Duration
 }
@@ -33,12 +33,13 @@ func (r *Replay) applyLease(lease *coordinationv1.Lease) {
 	}
 	if identity != r.leader.identity {
 		r.note("a new leader")
+		r.leader.since = r.now
 		// It abandons the replacements that were under way.
 		for _, p := range r.pools {
 			r.allowRelaunch(p)
 		}
 	}
-	r.leader = leader{identity, r.now, r.leader.worked + min(r.now.Sub(r.leader.renewedAt), renewalPeriod)}
+	r.leader = leader{identity, r.leader.since, r.now, r.leader.worked + min(r.now.Sub(r.leader.renewedAt), renewalPeriod)}
 	maps.DeleteFunc(r.pods, func(_ string, p *pod) bool { return p.gone() && !r.lately(p.goneAt) })
 	r.checkStalls()
 }
@@ -64,6 +65,12 @@ func (r *Replay) checkStalls() {
 	}
 	for _, stall := range r.eligibleInVain() {
 		check(stall, answerLimit, false)
+	}
+	for _, stall := range r.closedOutOfTurn() {
+		check(stall, noticeTime, false)
+	}
+	for _, m := range r.waitingInVain() {
+		check(Finding{TurnNeverComes, m.Name + " waits for its turn, and no node of its pool is ahead"}, answerLimit+pauseOf(r.poolOf(m).NodePool), false)
 	}
 	for _, d := range r.drains() {
 		if !d.explained() {

@@ -31,11 +31,15 @@ var soakScripts = map[string]func(soakEpisode, context.Context){
 	"pipeline": soakEpisode.runPipeline,
 	"gang":     soakEpisode.growClosedGroup,
 	"remove":   soakEpisode.removeByName,
+	"replace":  soakEpisode.requestAny,
 }
 
 // soakLongScripts take minutes to get to their point, so only a thorough soak has them.
 var soakLongScripts = map[string]func(soakEpisode, context.Context){
-	"stall": soakEpisode.stallDrain,
+	"stall":   soakEpisode.stallDrain,
+	"pause":   soakEpisode.pauseRollouts,
+	soakVault: func(e soakEpisode, ctx context.Context) { e.maintain(ctx, soakVault) },
+	soakStore: func(e soakEpisode, ctx context.Context) { e.maintain(ctx, soakStore) },
 }
 
 // A soakEpisode is one run of a script.

@@ -104,8 +104,7 @@ func (e soakEpisode) release(ctx context.Context, app string) {
 }
 
 func (e soakEpisode) setWait(ctx context.Context, pool, wait string) {
-	soakLog("%s gets max-completion-wait %q", pool, wait)
-	e.annotate(ctx, &v1.NodePool{ObjectMeta: soakNamed(pool)}, apis.MaxCompletionWaitAnnotationKey, wait)
+	e.setKey(ctx, pool, apis.MaxCompletionWaitAnnotationKey, wait)
 }
 
 // closeHostOf makes an app's node drift, alone, and gives Karpenter some time to close it.

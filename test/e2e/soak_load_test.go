@@ -85,14 +85,16 @@ func (l *soakLoad) scaleWeb(ctx context.Context) {
 
 func (l *soakLoad) addRack(ctx context.Context) {
 	size, rack := 2+l.random.IntN(2), fmt.Sprint("rack-", l.moves)
+	rows := soakOneOf(l.random, []string{"a"}, []string{"b"}, []string{"a", "b"})
 	if len(l.members(ctx, soakRacks)) > 6 {
 		return
 	}
-	soakLog("%s arrives with %d nodes", rack, size)
+	soakLog("%s arrives with %d nodes in rows %v", rack, size, rows)
 	pool := l.pool(ctx, soakRacks)
 	for i := range size {
 		claim := scheduling.NewNodeClaimTemplate(pool).ToNodeClaim()
 		claim.Name, claim.Labels[RackLabel], claim.Spec.Requirements = fmt.Sprint(rack, "-", i), rack, pool.Spec.Template.Spec.Requirements
+		claim.Labels[soakRowLabel] = rows[i%len(rows)]
 		claim.Annotations[soak.AddedAnnotationKey] = "true"
 		l.create(ctx, claim)
 	}

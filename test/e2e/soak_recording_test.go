@@ -22,7 +22,8 @@ import (
 // soakKeys are where etcd has what the checker reads. Nodes go by their old name there.
 var soakKeys = []string{
 	"/registry/karpenter.sh/nodepools/", "/registry/karpenter.sh/nodeclaims/", "/registry/minions/", "/registry/pods/",
-	"/registry/daemonsets/", "/registry/events/", "/registry/leases/kube-system/karpenter-leader-election",
+	"/registry/daemonsets/", "/registry/deployments/", "/registry/poddisruptionbudgets/", "/registry/events/",
+	"/registry/leases/kube-system/karpenter-leader-election",
 }
 
 // soakRecording is the history of a cluster so far.

@@ -30,6 +30,8 @@ const (
 	soakBatch = "batch" // dynamic, with jobs-run-to-completion and filler; deleted now and then
 	soakPair  = "pair"  // dynamic, and left alone to consolidate down to its floor
 	soakSlow  = "slow"  // dynamic, and empty but for a pod that does not shut down
+	soakVault = "vault" // static, and replaced in batches past its PDB; empty until its episode
+	soakStore = "store" // the same, but dynamic
 
 	soakSliceSize = 3
 	soakMetalSize = 4
@@ -41,6 +43,9 @@ const (
 	soakSpread = "spread"
 	soakApart  = "apart"
 )
+
+// soakRowLabel makes domains where the zone would not: the provider launches in the first zone that a NodeClaim allows.
+const soakRowLabel = "example.com/row"
 
 // soakFillers are skip-reschedule Deployments, each with a PriorityClass of its name.
 var soakFillers = []struct {
@@ -78,15 +83,19 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 		c.create(ctx, &schedulingv1.PriorityClass{ObjectMeta: soakNamed(filler.name), Value: filler.priority})
 		c.create(ctx, deployment(filler.name, 0, inPool(soakBatch), CPU("800m"), SkipReschedule, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = filler.name }))
 	}
+	byRow, byZone := Key(apis.RolloutDomainLabelAnnotationKey, soakRowLabel), Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone)
+	pastBusy, inBatches := Key(apis.DrainPastBusyPDBsAnnotationKey, "5m"), Key(apis.RolloutPauseAnnotationKey, soakRolloutPause)
 	pools := []*v1.NodePool{
-		soakPool(soakFleet, Replicas(5), Budget("2"), soakWithAgent),
+		soakPool(soakFleet, Replicas(5), Budget("2"), soakWithAgent, Require(soakRowLabel, "a", "b"), byRow, pastBusy),
 		soakPool(soakSlice, Replicas(soakSliceSize), Budget("3"), atomicPool),
 		soakPool(soakMetal, Replicas(soakMetalSize), Budget("2"), soakWithAgent),
-		soakPool(soakWeb, Budget("2"), Key(apis.MinNodesAnnotationKey, "2"), Require(corev1.LabelTopologyZone, ZoneA, ZoneB), soakWithAgent),
-		soakPool(soakRacks, Budget("3"), ByRack, Key(apis.MinResourcesAnnotationKey, "cpu=11")),
+		soakPool(soakWeb, Budget("2"), Key(apis.MinNodesAnnotationKey, "2"), Require(corev1.LabelTopologyZone, ZoneA, ZoneB), soakWithAgent, byZone, pastBusy),
+		soakPool(soakRacks, Budget("3"), ByRack, Key(apis.MinResourcesAnnotationKey, "cpu=11"), byRow),
 		soakPool(soakGang, Budget("4"), atomicPool),
 		soakBatchPool(),
 		soakPool(soakSlow, Budget("2"), Policy(v1.ConsolidationPolicyWhenEmpty)),
+		soakPool(soakVault, Replicas(0), Budget("1"), inBatches, pastBusy),
+		soakPool(soakStore, Budget("1"), Policy(v1.ConsolidationPolicyWhenEmpty), inBatches, pastBusy),
 		soakPool(soakPair, Budget("1"), Key(apis.MinNodesAnnotationKey, "1")),
 	}
 	for _, pool := range pools {

@@ -26,8 +26,15 @@ const (
 	thoroughSoak = 10 * time.Minute
 )
 
-var soakEpisodeActivities = []soak.Activity{
+var soakEpisodeActivities = append([]soak.Activity{
 	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced, soak.DrainStalled,
+	soak.ParallelDrift,
+}, soakInBothKindsOfPool(soak.Aged, soak.Requested, soak.TakenBack, soak.TurnTaken, soak.PauseKept, soak.PastBusyPDB, soak.PastOpensOnDrain)...)
+
+func soakInBothKindsOfPool(activities ...soak.Activity) []soak.Activity {
+	return lo.FlatMap(activities, func(a soak.Activity, _ int) []soak.Activity {
+		return []soak.Activity{a.InStaticPool(), a.InDynamicPool()}
+	})
 }
 
 var _ = It("The soak keeps every promise through crashes, handovers and API server restarts", Label("soak"), SpecPriority(2), func(ctx context.Context) {
@@ -87,6 +94,8 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 			g.Expect(lo.Keys(recording.check().Seen)).To(ContainElements(soak.Consolidation, soak.FloorReached))
 			// Until now some removal was nearly always under way, which excuses a node that is Eligible and stays.
 			g.Expect(recording.check().Eligible).To(BeEmpty())
+			// In a pause between two turns the cluster only seems to be at rest.
+			g.Expect(recording.check().Unreplaced).To(BeEmpty())
 		}
 	}).WithTimeout(soakPatience).WithPolling(time.Second).MustPassRepeatedly(5).Should(Succeed())
 	soakLog("at rest")
