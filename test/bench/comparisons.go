@@ -55,6 +55,26 @@ func (b bench) oversized(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
+// driftBudget is that of the NodePool in full-drift.
+const driftBudget = 8
+
+func (b bench) parallelDrift(ctx context.Context) ([]row, error) {
+	r, err := b.compare(ctx, "full-drift", 0, cluster.Options{})
+	if err != nil {
+		return nil, err
+	}
+	stock, ours := r.Stock, r.Scaledown
+	// Each side's own time, since the faster one then waits for the other.
+	perMinute := func(o compare.Outcome) float64 { return float64(o.NodesRemoved) / (o.SettleSeconds / 60) }
+	return []row{
+		{"nodes replaced a minute", perMinute(stock), perMinute(ours), ratioAtLeast(5)},
+		{"time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil},
+		{"most nodes in flight", float64(stock.MostInFlight), float64(ours.MostInFlight), atMost(driftBudget)},
+		{"restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, atMost(1)},
+		{"nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), atMostMore(2)},
+	}, nil
+}
+
 // compare plays a built-in workload on stock alone and on a cluster with those options at once. It saves the page, its
 // chart and the JSON.
 func (b bench) compare(ctx context.Context, name string, seed uint64, options cluster.Options) (compare.Result, error) {

@@ -39,6 +39,7 @@ var workloads = []workload{
 	{"batch-burst-3", batchBurst(3)},
 	{"rollout", bench.rollout},
 	{"oversized", bench.oversized},
+	{"parallel-drift", bench.parallelDrift},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
 	{"companion-burst", companionBatch("batch-burst", 0.7)},

@@ -8,9 +8,11 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 )
@@ -47,6 +49,22 @@ var _ = Describe("The measures", func() {
 		Entry("just over", podLife{span: forever, started: at(0), milliCPU: 4001}, 2.0),
 		Entry("half the time", podLife{span: during(0, 1900), started: at(0), milliCPU: 1}, 0.5),
 		Entry("never running", podLife{span: forever, milliCPU: 1}, 0.0),
+	)
+
+	It("count the nodes that are left when the window ends", func() {
+		t := timeline{nodes: []nodeLife{{span: forever}, {span: during(0, 200)}, {span: during(200, 2*hour)}, {span: span{from: at(2 * hour)}}}}
+		Expect(t.measure(window).NodesAtEnd).To(Equal(2))
+	})
+
+	DescribeTable("find the most nodes in flight at once", func(most int, flights ...span) {
+		nodes := lo.Map(flights, func(flight span, _ int) nodeLife { return nodeLife{span: forever, inFlight: []span{flight}} })
+		Expect(timeline{nodes: nodes}.measure(window).MostInFlight).To(Equal(most))
+	},
+		Entry("none", 0),
+		Entry("one after the other", 1, during(200, 300), during(300, 400)),
+		Entry("a peak between two samples", 2, during(200, 300), span{from: at(250).Add(time.Millisecond), to: at(250).Add(2 * time.Millisecond)}),
+		Entry("one that began in the setup and never ends", 2, forever, during(200, 300)),
+		Entry("a peak in the setup", 1, during(0, 50), during(10, 60), during(20, 200)),
 	)
 
 	It("count a pod and its replacements as one", func() {
@@ -89,6 +107,25 @@ var _ = Describe("The recorder", func() {
 			pods: []podLife{{span: during(1, 4), started: at(2), evicted: at(3)}}, jobFailures: []time.Time{at(6)},
 		}))
 		Expect(r.timeline().measure(during(0, 10)).JobsLost).To(Equal(1))
+	})
+
+	It("has a node in flight from its choice until it is given back or its instance terminates", func() {
+		r, claim := newRecorder(), &v1.NodeClaim{Status: v1.NodeClaimStatus{ProviderID: "kwok://a"}}
+		r.record(claim, false, at(1))
+		claim.StatusConditions().SetTrue(v1.ConditionTypeDisruptionReason)
+		r.record(claim, false, at(2))
+		earlier := r.timeline()
+		Expect(claim.StatusConditions().Clear(v1.ConditionTypeDisruptionReason)).To(Succeed())
+		r.record(claim, false, at(3))
+		claim.DeletionTimestamp = &metav1.Time{Time: at(4)}
+		r.record(claim, false, at(4))
+		r.record(claim, false, at(5))
+		claim.StatusConditions().SetTrue(v1.ConditionTypeInstanceTerminating)
+		r.record(claim, false, at(6))
+		r.record(claim, true, at(7))
+
+		Expect(r.timeline().nodes).To(Equal([]nodeLife{{span: during(1, 7), inFlight: []span{during(2, 3), during(4, 6)}}}))
+		Expect(earlier.nodes[0].inFlight).To(Equal([]span{{from: at(2)}}))
 	})
 })
 

@@ -15,6 +15,8 @@ const sampleInterval = time.Second
 func (t timeline) measure(window span) Figures {
 	f := Figures{
 		JobsLost:       lo.CountBy(t.jobFailures, window.contains),
+		NodesAtEnd:     t.sample(window.to).Nodes,
+		MostInFlight:   t.mostInFlight(window),
 		PodWaitByPhase: map[int]Wait{},
 	}
 	settled := window.from
@@ -56,6 +58,14 @@ func (t timeline) measure(window span) Figures {
 		}
 	}
 	return f
+}
+
+// mostInFlight looks at each moment at which the number rose, so that it misses no peak between two samples.
+func (t timeline) mostInFlight(window span) int {
+	flights := lo.Filter(lo.FlatMap(t.nodes, func(n nodeLife, _ int) []span { return n.inFlight }), func(s span, _ int) bool { return s.overlap(window) > 0 })
+	return lo.Max(lo.Map(flights, func(begun span, _ int) int {
+		return lo.CountBy(flights, func(s span) bool { return s.contains(begun.from) })
+	}))
 }
 
 // sample returns the state at one moment. Its floor packs CPU perfectly onto the largest node of the run.

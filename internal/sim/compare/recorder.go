@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
@@ -70,7 +72,21 @@ func (n nodeLife) updated(nodeClaim *v1.NodeClaim, deleted bool, now time.Time) 
 	n.milliCPU = nodeClaim.Status.Allocatable.Cpu().MilliValue()
 	// KWOK labels each launch with its offering's price.
 	n.hourlyPrice, _ = strconv.ParseFloat(nodeClaim.Labels[kwokv1alpha1.NodeViewerLabelKey], 64)
+	last, _ := lo.Last(n.inFlight)
+	switch was, is := last.contains(now), !deleted && usesBudget(nodeClaim); {
+	case is && !was:
+		n.inFlight = append(n.inFlight, span{from: now})
+	case was && !is:
+		// A copy, since timelines that were handed out share the slice.
+		n.inFlight = append(lo.DropRight(n.inFlight, 1), span{from: last.from, to: now})
+	}
 	return n
+}
+
+// usesBudget counts as core's BuildDisruptionBudgetMapping does: from the choice of a node until its instance terminates.
+func usesBudget(nodeClaim *v1.NodeClaim) bool {
+	leaving := inventory.IsTrue(nodeClaim, v1.ConditionTypeDisruptionReason) || !nodeClaim.DeletionTimestamp.IsZero()
+	return leaving && !inventory.IsTrue(nodeClaim, v1.ConditionTypeInstanceTerminating)
 }
 
 func (p podLife) updated(pod *corev1.Pod, deleted bool, now time.Time) podLife {

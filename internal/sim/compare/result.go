@@ -52,6 +52,8 @@ type Figures struct {
 	Cost           float64      `json:"cost"`
 	NodesLaunched  int          `json:"nodesLaunched"`
 	NodesRemoved   int          `json:"nodesRemoved"`
+	NodesAtEnd     int          `json:"nodesAtEnd"`
+	MostInFlight   int          `json:"mostInFlight"`
 	JobsLost       int          `json:"jobsLost"`
 	Evictions      int          `json:"evictions"`
 	RestartsPerPod float64      `json:"restartsPerPod"`

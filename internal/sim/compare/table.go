@@ -31,6 +31,8 @@ func (r Result) rows() []row {
 	add("Cost (KWOK prices)", 4, func(o Outcome) float64 { return o.Cost })
 	add("Nodes launched", 0, func(o Outcome) float64 { return float64(o.NodesLaunched) })
 	add("Nodes removed", 0, func(o Outcome) float64 { return float64(o.NodesRemoved) })
+	add("Nodes at the end", 0, func(o Outcome) float64 { return float64(o.NodesAtEnd) })
+	add("Most nodes in flight", 0, func(o Outcome) float64 { return float64(o.MostInFlight) })
 	add("Jobs lost", 0, func(o Outcome) float64 { return float64(o.JobsLost) })
 	add("Evictions", 0, func(o Outcome) float64 { return float64(o.Evictions) })
 	add("Restarts per pod", 2, func(o Outcome) float64 { return o.RestartsPerPod })

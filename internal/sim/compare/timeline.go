@@ -28,6 +28,8 @@ type nodeLife struct {
 	span
 	milliCPU    int64
 	hourlyPrice float64
+	// inFlight are the times at which it counted against a disruption budget. There are several if a removal was abandoned.
+	inFlight []span
 }
 
 // podLife is a pod from its creation until it ends or its deletion begins.
