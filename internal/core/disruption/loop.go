@@ -33,6 +33,7 @@ type Loop struct {
 	full, reduced stages
 	last          work
 	lastFullAt    time.Time
+	rest          rest
 }
 
 // NewLoop wraps core's methods, and fails if one is unknown.
@@ -57,8 +58,25 @@ func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, method
 // Name is core's name for this job, so that dashboards and log filters keep working.
 func (l *Loop) Name() string { return core.DisruptionName }
 
-// Reconcile makes one pass of core's loop.
-func (l *Loop) Reconcile(ctx context.Context) (_ reconciler.Result, err error) {
+// Reconcile makes one pass of core's loop, unless it is resting.
+func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
+	if !l.parts.ParallelDrift {
+		return l.runPass(ctx)
+	}
+	// Counted before the pass, so that a node that goes during it ends the rest.
+	drifted, clock := countDrifted(l.parts.Cluster), l.parts.Source.Clock
+	if l.rest.lasts(clock.Now(), drifted) {
+		return reconciler.Result{RequeueAfter: restStep}, nil
+	}
+	l.rest = rest{}
+	result, err := l.runPass(ctx)
+	if foundNothing(result, err) && drifted > 0 {
+		l.rest, result.RequeueAfter = rest{until: clock.Now().Add(result.RequeueAfter), drifted: drifted}, restStep
+	}
+	return result, err
+}
+
+func (l *Loop) runPass(ctx context.Context) (_ reconciler.Result, err error) {
 	defer func() { l.executor.handOver(err) }()
 	// Between two passes, since a pass that finds nothing swallows a change that was made while it ran.
 	if l.parts.Woken() {

@@ -100,8 +100,8 @@ func (o *Observer) Observe(inv *inventory.Inventory) map[types.UID]decide.Observ
 	return nodes
 }
 
-// replacements names those of each command under way, by its candidates' provider IDs. The tracker knows them too, but
-// not for repair, which core starts by itself.
+// replacements names the NodeClaims that each command under way waits for, by its candidates' provider IDs. The tracker
+// does not know those of repair, which core starts by itself.
 func (o *Observer) replacements() map[string][]string {
 	if o.queue == nil {
 		return nil
@@ -109,7 +109,11 @@ func (o *Observer) replacements() map[string][]string {
 	o.queue.RLock()
 	defer o.queue.RUnlock()
 	return lo.MapValues(o.queue.ProviderIDToCommand, func(command *coredisruption.Command, _ string) []string {
-		return lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
+		names := lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
+		if command.Reason() == v1.DisruptionReasonDrifted {
+			names = append(names, bootingHosts(command)...)
+		}
+		return names
 	})
 }
 

@@ -84,9 +84,13 @@ type stage struct {
 func (all stages) reconcile(ctx context.Context) (result reconciler.Result, err error) {
 	for _, s := range all {
 		result, err = s.Reconcile(lo.Ternary(s.passesPDBs, view.PassingPDBs(ctx), ctx))
-		if foundNothing := err == nil && result.RequeueAfter >= core.PollingPeriod; !foundNothing {
+		if !foundNothing(result, err) {
 			break
 		}
 	}
 	return result, err
+}
+
+func foundNothing(result reconciler.Result, err error) bool {
+	return err == nil && result.RequeueAfter >= core.PollingPeriod
 }
