@@ -22,7 +22,7 @@ import (
 func (w *world) follow(name string, reports map[string]explain.Report) {
 	r := reports[name]
 	for _, b := range keptBy(r) {
-		if b.Reason != apis.ReasonAtomicScaleDownFailed {
+		if b.Reason != apis.ReasonAtomicScaleDownFailed && b.Reason != apis.ReasonRolloutStuck {
 			w.mendLimit(r.Node, b)
 			w.mendPool(r.Node, b)
 			w.mendNode(r.Node, b)
@@ -35,6 +35,9 @@ func (w *world) follow(name string, reports map[string]explain.Report) {
 				continue
 			}
 			for _, own := range keptBy(other) {
+				if b.Reason == apis.ReasonRolloutStuck {
+					w.mendLimit(other.Node, own)
+				}
 				w.mendPool(other.Node, own)
 				w.mendNode(other.Node, own)
 			}
@@ -101,6 +104,11 @@ func (w *world) mendPool(n *inventory.Node, b decide.Blocker) {
 	switch b.Reason {
 	case apis.ReasonInvalidConfiguration:
 		delete(pool.Annotations, b.Brief)
+	case apis.ReasonRolloutPaused:
+		delete(pool.Annotations, apis.RolloutPauseAnnotationKey)
+	case apis.ReasonAwaitingRolloutTurn:
+		delete(pool.Annotations, apis.RolloutPauseAnnotationKey)
+		delete(pool.Annotations, apis.RolloutDomainLabelAnnotationKey)
 	case apis.ReasonNodeLimitReached:
 		pool.Spec.Limits = nil
 	case apis.ReasonScaleDownInProgress:

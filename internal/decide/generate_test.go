@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -64,7 +65,11 @@ func (w *world) addRandomPool(d dice, name string) {
 			option(pool)
 		}
 	}
+	pool.UID = types.UID(name)
 	maybe(d.half(), ByRack)
+	if drifted && d.half() {
+		pace(d, pool)
+	}
 	maybe(d.quarter(), budgetFor(drawnFrom(d, v1.DisruptionReasonDrifted, v1.DisruptionReasonEmpty), drawnFrom(d, "0", "1", "2", "3")))
 	maybe(d.rarely(), budgetForAnHour(drawnFrom(d, "0", "1")))
 	maybe(d.rarely(), Key(drawnFrom(d, apis.AtomicScaleDownAnnotationKey, apis.MinNodesAnnotationKey), "perhaps"))
@@ -89,7 +94,7 @@ func (w *world) addRandomPool(d dice, name string) {
 		prefix, count := fmt.Sprintf("%s-r%d-", name, rack), min(size, 1+d.upTo(2))
 		size -= count
 		busy := d.half()
-		for _, m := range Alike(count, name, prefix, Rack(fmt.Sprint(rack)), Priority(drawnFrom(d, 0, 0, 0, 0, 5))) {
+		for _, m := range Alike(count, name, prefix, Rack(fmt.Sprint(rack)), Priority(drawnFrom(d, 0, 0, 0, 0, 5)), Zone(drawnFrom(d, ZoneA, ZoneB))) {
 			w.addRandomMachine(d, m, busy, drifted || d.rarely())
 		}
 		w.answer(prefix, w.randomVerdict(d, prefix+"0"))
@@ -100,6 +105,17 @@ func (w *world) addRandomPool(d dice, name string) {
 	}
 }
 
+// pace gives the pool a rollout in turns, which may be before the first, in one, or in the pause.
+func pace(d dice, pool *v1.NodePool) {
+	pausing("10m")(pool)
+	turn := &marks.Turn{Since: Now.Add(-time.Minute), Ended: drawnFrom(d, time.Time{}, time.Time{}, Now), Size: 2, Done: 1}
+	if d.upTo(2) > 0 {
+		ZoneByZone(pool)
+		turn.Label, turn.Value, turn.Size, turn.Done = corev1.LabelTopologyZone, ZoneA, 0, 0
+	}
+	marks.SetTurn(pool, drawnFrom(d, turn, turn, nil))
+}
+
 func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 	maybe := func(wanted bool, option MachineOption) {
 		if wanted {
@@ -107,7 +123,7 @@ func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 		}
 	}
 	maybe(busy, Busy)
-	maybe(drifted, Drifted)
+	maybe(drifted, drawnFrom(d, Drifted, Drifted, Drifted, ToReplace))
 	maybe(d.quarter(), CPUs(8))
 	maybe(d.quarter(), Grace(time.Hour))
 	maybe(!d.rarely(), Consolidatable)

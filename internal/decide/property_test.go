@@ -35,6 +35,7 @@ var blockingReasons = []apis.Reason{
 	apis.ReasonMinimalResourceLimitExceeded, apis.ReasonConsolidationDisabled, apis.ReasonNotEmpty, apis.ReasonCapacityBuffer,
 	apis.ReasonNotUnneededLongEnough, apis.ReasonNominated, apis.ReasonBudgetExhausted, apis.ReasonParallelismLimitReached, apis.ReasonNoPlaceToMovePods,
 	apis.ReasonNoCheaperReplacement, apis.ReasonSavingsBelowThreshold, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing,
+	apis.ReasonRolloutStuck, apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn,
 }
 
 var _ = Describe("In a random cluster", func() {
@@ -49,7 +50,7 @@ var _ = Describe("In a random cluster", func() {
 		AddReportEntry("met", seen, ReportEntryVisibilityFailureOrVerbose)
 		for _, kind := range append(lo.Map(blockingReasons, func(r apis.Reason, _ int) string { return string(r) }),
 			"held under the cap", "held under a budget", "started a group", "started despite an advisory blocker", "passed over",
-			"started as ScaledDown", "started as Empty", "started as Drifted", "started as Underutilized",
+			"started as ScaledDown", "started as Empty", "started as Drifted", "started as Underutilized", "started as Requested",
 		) {
 			Expect(seen[kind]).To(BeNumerically(">=", 3), "too few nodes were %s", kind)
 		}
@@ -106,7 +107,7 @@ func expectAgreement(g Gomega, d *decide.Decisions, seen map[string]int) {
 	started := map[*inventory.Node]decide.Cause{}
 	for _, r := range reports {
 		if r.Step == decide.Start {
-			started[r.Node] = r.Cause
+			started[r.Node] = underBudget(r.Cause)
 		}
 	}
 	g.Expect(limitsBroken(d.Inventory, started)).To(BeEmpty())
@@ -159,9 +160,16 @@ func displaced(d *decide.Decisions, r explain.Report, started map[*inventory.Nod
 	if inPool == 0 || r.Cause == decide.CauseScaledDown {
 		return false
 	}
-	allowed, users := budgetOf(pool, r.Cause)
-	hasFloor := r.Cause != decide.CauseDrifted && (pool.Keys.MinNodes > 0 || len(pool.Keys.MinResources) > 0)
-	return users.Len()+inPool+size > allowed || hasFloor || held(pool.Name)
+	cause := underBudget(r.Cause)
+	allowed, users := budgetOf(pool, cause)
+	sharesTurn := cause == decide.CauseDrifted && pool.Keys.Rollout.Paced()
+	hasFloor := cause != decide.CauseDrifted && (pool.Keys.MinNodes > 0 || len(pool.Keys.MinResources) > 0)
+	return users.Len()+inPool+size > allowed || hasFloor || sharesTurn || held(pool.Name)
+}
+
+// underBudget gives the cause after which the budget is named.
+func underBudget(cause decide.Cause) decide.Cause {
+	return lo.Ternary(cause == decide.CauseRequested, decide.CauseDrifted, cause)
 }
 
 func usersOfCap(inv *inventory.Inventory) int {
@@ -201,6 +209,10 @@ func poolLimitsBroken(pool *inventory.Pool, started map[*inventory.Node]decide.C
 	}
 	if gone := len(going(decide.CauseScaledDown)); gone > 0 && int64(len(pool.Active)-gone) < *pool.Spec.Replicas {
 		broken = append(broken, "the replicas of "+pool.Name)
+	}
+	zones := lo.UniqMap(going(decide.CauseDrifted), func(n *inventory.Node, _ int) string { return n.Claim.Labels[corev1.LabelTopologyZone] })
+	if pool.Keys.Rollout.DomainLabel != "" && len(zones) > 1 {
+		broken = append(broken, "the turns of "+pool.Name)
 	}
 	// A budget counts what the methods with earlier turns have taken.
 	turns := []decide.Cause{decide.CauseEmpty, decide.CauseDrifted, decide.CauseUnderutilized}

@@ -66,6 +66,21 @@ var _ = Describe("A commit", func() {
 		Expect(removalsCounted()).To(Equal(before))
 	})
 
+	DescribeTable("is put off by its check, which is not made again once it is past recall,",
+		func(size int) {
+			start(Alike(size, "pool", "n", Rack("a")))
+			checkErr = errRefused
+			Expect(commit("n0", nil, nil)).To(MatchError(errRefused))
+			Expect(calls).To(BeEmpty())
+			checkErr = nil
+			Expect(commit("n0", nil, nil)).To(Succeed())
+			checkErr = errRefused
+			Expect(commit(claims[size-1], nil, nil)).To(Succeed())
+		},
+		Entry("for a single node", 1),
+		Entry("for a group", 3),
+	)
+
 	Context("of a group", func() {
 		BeforeEach(func() { start(Alike(3, "pool", "n", Rack("a"))) })
 

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
@@ -43,6 +44,23 @@ var _ = Describe("An unusable priority", func() {
 })
 
 var _ = Describe("A notice", func() {
+	It("goes to a PodDisruptionBudget with an unusable value, and to a NodePool whose spec defeats a key", func() {
+		create(
+			OpeningOnDrain(PDB("db", "db"), "yes"), Pool("late", Key(apis.ReplaceAfterAnnotationKey, "800h"), func(pool *v1.NodePool) {
+				pool.Spec.Template.Spec.ExpireAfter = v1.MustParseNillableDuration("720h")
+			}),
+			Pool("endless", func(pool *v1.NodePool) {
+				pool.Spec.Template.Annotations = map[string]string{apis.ReplaceAnnotationKey: "true"}
+			}),
+		)
+		run(newManager(), notices.NewController(keys.Reader{}, recorder))
+		Eventually(warned).Should(ConsistOf(
+			HavePrefix(`PodDisruptionBudget/db: karpenter.sh/opens-on-drain is "yes"`),
+			HavePrefix(`NodePool/late: karpenter.sh/replace-after is "800h", but must be below expireAfter, 720h`),
+			HavePrefix("NodePool/endless: karpenter.sh/replace is in spec.template"),
+		))
+	})
+
 	It("goes to a NodePool or a pod with an unusable value, and to a pod that waits for spare room", func() {
 		create(
 			Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "2d")),

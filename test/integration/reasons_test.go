@@ -18,6 +18,7 @@ import (
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	ourstatus "github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
@@ -220,6 +221,27 @@ var provocations = []provocation{
 		after: func(*stage) { coreState.NominateNodeForPod(ctx, "kwok://a") }, clear: func(*stage) {},
 	},
 	{
+		reason: apis.ReasonRolloutStuck, wayOut: "freeTurn", pool: []PoolOption{ZoneByZone, hadTurn(ZoneB, time.Time{})}, a: traits{Drifted}, b: traits{Drifted, Zone(ZoneB), DoNotDisrupt},
+		message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. NodePool pool replaces topology.kubernetes.io/zone=test-zone-b first, " +
+			"and what is left of that cannot go: b (ScaleDownDisabledAnnotation: karpenter.sh/do-not-disrupt).",
+		clear: func(s *stage) {
+			unannotate(s.b.Node, v1.DoNotDisruptAnnotationKey)
+			s.rig.seeGo("b")
+			removingB(s)
+		},
+	},
+	{
+		reason: apis.ReasonRolloutPaused, wayOut: "waitForPause", pool: []PoolOption{ZoneByZone, Key(apis.RolloutPauseAnnotationKey, "1h"), hadTurn(ZoneB, Now)}, a: traits{Drifted},
+		message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. NodePool pool has finished topology.kubernetes.io/zone=test-zone-b, " +
+			"and its rollout-pause, 1h0m0s, lasts until 2030-01-01T13:00:00Z.",
+		clear: editing(Key(apis.RolloutPauseAnnotationKey, "30s")),
+	},
+	{
+		reason: apis.ReasonAwaitingRolloutTurn, wayOut: "waitForTurn", pool: []PoolOption{ZoneByZone}, a: traits{Drifted}, b: traits{Drifted, Zone(ZoneB), Priority(1)},
+		message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. NodePool pool replaces topology.kubernetes.io/zone=test-zone-b first. The node waits until those old nodes are gone.",
+		clear:   func(s *stage) { s.rig.seeGo("b"); removingB(s) },
+	},
+	{
 		reason: apis.ReasonBudgetExhausted, wayOut: "freeBudget", message: "Wanted gone: empty. The Empty budget of NodePool pool, 1, is used by NotReady b.",
 		pool: []PoolOption{Budget("1")}, a: idle, b: traits{NotReady}, clear: removingB,
 	},
@@ -287,6 +309,13 @@ var (
 	spot          = Require(v1.CapacityTypeLabelKey, v1.CapacityTypeSpot)
 	oversizedSpot = traits{Consolidatable, CPUs(64), Labeled(v1.CapacityTypeLabelKey, v1.CapacityTypeSpot), Busy}
 )
+
+// hadTurn puts on record a zone's turn, which is under way unless it has an end.
+func hadTurn(zone string, ended time.Time) PoolOption {
+	return func(pool *v1.NodePool) {
+		marks.SetTurn(pool, &marks.Turn{Label: corev1.LabelTopologyZone, Domain: marks.Domain{Value: zone}, Since: Now.Add(-time.Minute), Ended: ended})
+	}
+}
 
 func anySize(pool *v1.NodePool) {
 	spec := &pool.Spec.Template.Spec

@@ -61,6 +61,7 @@ var _ = Describe("Start-up", func() {
 		Entry(nil, "provisioner.trigger.pod", "*provisioning.PodController"),
 		Entry(nil, "eviction-queue", "*terminator.Queue"),
 		Entry(nil, "nodeclaim.podevents", "*podevents.Controller"),
+		Entry(nil, "nodeclaim.disruption", "*disruption.Controller"),
 	)
 
 	It("stops at a disruption method that it does not know", func() {

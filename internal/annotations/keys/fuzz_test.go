@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	. "github.com/onsi/gomega"
@@ -148,6 +149,24 @@ var poolKeyRules = map[string]struct {
 		safe:  func(p keys.Pool) bool { return p.GroupsUnknown },
 		write: func(p keys.Pool) string { return p.GroupLabel },
 	},
+	"karpenter.sh/replace-after": {
+		safe: func(p keys.Pool) bool { return p.Rollout == keys.Rollout{} },
+		write: func(p keys.Pool) string {
+			return lo.Ternary(p.Rollout.ReplaceAfter > 0, p.Rollout.ReplaceAfter.String(), p.Rollout.ReplaceBefore.Format(time.RFC3339))
+		},
+	},
+	"karpenter.sh/rollout-domain-label": {
+		safe:  func(p keys.Pool) bool { return p.Rollout.PaceUnknown },
+		write: func(p keys.Pool) string { return p.Rollout.DomainLabel },
+	},
+	"karpenter.sh/rollout-pause": {
+		safe:  func(p keys.Pool) bool { return p.Rollout.PaceUnknown },
+		write: func(p keys.Pool) string { return p.Rollout.Pause.String() },
+	},
+	"karpenter.sh/drain-past-busy-pdbs": {
+		safe:  func(p keys.Pool) bool { return p.Rollout.BusyFor == 0 },
+		write: func(p keys.Pool) string { return p.Rollout.BusyFor.String() },
+	},
 	"karpenter.sh/min-nodes": {
 		safe:  func(p keys.Pool) bool { return p.FloorsUnknown },
 		write: func(p keys.Pool) string { return strconv.Itoa(p.MinNodes) },
@@ -164,7 +183,7 @@ var poolKeyRules = map[string]struct {
 
 func FuzzPoolKeys(f *testing.F) {
 	addSeeds(f, "true", " False", "any-owner", "+1H30m", "-1h", "2d", "NEVER", "example.com/Rack", "rack=a", "3", "-1", "2147483648",
-		"CPU = +64, memory=256Gi,nvidia.com/gpu=8", "cpu=1,cpu=2", "cpus=1", "cpu=1e999999999", "hugepages-2Mi=.5Gi")
+		"CPU = +64, memory=256Gi,nvidia.com/gpu=8", "cpu=1,cpu=2", "cpus=1", "cpu=1e999999999", "hugepages-2Mi=.5Gi", "59s", "2030-01-31T02:00:00.5+01:00")
 	f.Fuzz(func(t *testing.T, value string) {
 		g := NewWithT(t)
 		for key, rule := range poolKeyRules {
@@ -180,7 +199,7 @@ func FuzzPoolKeys(f *testing.F) {
 				g.Expect(rule.safe(pool)).To(BeTrue(), key)
 				continue
 			}
-			g.Expect(pool.GroupsUnknown || pool.FloorsUnknown).To(BeFalse(), key)
+			g.Expect(pool.GroupsUnknown || pool.FloorsUnknown || pool.Rollout.PaceUnknown).To(BeFalse(), key)
 			g.Expect(read(" "+value+"\n")).To(BeComparableTo(pool), key)
 			g.Expect(read(rule.write(pool))).To(BeComparableTo(pool), key)
 			expectInRange(g, pool, value)
@@ -192,6 +211,7 @@ func expectInRange(g Gomega, pool keys.Pool, value string) {
 	if pool.GroupLabel != "" {
 		g.Expect(content.IsLabelKey(pool.GroupLabel)).To(BeEmpty())
 	}
+	g.Expect(pool.Rollout.ReplaceAfter).To(Or(BeZero(), BeNumerically(">=", time.Minute)))
 	if pool.MinNodes != 0 {
 		want, _ := wholeNumber(value, 0, math.MaxInt32)
 		g.Expect(pool.MinNodes).To(BeEquivalentTo(want))
