@@ -27,10 +27,16 @@ type nodeHistory struct {
 func watchNodes() *nodeHistory {
 	GinkgoHelper()
 	h := &nodeHistory{}
+	follow(&v1.NodeClaim{}, h.observe)
+	return h
+}
+
+// follow reports each change to the objects of a kind until the spec ends.
+func follow(kind client.Object, observe watch.Handler) {
+	GinkgoHelper()
 	running, stop := context.WithCancel(ctx)
 	DeferCleanup(stop)
-	Expect(watch.Start(running, lo.Must(local.RESTConfig()), h.observe, &v1.NodeClaim{})).Error().NotTo(HaveOccurred())
-	return h
+	Expect(watch.Start(running, lo.Must(local.RESTConfig()), observe, kind)).Error().NotTo(HaveOccurred())
 }
 
 func (h *nodeHistory) observe(object client.Object, gone bool) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -16,6 +17,9 @@ var _ = DescribeTable("A command prints its version and core's", func(ctx contex
 	Expect(outputOf(ctx, filepath.Join(bin, command), "--version")).To(And(ContainSubstring(" version "), HaveSuffix(" (Karpenter %s)", core)))
 }, Entry(nil, "karpenter-kwok"), Entry(nil, "kubectl-scaledown"), Entry(nil, "scaledown-sim"))
 
+// rolloutScenarios wait out boots, ages and pauses, so "make test" leaves them to "make conformance".
+var rolloutScenarios = []string{"parallel-drift", "replace-after", "replace-request", "rollout-zones", "rollout-pause", "busy-pdbs", "opens-on-drain"}
+
 var _ = Describe("The built-in scenario", func() {
 	for _, path := range lo.Must(filepath.Glob("../../kwok/scenarios/*.yaml")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
@@ -23,7 +27,11 @@ var _ = Describe("The built-in scenario", func() {
 		if name == "on-completion" || name == "why" || name == "companion-drift" {
 			continue
 		}
-		It(name+" meets its expectations", func(ctx context.Context) {
+		var labels Labels
+		if slices.Contains(rolloutScenarios, name) {
+			labels = Label("long", "rollouts")
+		}
+		It(name+" meets its expectations", labels, func(ctx context.Context) {
 			play := exec.CommandContext(ctx, filepath.Join(bin, "scaledown-sim"), "run", name)
 			play.Dir = GinkgoT().TempDir()
 			output, err := play.CombinedOutput()

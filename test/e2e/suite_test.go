@@ -91,10 +91,10 @@ func prepareCluster() {
 	history = watchNodes()
 }
 
-// restartKarpenter crashes the controller, and starts another with no flags once something has happened without it.
-func restartKarpenter(meanwhile func()) {
+// restartKarpenter crashes the controller, and starts another with these flags once something has happened without it.
+func restartKarpenter(meanwhile func(), flags ...string) {
 	GinkgoHelper()
 	Expect(local.KillController()).To(Succeed())
 	meanwhile()
-	Expect(local.StartController(ctx)).To(Succeed())
+	Expect(local.StartController(ctx, flags...)).To(Succeed())
 }
