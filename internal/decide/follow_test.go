@@ -34,7 +34,8 @@ func (w *world) follow(name string, reports map[string]explain.Report) {
 				w.terminate(other.Node.Name())
 				continue
 			}
-			for _, own := range keptBy(other) {
+			// Failing launches hold up a turn, though they let the node try again.
+			for _, own := range lo.Ternary(b.Reason == apis.ReasonRolloutStuck, other.Blockers, keptBy(other)) {
 				if b.Reason == apis.ReasonRolloutStuck {
 					w.mendLimit(other.Node, own)
 				}

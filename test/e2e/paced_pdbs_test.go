@@ -80,11 +80,13 @@ var _ = Describe("A rollout past closed PDBs", longRollout, func() {
 		Consistently(func() []int { return []int{web.Pods(), db.Pods()} }, loopTime).Should(Equal([]int{4, 1}))
 
 		By("draining once the budgets open")
-		kubectl("label pod %s %s-", p.unready.Name, stageLabel)
+		// The database first: the scheduler would spread web over both of a static pool's new nodes, and leave it no room.
 		kubectl(`patch pdb db --type=merge --patch={"spec":{"maxUnavailable":1}}`)
-		expectGone(p.busy, p.database)
-		expectRunning("web", 4)
+		expectGone(p.database)
 		expectRunning("db", 1)
+		kubectl("label pod %s %s-", p.unready.Name, stageLabel)
+		expectGone(p.busy)
+		expectRunning("web", 4)
 		Expect(web.FewestReady()).To(Equal(3))
 		expectBlocked(p.shut, apis.ReasonPodDisruptionBudget, "default/shut")
 		expectBlocked(p.protected, apis.ReasonDoNotDisruptPod)

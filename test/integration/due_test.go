@@ -138,9 +138,10 @@ var _ = Describe("A node that is due", func() {
 		Expect(r.chosen()).To(BeEmpty())
 		change(pool, Budget("2"))
 		Expect(r.chosen()).To(ConsistOf("b"))
-		Expect(r.chosen()).To(BeEmpty())
-		unannotate(m.Pods[0], v1.DoNotDisruptAnnotationKey)
 		r.execute(part[queue](r).GetCommands())
+		// Core has nominated a for the pod of b.
+		Expect(r.after(time.Minute).synced().chosen()).To(BeEmpty())
+		unannotate(m.Pods[0], v1.DoNotDisruptAnnotationKey)
 		Expect(r.synced().chosen()).To(ConsistOf("a"))
 	})
 })
