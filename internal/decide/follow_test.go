@@ -30,7 +30,9 @@ func (w *world) follow(name string, reports map[string]explain.Report) {
 		}
 		for _, member := range b.Objects {
 			other := reports[member.GetName()]
-			if other.Node.Leaving() {
+			// A node that drift cannot replace may still go as empty or underused.
+			goesOtherwise := b.Reason == apis.ReasonRolloutStuck && len(keptBy(other)) == 0 && other.Cause != decide.CauseDrifted
+			if other.Node.Leaving() || goesOtherwise {
 				w.terminate(other.Node.Name())
 				continue
 			}

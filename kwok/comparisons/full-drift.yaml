@@ -23,7 +23,7 @@ manifests:
     metadata:
       name: web
     spec:
-      replicas: 48
+      replicas: 16
       selector: {matchLabels: {app: web}}
       template:
         metadata: {labels: {app: web}}
@@ -31,8 +31,27 @@ manifests:
           containers:
             # Three of these fill a node.
             - {name: web, image: web, resources: {requests: {cpu: 1250m}}}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      name: spacer
+    spec:
+      replicas: 16
+      selector: {matchLabels: {app: spacer}}
+      template:
+        metadata: {labels: {app: spacer}}
+        spec:
+          priorityClassName: system-cluster-critical
+          containers:
+            - {name: spacer, image: spacer, resources: {requests: {cpu: 2500m}}}
 
 steps:
+  # The spacers give each node one old pod and two young ones. Core places the oldest pods first, so where each node's
+  # pods are all of one age, stock can overlap a few replacements by luck.
+  - kubectl rollout status deployment/spacer --timeout=4m
+  - kubectl rollout status deployment/web --timeout=4m
+  - kubectl delete deployment spacer --cascade=foreground
+  - kubectl scale deployment web --replicas=48
   - kubectl rollout status deployment/web --timeout=4m
   - expect: {within: 2m, nodes: {pool: web, count: 16}}
   - pick: {as: old, pool: web, count: 16}
