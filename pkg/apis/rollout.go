@@ -22,7 +22,7 @@ const (
 	OpensOnDrainAnnotationKey = coreapis.Group + "/opens-on-drain"
 )
 
-// RolloutAnnotationKey, on a NodePool, holds as JSON whose turn it is in a rollout, and when that turn ended. The
+// RolloutAnnotationKey is on a NodePool, and holds as JSON whose turn it is in a rollout, and when that turn ended. The
 // extension writes it.
 const RolloutAnnotationKey = coreapis.Group + "/rollout"
 

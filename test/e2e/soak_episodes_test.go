@@ -10,6 +10,7 @@ import (
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -119,6 +120,12 @@ func (e *soakEpisodes) step(ctx context.Context) {
 		defer e.mu.Unlock()
 		e.running.Delete(script)
 	})
+}
+
+// lull leaves only the scripts that need drift to get its turn.
+func (e *soakEpisodes) lull() {
+	e.scripts, e.deck = lo.PickByKeys(e.scripts, []string{"deadline", soakVault, soakStore}), nil
+	e.scripts["turns"] = soakEpisode.rollInTurns
 }
 
 func (e *soakEpisodes) allDealt() bool { return len(e.dealt) == len(e.scripts) }

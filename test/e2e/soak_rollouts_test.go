@@ -58,6 +58,17 @@ func (e soakEpisode) pauseRollouts(ctx context.Context) {
 	e.setKey(ctx, pool, apis.RolloutPauseAnnotationKey, "")
 }
 
+// rollInTurns drifts a static and a dynamic pool that are large enough to have two domains.
+func (e soakEpisode) rollInTurns(ctx context.Context) {
+	e.scale(ctx, soakFleet, 4)
+	e.scaleDeployment(ctx, soakWeb, 9)
+	for _, pool := range []string{soakFleet, soakWeb} {
+		old := e.members(ctx, pool)
+		e.drift(ctx, pool, e.name)
+		e.awaitUpTo(soakTurnPatience, func() bool { return lo.EveryBy(old, func(claim v1.NodeClaim) bool { return e.deleted(ctx, claim) }) })
+	}
+}
+
 func (e soakEpisode) setKey(ctx context.Context, pool, key, value string) {
 	soakLog("%s gets %s %q", pool, key, value)
 	e.annotate(ctx, &v1.NodePool{ObjectMeta: soakNamed(pool)}, key, value)

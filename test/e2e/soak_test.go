@@ -22,6 +22,8 @@ const (
 	soakPace = 2 * time.Second
 	// soakPatience bounds each wait. The soak makes no claim about speed.
 	soakPatience = 6 * time.Minute
+	// soakLull is the longest that a thorough soak goes on for the episodes that have not got to their point.
+	soakLull = 12 * time.Minute
 	// A shorter soak cannot be expected to see every kind of removal.
 	thoroughSoak = 10 * time.Minute
 )
@@ -69,22 +71,25 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 
 	pace := time.NewTicker(soakPace)
 	defer pace.Stop()
-	playedOut := func(elapsed time.Duration) bool {
-		// On a busy machine fewer episodes get to their point, so a thorough run goes on until each has.
-		thorough := length < thoroughSoak || elapsed > length+soakPatience || lo.Every(lo.Keys(recording.check().Seen), soakEpisodeActivities)
-		return elapsed >= length && faults.done() && episodes.allDealt() && thorough
-	}
-	for start := time.Now(); !playedOut(time.Since(start)); <-pace.C {
+	for start := time.Now(); time.Since(start) < length || !faults.done() || !episodes.allDealt(); <-pace.C {
 		Expect(time.Since(start)).To(BeNumerically("<", length+2*soakPatience), "no replica has taken the lead")
 		load.step(ctx)
 		episodes.step(ctx)
 		faults.step(ctx, time.Since(start))
 		tend()
 	}
+	recording.catchUp(load.end(ctx))
+	if length >= thoroughSoak {
+		// Scale-downs and emptiness go first and keep the cap full, so few replacements begin while the moves go on.
+		soakLog("a lull")
+		episodes.lull()
+		for start := time.Now(); time.Since(start) < soakLull && !lo.Every(lo.Keys(tend().Seen), soakEpisodeActivities); <-pace.C {
+			episodes.step(ctx)
+		}
+	}
 
 	soakLog("settling")
 	episodes.stop()
-	recording.catchUp(load.end(ctx))
 	Eventually(ctx, func(g Gomega) {
 		g.Expect(atRest()).To(BeEmpty())
 		g.Expect(episodes.unfinished()).To(BeEmpty())
