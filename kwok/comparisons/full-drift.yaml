@@ -1,5 +1,5 @@
 version: 1
-description: Sixteen full nodes drift, under a budget of 8 and with a boot of 40 seconds.
+description: Twenty-four full nodes drift, under a budget of 8 and with a boot of 40 seconds.
 controllerFlags: [--parallel-drift=true]
 nodeBootDelay: 40s
 
@@ -23,7 +23,7 @@ manifests:
     metadata:
       name: web
     spec:
-      replicas: 16
+      replicas: 24
       selector: {matchLabels: {app: web}}
       template:
         metadata: {labels: {app: web}}
@@ -36,7 +36,7 @@ manifests:
     metadata:
       name: spacer
     spec:
-      replicas: 16
+      replicas: 24
       selector: {matchLabels: {app: spacer}}
       template:
         metadata: {labels: {app: spacer}}
@@ -51,10 +51,10 @@ steps:
   - kubectl rollout status deployment/spacer --timeout=4m
   - kubectl rollout status deployment/web --timeout=4m
   - kubectl delete deployment spacer --cascade=foreground
-  - kubectl scale deployment web --replicas=48
+  - kubectl scale deployment web --replicas=72
   - kubectl rollout status deployment/web --timeout=4m
-  - expect: {within: 2m, nodes: {pool: web, count: 16}}
-  - pick: {as: old, pool: web, count: 16}
+  - expect: {within: 2m, nodes: {pool: web, count: 24}}
+  - pick: {as: old, pool: web, count: 24}
   # Karpenter leaves a node alone for 20 seconds after it has planned a pod there.
   - wait: 20s
   - measure: start
