@@ -1,10 +1,8 @@
 package scenario
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"regexp"
@@ -12,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	. "github.com/onsi/gomega"
@@ -107,38 +104,4 @@ func expectInOrder(g Gomega, jobs []job, limit int) {
 	g.Expect(len(jobs)).To(BeNumerically("<=", limit))
 	g.Expect(slices.IsSortedFunc(jobs, func(a, b job) int { return cmp.Compare(a.arrival, b.arrival) })).To(BeTrue())
 	g.Expect(lo.Filter(jobs, func(j job, _ int) bool { return j.arrival < 0 || j.duration < 0 || j.cpu.Sign() <= 0 })).To(BeEmpty())
-}
-
-func FuzzTrace(f *testing.F) {
-	for _, seed := range []string{
-		"arrival,duration,cpu\n0,90,2\n1.5,1m,500m\n",
-		"\ufeffCPU; Name; Duration; Arrival\r\n.5;\"a;b\";9e1;1.5E+00\r\n;;;\r\n2;c;24h;0",
-		"arrival\tduration\tcpu\n3\t1\t1\n2\t1\t0.000000001",
-		"arrival,duration,cpu\n1,5,9,1", "arrival,duration,cpu\n1700000000,5,1", "arrival,duration,cpu\n\"1,1,1", "0,90,2", "\xff\xfea\x00", "",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		g := NewWithT(t)
-		jobs, err := readTrace(strings.NewReader(text))
-		if err != nil {
-			g.Expect(jobs).To(BeNil())
-			g.Expect(err.Error()).To(MatchRegexp(`^(.*\bline \d+\b|no jobs|not UTF-8|larger than).*$`), "one line that names the place")
-			return
-		}
-		g.Expect(jobs).NotTo(BeEmpty())
-		expectInOrder(g, jobs, maxJobs)
-		g.Expect(lo.Filter(jobs, func(j job, _ int) bool { return max(j.arrival, j.duration) > 24*time.Hour })).To(BeEmpty())
-
-		// The same jobs in another separator, order of columns and spelling of numbers.
-		rewritten := bytes.NewBufferString("cpu;duration;arrival\r\n")
-		for _, j := range jobs {
-			fmt.Fprintf(rewritten, "%s;%s;%s\r\n", new(j.cpu.DeepCopy()).AsDec(), j.duration, j.arrival)
-		}
-		g.Expect(readTrace(rewritten)).To(HaveExactElements(lo.Map(jobs, func(want job, _ int) OmegaMatcher {
-			return Satisfy(func(got job) bool {
-				return got.arrival == want.arrival && got.duration == want.duration && got.cpu.Equal(want.cpu)
-			})
-		})))
-	})
 }

@@ -88,33 +88,6 @@ var _ = Describe("A trace", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(s.steps[0].action).To(Equal(jobsAction{trace: want}))
 	})
-
-	DescribeTable("reads the same however it was saved", func(text string) {
-		Expect(readTrace(strings.NewReader(text))).To(Equal(want))
-	},
-		Entry("CRLF", strings.ReplaceAll(plain, "\n", "\r\n")),
-		Entry("CR", strings.ReplaceAll(plain, "\n", "\r")),
-		Entry("exponents", "arrival,duration,cpu\n0E+00,9e1,2E+00\n1.5E+00,6E+01,500m"),
-		Entry("byte order mark", "\ufeff"+plain),
-		Entry("semicolons", strings.ReplaceAll(plain, ",", ";")),
-		Entry("tabs", strings.ReplaceAll(plain, ",", "\t")),
-		Entry("empty rows", "\n"+strings.ReplaceAll(plain, "\n", "\n,,\n \n")),
-		Entry("other case, order and columns", "CPU, Name, Duration, Arrival\n500m, b, 1m, 1.5\n2, a, 90, 0"),
-	)
-
-	DescribeTable("is refused with the cause", func(text, message string) {
-		Expect(readTrace(strings.NewReader(text))).Error().To(MatchError(ContainSubstring(message)))
-	},
-		Entry("no rows", "arrival,duration,cpu\n", "no jobs"),
-		Entry("no header", "0,90,2\n", `line 1: want a header with one column "arrival"`),
-		Entry("decimal comma", "arrival;duration;cpu\n1,5;9;1", `got "1,5"; write numbers with a decimal point`),
-		Entry("decimal comma among commas", plain+"1,5,9,1", "line 4: 4 cells, but the header has 3"),
-		Entry("short row", plain+"1,5", "line 4: 2 cells"),
-		Entry("timestamp", plain+"1700000000,5,1", "line 4: arrival: want the time since the start"),
-		Entry("UTF-16", "\xff\xfea\x00", "not UTF-8"),
-		Entry("too many rows", plain+strings.Repeat("1,1,1\n", maxJobs), "over the limit of 20000 jobs"),
-		Entry("too large", strings.Repeat("\n", maxTraceBytes+1), "larger than the limit of 4 MiB"),
-	)
 })
 
 var _ = Describe("A side of a comparison", func() {

@@ -5,11 +5,15 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/jobtrace"
 )
 
 const (
-	// maxJobs bounds one step, at about what a local control plane can hold.
-	maxJobs = 20_000
+	// maxJobs bounds one step.
+	maxJobs = jobtrace.MaxJobs
 	// maxSigma catches a standard deviation in seconds, with which nearly every job would end at once.
 	maxSigma = 5
 )
@@ -46,9 +50,9 @@ func (p parser) arrivalPhase(v value) arrivalPhase {
 		"perMinute": func(v value) { phase.perMinute = v.atLeast(1) },
 		"duration":  func(v value) { phase.durations = parseDurations(v) },
 		"cpu": func(v value) {
-			var ok bool
-			if phase.cpu, ok = parseCPU(v.node.Value); !ok {
-				v.mismatch(wantCPU)
+			var err error
+			if phase.cpu, err = jobtrace.ParseCPU(v.node.Value); err != nil {
+				v.mismatch(jobtrace.WantCPU)
 			}
 		},
 	}, "for", "perMinute", "duration", "cpu")
@@ -106,11 +110,11 @@ func traceFile(v value) []job {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	jobs, err := readTrace(file)
+	jobs, err := jobtrace.Read(file)
 	if err != nil {
 		v.failf("%s: %v", name, err)
 	}
-	return jobs
+	return lo.Map(jobs, func(j jobtrace.Job, _ int) job { return job{arrival: j.Arrival, duration: j.Duration, cpu: j.CPU} })
 }
 
 func (p parser) checkMeasure(v value) {

@@ -1,0 +1,84 @@
+package jobtrace
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// WantCPU says what ParseCPU takes.
+const WantCPU = "a positive number of CPUs such as 2, 0.5 or 500m"
+
+var (
+	// cpuPattern leaves out the other suffixes of a quantity, where 500M is half a billion CPUs.
+	cpuPattern      = regexp.MustCompile(`^[0-9]{0,9}\.?[0-9]{1,18}m?$`)
+	exponentPattern = regexp.MustCompile(`^[0-9.]+[eE][-+]?[0-9]{1,2}$`)
+	valuePattern    = regexp.MustCompile(`^[0-9.][-+0-9.,:/ TZeEhms]*$`)
+	// thousandsPattern is a number whose separators of thousands are spaces, or are followed by the other mark.
+	thousandsPattern = regexp.MustCompile(`^([0-9]{1,3})(?:[\pZ']([0-9]{3})(?:[.,]([0-9]+))?|,([0-9]{3})\.([0-9]+)|\.([0-9]{3}),([0-9]+))$`)
+	// groupedPattern is a number whose one mark might also separate thousands.
+	groupedPattern = regexp.MustCompile(`^[1-9][0-9]{0,2}[.,][0-9]{3}m?$`)
+)
+
+func looksLikeValue(cell string) bool { return valuePattern.MatchString(cell) }
+
+// numberStyle is what a file's numbers show of its decimal mark.
+type numberStyle struct {
+	separator rune
+	// points says whether some cell has one, and surelyCommas whether some comma can only be decimal.
+	points, surelyCommas bool
+}
+
+func numberStyleOf(h header, rows []row) numberStyle {
+	cells := lo.FlatMap(rows, func(r row, _ int) []string {
+		// A date's points say nothing of the numbers.
+		return lo.Reject([]string{r.arrival, r.duration, r.cpu}, func(cell string, _ int) bool { return strings.Contains(cell, ":") })
+	})
+	commas := lo.Filter(cells, func(cell string, _ int) bool { return strings.Contains(cell, ",") })
+	return numberStyle{
+		separator: h.separator, surelyCommas: !lo.EveryBy(commas, groupedPattern.MatchString),
+		points: slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, ".") }),
+	}
+}
+
+// withPoint turns a decimal comma into a point. Spreadsheets use one wherever they separate cells with semicolons.
+func (s numberStyle) withPoint(cell string) (string, error) {
+	hasComma, grouped := strings.Contains(cell, ","), groupedPattern.MatchString(cell)
+	switch {
+	case thousandsPattern.MatchString(cell):
+		return strings.TrimSuffix(thousandsPattern.ReplaceAllString(cell, "$1$2$4$6.$3$5$7"), "."), nil
+	case !hasComma && grouped && s.surelyCommas:
+		return "", errors.New("other cells have a decimal comma, so this point may separate thousands; leave it out, or write a comma")
+	case !hasComma || strings.Contains(cell, ":"):
+		return strings.Replace(cell, ",", ".", 1), nil
+	case strings.Count(cell, ",")+strings.Count(cell, ".") > 1:
+		return "", errors.New("want a number without separators of thousands")
+	case grouped && !s.surelyCommas && (s.points || s.separator != ';'):
+		return "", errors.New("this comma may be decimal or separate thousands; leave it out, or write a point")
+	default:
+		return strings.Replace(cell, ",", ".", 1), nil
+	}
+}
+
+// ParseCPU reads a request.
+func ParseCPU(text string) (resource.Quantity, error) {
+	if text = withoutExponent(text); cpuPattern.MatchString(text) {
+		if cpu, err := resource.ParseQuantity(text); err == nil && cpu.Sign() > 0 {
+			return cpu, nil
+		}
+	}
+	return resource.Quantity{}, errors.New("want " + WantCPU)
+}
+
+// withoutExponent spells out a number such as 1.5E+02, which spreadsheets write.
+func withoutExponent(text string) string {
+	if number, err := strconv.ParseFloat(text, 64); err == nil && exponentPattern.MatchString(text) {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return text
+}
