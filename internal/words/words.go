@@ -3,8 +3,10 @@ package words
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/samber/lo"
 )
@@ -35,3 +37,26 @@ func ForShell(text string) string {
 
 // Time is a moment as messages give it.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Printable spells out whatever a terminal would not simply show, line breaks included.
+func Printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
+	var shown strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return shown.String()
+}
+
+// PrintableLines is Printable for text that may have line breaks and tabs of its own.
+func PrintableLines(text string) string {
+	return strings.Join(lo.Map(strings.Split(text, "\n"), func(line string, _ int) string {
+		return strings.Join(lo.Map(strings.Split(line, "\t"), func(cell string, _ int) string { return Printable(cell) }), "\t")
+	}), "\n")
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 func runCommand() *cobra.Command {
@@ -68,7 +69,7 @@ func play(cmd *cobra.Command, s *scenario.Scenario, options cluster.Options) (er
 	}
 	defer func() { err = errors.Join(err, c.Down(cmd.Context())) }()
 	if s.Description != "" {
-		printf(cmd, "\n%s\n\n", s.Description)
+		printf(cmd, "\n%s\n\n", words.PrintableLines(s.Description))
 	}
 	err = s.Run(cmd.Context(), c, cmd.OutOrStdout())
 	if err != nil && cmd.Context().Err() == nil {

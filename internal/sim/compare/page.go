@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // The plot's size in the units of the SVG, whose margins are in the template.
@@ -27,7 +29,7 @@ func (r Result) WriteHTML(out io.Writer) error {
 		Chart                             chart
 		Rows                              []row
 		Notes                             []string
-	}{r.Scenario, r.Description, r.conditions(), r.ourName(), r.chart(), r.rows(), r.notes()})
+	}{words.Printable(r.Scenario), words.PrintableLines(r.Description), r.conditions(), r.ourName(), r.chart(), r.rows(), r.notes()})
 }
 
 // WriteChart writes the page's chart as an SVG file.

@@ -12,6 +12,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // row is one measure, as both the table and the page show it.
@@ -62,7 +63,7 @@ func (r Result) conditions() string {
 
 // notes says what a reader must know to trust the figures.
 func (r Result) notes() []string {
-	return slices.Concat(r.Stock.notes(stockName), r.Scaledown.notes(r.ourName()))
+	return lo.Map(slices.Concat(r.Stock.notes(stockName), r.Scaledown.notes(r.ourName())), func(note string, _ int) string { return words.PrintableLines(note) })
 }
 
 func (o Outcome) notes(side sideName) []string {
@@ -83,7 +84,7 @@ func (o Outcome) notes(side sideName) []string {
 // WriteTable writes the figures for a terminal.
 func (r Result) WriteTable(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(table, "%s: %s\n\nMEASURE\tSTOCK\t%s\tRATIO\n", r.Scenario, r.conditions(), strings.ToUpper(string(r.ourName())))
+	_, _ = fmt.Fprintf(table, "%s: %s\n\nMEASURE\tSTOCK\t%s\tRATIO\n", words.Printable(r.Scenario), r.conditions(), strings.ToUpper(string(r.ourName())))
 	for _, row := range r.rows() {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Measure, row.Stock, row.Scaledown, row.Ratio)
 	}

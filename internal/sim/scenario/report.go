@@ -34,12 +34,12 @@ func newReport(out io.Writer) *report {
 }
 
 func (r *report) step(text string) {
-	_, _ = fmt.Fprintf(r.out, "%5.1fs  %s\n", time.Since(r.start).Seconds(), text)
+	_, _ = fmt.Fprintf(r.out, "%5.1fs  %s\n", time.Since(r.start).Seconds(), words.PrintableLines(text))
 }
 
 func (r *report) detail(text string) {
 	for line := range strings.Lines(text) {
-		_, _ = fmt.Fprintf(r.out, "          %s\n", strings.TrimRight(line, "\n"))
+		_, _ = fmt.Fprintf(r.out, "          %s\n", words.PrintableLines(strings.TrimRight(line, "\n")))
 	}
 }
 
@@ -82,7 +82,7 @@ func (r *report) summary(claims []claim, p picks, events []corev1.Event) {
 	_, _ = fmt.Fprintln(table, "NODECLAIM\tPOOL\tZONE\tPICKED AS\tOUTCOME")
 	for _, c := range slices.Concat(removed, kept) {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
-			c.name, cmp.Or(c.pool, "-"), cmp.Or(c.zone, "-"), cmp.Or(strings.Join(names[c.name], ","), "-"), outcome(c, events))
+			c.name, cmp.Or(c.pool, "-"), cmp.Or(c.zone, "-"), cmp.Or(strings.Join(names[c.name], ","), "-"), words.Printable(outcome(c, events)))
 	}
 	_ = table.Flush()
 }
