@@ -23,6 +23,7 @@ settings:
   steerFromDriftedNodes: false
   batchReplacements: false
   parallelDrift: false
+  avoidableCost: false
 
 # Core's feature gates. Set them here and not in extraArgs, so that they get their rights.
 featureGates:

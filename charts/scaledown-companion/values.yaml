@@ -9,7 +9,7 @@ imagePullSecrets: []
 replicas: 2
 
 # The powers. With both off, the companion changes no decision of Karpenter's. Each brings the rights that it needs, and
-# takes them away again: read "Switching a power off" in docs/install.md first.
+# takes them away again: read docs/upgrade.md first.
 onCompletion: false
 floors: false
 

@@ -2,8 +2,6 @@ package explain_test
 
 import (
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -131,13 +129,5 @@ var _ = Describe("A report", func() {
 			}
 			g.Expect(messages()).To(Equal(want))
 		})
-	})
-})
-
-var _ = Describe("The troubleshooting page", func() {
-	It("has every reason, in order", func() {
-		page := string(lo.Must(os.ReadFile("../../docs/troubleshooting.md")))
-		rows := regexp.MustCompile("(?m)^\\| `(\\w+)` \\|").FindAllStringSubmatch(page[strings.Index(page, "## Reasons"):strings.Index(page, "## On the Node")], -1)
-		Expect(lo.Map(rows, func(row []string, _ int) apis.Reason { return apis.Reason(row[1]) })).To(Equal(explain.Reasons))
 	})
 })

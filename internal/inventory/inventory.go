@@ -38,6 +38,8 @@ type Settings struct {
 	Cap int
 	// TerminateFirst means that a static pool at its node limit still replaces drifted nodes.
 	TerminateFirst bool
+	// AvoidableCost means that the figures on the NodeClaims are kept up to date.
+	AvoidableCost bool
 }
 
 // SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
@@ -47,6 +49,7 @@ func SettingsFrom(flags marks.Settings) Settings {
 	}
 	return Settings{
 		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
+		AvoidableCost: flags.AvoidableCost,
 	}
 }
 

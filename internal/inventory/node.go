@@ -2,6 +2,8 @@ package inventory
 
 import (
 	"cmp"
+	"context"
+	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -9,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -176,6 +179,11 @@ func (n *Node) DriftedWithGroup() bool { return n.Drifted() || n.Group != nil &&
 
 // Empty reports whether no pod fills the node.
 func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }
+
+// SavingsRatio is the measure by which core's consolidation would rank the node at that price. The context carries core's options.
+func (n *Node) SavingsRatio(ctx context.Context, price float64) float64 {
+	return disruptionutils.SavingsRatio(price, disruptionutils.ComputeRescheduleDisruptionCost(ctx, slices.Concat(n.Movable, n.Completing)))
+}
 
 // InService reports whether the node works and takes pods, as far as its health and its users go.
 func (n *Node) InService() bool { return n.Ready && !n.Cordoned }

@@ -41,6 +41,8 @@ var (
 	Blockers      = gauge("blockers", "Nodes that this reason keeps. A node counts once for each of its reasons.", nodePool, eachReason)
 	OldestBlocker = gauge("oldest_blocker_age_seconds", "The longest that this reason has kept one node, whatever else has kept it meanwhile.", nodePool, eachReason)
 
+	AvoidableCost = gauge("avoidable_cost_per_hour", "This reason's share of what would be saved each hour if the nodes' blockers were gone.", nodePool, eachReason)
+
 	CompletionWait = opmetrics.NewPrometheusHistogram(crmetrics.Registry, prometheus.HistogramOpts{
 		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "completion_wait_duration_seconds",
 		Help:    "How long nodes waited for on-completion pods, observed when the wait ends.",

@@ -21,6 +21,7 @@ type Options struct {
 	SteerFromDriftedNodes             bool
 	BatchReplacements                 bool
 	ParallelDrift                     bool
+	AvoidableCost                     bool
 	Mirror                            Mirror
 }
 
@@ -56,6 +57,7 @@ func (o *Options) definitions() []definition {
 		{"steer-from-drifted-nodes", (*word)(&o.SteerFromDriftedNodes), "Steer new pods off drifted nodes, so that a rollout moves each pod once."},
 		{"batch-replacements", (*word)(&o.BatchReplacements), "Replace as many nodes with cheaper ones at once as the budgets and the cap allow."},
 		{"parallel-drift", (*word)(&o.ParallelDrift), "Keep the drift budgets full while replacements boot."},
+		{"avoidable-cost", (*word)(&o.AvoidableCost), "Work out what would be saved if each node's blockers were gone."},
 	}...)
 }
 

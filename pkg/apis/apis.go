@@ -69,6 +69,9 @@ const (
 	// FenceAnnotationKey is on a static NodePool while "kubectl scaledown remove --stock" bars its launches. It holds as
 	// JSON the nodes to remove, and what the pool's spec was before.
 	FenceAnnotationKey = coreapis.Group + "/remove-fence"
+	// AvoidableCostAnnotationKey, on a NodeClaim, holds as JSON what would be saved each hour if the node's blockers were
+	// gone. It is written only under --avoidable-cost.
+	AvoidableCostAnnotationKey = coreapis.Group + "/avoidable-cost"
 )
 
 // Annotations of cluster-autoscaler.

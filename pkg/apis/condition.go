@@ -20,7 +20,7 @@ const (
 	ReasonNotEvaluated Reason = "NotEvaluated"
 )
 
-// The reasons for which a node stays. Where several apply, the condition has the first. docs/troubleshooting.md
+// The reasons for which a node stays. Where several apply, the condition has the first. docs/reasons.md
 // explains each.
 const (
 	ReasonNotAutoscaled                Reason = "NotAutoscaled"

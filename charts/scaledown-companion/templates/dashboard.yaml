@@ -1,6 +1,6 @@
 {{- if .Values.dashboard.enabled }}
 {{- /* The file is the extension's dashboard. Leave out the panels that would stay empty, and close the gaps. */}}
-{{- $absent := "blocked_cost_per_hour|removals_total" }}
+{{- $absent := "cost_per_hour|removals_total" }}
 {{- if not .Values.onCompletion }}
 {{- $absent = print $absent "|completion" }}
 {{- end }}

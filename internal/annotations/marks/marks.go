@@ -31,7 +31,7 @@ var OnNodePools = []string{
 }
 
 // OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
-var OnNodeClaims = []string{apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey}
+var OnNodeClaims = []string{apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey, apis.AvoidableCostAnnotationKey}
 
 // UIDs reads an annotation that lists NodeClaims.
 func UIDs(object metav1.Object, key string) sets.Set[types.UID] {
@@ -49,12 +49,16 @@ func SetUIDs(object metav1.Object, key string, uids sets.Set[types.UID]) {
 	set(object, key, strings.Join(lo.Map(sets.List(uids), func(uid types.UID, _ int) string { return string(uid) }), ","))
 }
 
-// Settings are the controller's flags that the plugin needs in order to predict it.
+// Settings are the controller's flags that the plugin needs in order to predict it, or shows.
 type Settings struct {
 	MaxScaleDownParallelism           int  `json:"maxScaleDownParallelism,omitempty"`
 	HonorClusterAutoscalerAnnotations bool `json:"honorClusterAutoscalerAnnotations,omitempty"`
 	PodDeletionCostManagement         bool `json:"podDeletionCostManagement,omitempty"`
 	TerminateFirstDrift               bool `json:"terminateFirstDrift,omitempty"`
+	SteerFromDriftedNodes             bool `json:"steerFromDriftedNodes,omitempty"`
+	BatchReplacements                 bool `json:"batchReplacements,omitempty"`
+	ParallelDrift                     bool `json:"parallelDrift,omitempty"`
+	AvoidableCost                     bool `json:"avoidableCost,omitempty"`
 	// Companion is zero where the extension runs.
 	Companion Companion `json:"companion,omitzero"`
 }

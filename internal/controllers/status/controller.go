@@ -1,4 +1,4 @@
-// Package status publishes why each node stays: the condition, its mirror on the Node, events and metrics.
+// Package status publishes why each node stays: the condition, its mirror on the Node, the pools' conditions, events and metrics.
 package status
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
 // period is the time between passes. The controller polls, because much that changes an answer has no event: a timed
@@ -31,6 +32,7 @@ type Controller struct {
 	tracker  *removal.Tracker
 	journal  journal
 	writer   *writer
+	pools    *poolWriter
 	notifier notifier
 	meter    *meter
 }
@@ -41,6 +43,9 @@ func NewController(tracker *removal.Tracker, cloudProvider cloudprovider.CloudPr
 		tracker: tracker,
 		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Book{
 			Consequence: "not annotating the nodes that may not be written; grant patch on nodes, or set --annotate-unremovable-nodes=false",
+		}},
+		pools: &poolWriter{kube: kube, version: version.String(), refusals: refusal.Book{
+			Consequence: "not writing the ScaleDownBlocked condition; grant patch on nodepools/status",
 		}},
 		notifier: notifier{recorder: recorder},
 		meter:    newMeter(cloudProvider),
@@ -61,6 +66,10 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	c.journal = c.journal.log(ctx, reports)
 	c.meter.measure(ctx, inv, reports)
 	c.writer.write(ctx, inv, reports)
+	// The companion has no right to a NodePool's status.
+	if !inv.Keys.Stock {
+		c.pools.write(ctx, inv, reports)
+	}
 	c.notifier.notify(inv, reports)
 	c.notifier.warnSkipIgnored(inv)
 	c.notifier.warnUnusedLabels(inv)

@@ -6,33 +6,23 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coremetrics "sigs.k8s.io/karpenter/pkg/metrics"
-	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
+	"github.com/karpenter-scaledown/scaledown/internal/prices"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// priceLife is how long a pool's price list is used. Some providers work hard to make one.
-const priceLife = 5 * time.Minute
-
 type meter struct {
-	cloudProvider cloudprovider.CloudProvider
+	prices prices.Book
 	// gauges drops the series that a pass no longer has.
-	gauges   *coremetrics.Store
-	catalogs map[string]catalog
-	waits    map[types.UID]wait
-}
-
-type catalog struct {
-	readAt time.Time
-	types  map[string]*cloudprovider.InstanceType
+	gauges *coremetrics.Store
+	waits  map[types.UID]wait
 }
 
 // series is a pool, and a reason or a state.
@@ -44,14 +34,17 @@ type wait struct {
 }
 
 func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
-	return &meter{cloudProvider: cloudProvider, gauges: coremetrics.NewStore()}
+	return &meter{prices: prices.Book{CloudProvider: cloudProvider}, gauges: coremetrics.NewStore()}
 }
 
 func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
-	m.readPrices(ctx, inv)
+	m.prices.Refresh(ctx, inv)
 	m.followWaits(inv)
 	blocked := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.Pool != nil && len(r.Blockers) > 0 })
 	gauges := slices.Concat(m.byFirstReason(inv, blocked), byEachReason(inv, blocked), m.byWaitState(inv))
+	if inv.AvoidableCost {
+		gauges = append(gauges, byAvoidableCost(reports)...)
+	}
 	// The store compares each old series with each new one under the same key, so a pool has a key of its own.
 	m.gauges.ReplaceAll(lo.GroupBy(gauges, func(g *coremetrics.StoreMetric) string { return g.Labels[metrics.NodePool] }))
 }
@@ -66,7 +59,7 @@ func (m *meter) byFirstReason(inv *inventory.Inventory, blocked []explain.Report
 		if written := inventory.Condition(n.Claim, apis.ConditionTypeDisruptionBlocked); written != nil && written.Reason == s.value {
 			longest[s] = max(longest[s], age(inv, written.LastTransitionTime.Time))
 		}
-		cost[s] += disruptionutils.ResolveOfferingPrice(n.Claim.Labels, m.catalogs[s.pool].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
+		cost[s] += m.prices.Of(n)
 	}
 	var gauges []*coremetrics.StoreMetric
 	for s, count := range nodes {
@@ -74,7 +67,7 @@ func (m *meter) byFirstReason(inv *inventory.Inventory, blocked []explain.Report
 		gauges = append(gauges,
 			&coremetrics.StoreMetric{GaugeMetric: metrics.BlockedNodes, Value: count, Labels: labels},
 			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestBlocked, Value: longest[s], Labels: labels})
-		if m.cloudProvider != nil {
+		if m.prices.CloudProvider != nil {
 			gauges = append(gauges, &coremetrics.StoreMetric{GaugeMetric: metrics.BlockedCost, Value: cost[s], Labels: labels})
 		}
 	}
@@ -101,6 +94,17 @@ func byEachReason(inv *inventory.Inventory, blocked []explain.Report) []*coremet
 	return gauges
 }
 
+// byAvoidableCost shares out the figures on the NodeClaims as the plugin does, so that the two agree.
+func byAvoidableCost(reports []explain.Report) []*coremetrics.StoreMetric {
+	cost := map[series]float64{}
+	for _, charge := range avoidable.Charges(reports) {
+		cost[series{pool: charge.Pool, value: string(charge.Reason)}] += charge.PerHour
+	}
+	return lo.MapToSlice(cost, func(s series, perHour float64) *coremetrics.StoreMetric {
+		return &coremetrics.StoreMetric{GaugeMetric: metrics.AvoidableCost, Value: perHour, Labels: map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}}
+	})
+}
+
 func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric {
 	var gauges []*coremetrics.StoreMetric
 	for s, waits := range lo.GroupBy(lo.Values(m.waits), func(w wait) series { return w.series }) {
@@ -111,24 +115,6 @@ func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric
 			&coremetrics.StoreMetric{GaugeMetric: metrics.LongestWait, Value: lo.Max(ages), Labels: labels})
 	}
 	return gauges
-}
-
-func (m *meter) readPrices(ctx context.Context, inv *inventory.Inventory) {
-	if m.cloudProvider == nil {
-		return
-	}
-	m.catalogs = lo.MapValues(inv.Pools, func(pool *inventory.Pool, name string) catalog {
-		known := m.catalogs[name]
-		if inv.Now.Sub(known.readAt) < lo.Ternary(len(known.types) > 0, priceLife, writeGap) {
-			return known
-		}
-		instanceTypes, err := m.cloudProvider.GetInstanceTypes(ctx, pool.NodePool)
-		if err != nil {
-			log.FromContext(ctx).V(1).Info("keeping the last known prices", "NodePool", name, "error", err.Error())
-			return catalog{readAt: inv.Now, types: known.types}
-		}
-		return catalog{readAt: inv.Now, types: lo.KeyBy(instanceTypes, func(it *cloudprovider.InstanceType) string { return it.Name })}
-	})
 }
 
 // followWaits observes each wait as it ends or changes its state.

@@ -1,4 +1,4 @@
-// Package simulate asks core's scheduler the questions that steering and reopening have.
+// Package simulate asks core's scheduler the questions that steering, reopening and avoidable cost have.
 package simulate
 
 import (
@@ -39,15 +39,11 @@ func (s Simulator) Ready(ctx context.Context) bool { return s.Cluster.Synced(ctx
 
 // Fits implements completion.Simulator.
 func (s Simulator) Fits(ctx context.Context, _ *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error) {
-	moving := lo.FlatMap(vacated, func(n *inventory.Node, _ int) []*corev1.Pod { return slices.Concat(n.Movable, n.Completing) })
+	moving := podsOn(vacated)
 	if len(moving) == 0 {
 		return true, nil
 	}
-	unavailable := sets.New[string]()
-	for _, n := range slices.Concat(vacated, shunned) {
-		unavailable.Insert(n.Claim.Status.ProviderID)
-	}
-	results, err := s.solve(quietly(ctx), moving, unavailable)
+	results, err := s.solve(quietly(ctx), moving, providerIDs(slices.Concat(vacated, shunned)))
 	if errors.Is(err, provisioning.ErrNodePoolsNotFound) {
 		return false, nil
 	} else if err != nil {
@@ -73,12 +69,7 @@ func (s Simulator) solve(ctx context.Context, moving []*corev1.Pod, unavailable 
 	if err != nil {
 		return scheduling.Results{}, err
 	}
-	// The scheduler writes to the pods that it is given.
-	bound := slices.Concat(displaced, lo.Map(moving, func(pod *corev1.Pod, _ int) *corev1.Pod {
-		pod = pod.DeepCopy()
-		view.TolerateSoftTaints(pod)
-		return pod
-	}))
+	bound := slices.Concat(displaced, schedulable(moving))
 	pods := slices.Concat(pending, bound)
 	open := lo.Reject(nodes.Active(), func(n *state.StateNode, _ int) bool { return unavailable.Has(n.ProviderID()) })
 	scheduler, err := s.Provisioner.NewScheduler(ctx, pods, open, uids(bound), schedulerOptions(ctx)...)
@@ -86,6 +77,24 @@ func (s Simulator) solve(ctx context.Context, moving []*corev1.Pod, unavailable 
 		return scheduling.Results{}, err
 	}
 	return scheduler.Solve(ctx, pods)
+}
+
+// podsOn returns the pods that fill the nodes, the protected ones included.
+func podsOn(nodes []*inventory.Node) []*corev1.Pod {
+	return lo.FlatMap(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return slices.Concat(n.Movable, n.Completing) })
+}
+
+// schedulable returns copies, since the scheduler writes to the pods that it is given.
+func schedulable(pods []*corev1.Pod) []*corev1.Pod {
+	return lo.Map(pods, func(pod *corev1.Pod, _ int) *corev1.Pod {
+		pod = pod.DeepCopy()
+		view.TolerateSoftTaints(pod)
+		return pod
+	})
+}
+
+func providerIDs(nodes []*inventory.Node) sets.Set[string] {
+	return sets.New(lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Claim.Status.ProviderID })...)
 }
 
 // quietly returns the context for a simulation, which logs nothing.

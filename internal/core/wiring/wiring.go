@@ -37,6 +37,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/turns"
@@ -75,6 +76,10 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
 		PodDeletionCostManagement:         gates.PodDeletionCostManagement,
 		TerminateFirstDrift:               gates.TerminateFirstDrift,
+		SteerFromDriftedNodes:             host.Options.SteerFromDriftedNodes,
+		BatchReplacements:                 host.Options.BatchReplacements,
+		ParallelDrift:                     host.Options.ParallelDrift,
+		AvoidableCost:                     host.Options.AvoidableCost,
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
@@ -121,6 +126,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
 		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
+		savings.NewController(source, tracker, simulator, host.CloudProvider, host.Client),
 		due.NewController(source, host.CloudProvider, marker),
 		groups.NewController(observer.Client(host.Client), live, host.CloudProvider),
 		copier,

@@ -1,0 +1,39 @@
+package savings
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	clocktesting "k8s.io/utils/clock/testing"
+)
+
+func TestSavings(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Savings")
+}
+
+// skippingClock lets each wait pass at once.
+type skippingClock struct{ *clocktesting.FakeClock }
+
+func (c skippingClock) After(wait time.Duration) <-chan time.Time {
+	defer c.Step(wait)
+	return c.FakeClock.After(wait)
+}
+
+var _ = It("The throttle lets a burst through, and then gives work a hundredth of the time", func(ctx SpecContext) {
+	clock := skippingClock{clocktesting.NewFakeClock(time.Now())}
+	t, begun := throttle{clock: clock}, clock.Now()
+	work := func(times int) time.Duration {
+		for range times {
+			Expect(t.wait(ctx)).To(Succeed())
+			start := clock.Now()
+			clock.Step(100 * time.Millisecond)
+			t.charge(start)
+		}
+		return clock.Since(begun)
+	}
+	Expect(work(20)).To(Equal(2 * time.Second))
+	Expect(work(100)).To(BeNumerically("~", 1000*time.Second, 15*time.Second))
+})
