@@ -9,6 +9,8 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // completionTimeout keeps a slow cluster from freezing the shell.
@@ -47,7 +49,7 @@ func nodeNames(ctx context.Context, kube cluster) ([]string, error) {
 	claims, err := kube.nodeClaims(ctx)
 	// The API server does not check status.nodeName.
 	return lo.FlatMap(claims, func(claim *v1.NodeClaim, _ int) []string {
-		return []string{printable(claim.Status.NodeName), claim.Name}
+		return []string{words.Printable(claim.Status.NodeName), claim.Name}
 	}), err
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -91,18 +90,18 @@ func escapeControls(document []byte) []byte {
 	return escaped.Bytes()
 }
 
-// page collects text. It has no way in that bypasses printable, because nearly every line quotes the cluster.
+// page collects text. It has no way in that bypasses words.Printable, because nearly every line quotes the cluster.
 type page struct{ buffer bytes.Buffer }
 
 func (p *page) line(format string, args ...any) {
-	p.buffer.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+	p.buffer.WriteString(words.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
 func (p *page) table(rows [][]string) {
 	columns := tabwriter.NewWriter(&p.buffer, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = printable(row[i])
+			row[i] = words.Printable(row[i])
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
 	}
@@ -122,22 +121,6 @@ func (p *page) warnings(warnings []string) {
 	for _, warning := range warnings {
 		p.line("Warning: %s", warning)
 	}
-}
-
-// printable spells out whatever a terminal would not simply show, line breaks included.
-func printable(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return text
-	}
-	var shown strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			shown.WriteRune(r)
-		} else {
-			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return shown.String()
 }
 
 // none fills a cell that has no value.

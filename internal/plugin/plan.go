@@ -25,28 +25,32 @@ import (
 func (a *app) planCommand() *cobra.Command {
 	var replicas int64
 	cmd := &cobra.Command{
-		Use:   "plan POOL --replicas=N",
-		Short: "Show which nodes a static pool would give up",
-		Long:  "Show which nodes a scale-down of a static NodePool would take now, in order, and why. Writes nothing.",
-		Example: `  kubectl scaledown plan gpu --replicas=2
+		Use:   "plan POOL [--replicas=N]",
+		Short: "Show which nodes a pool would give up first",
+		Long: `For a static NodePool, show which nodes a scale-down to --replicas would take now, in order, and why. For a dynamic one,
+show the nodes in the order in which they would be tried, and what holds each. Writes nothing.`,
+		Example: `  kubectl scaledown plan web
+  kubectl scaledown plan gpu --replicas=2
   kubectl scaledown plan gpu --replicas=2 -o json | jq -r '.remove[].node'`,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: once(a.completing(staticPoolNames)),
+		ValidArgsFunction: once(a.completing(poolNames)),
 		PreRunE:           func(*cobra.Command, []string) error { return checkReplicas(replicas) },
-		RunE: a.connected(func(ctx context.Context, kube cluster, args []string) error {
-			s, err := kube.snapshotToShrink(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			forecast, err := s.plan(args[0], replicas)
-			if err != nil {
-				return err
-			}
-			return a.format.print(a.Out, forecast)
-		}),
 	}
-	cmd.Flags().Int64Var(&replicas, "replicas", 0, "The replicas to plan for (required)")
-	lo.Must0(cmd.MarkFlagRequired("replicas"))
+	cmd.RunE = a.connected(func(ctx context.Context, kube cluster, args []string) error {
+		if !cmd.Flags().Changed("replicas") {
+			return a.show(ctx, kube, false, func(s *snapshot) (result, error) { return s.lineup(ctx, args[0]) })
+		}
+		s, err := kube.snapshotToShrink(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		forecast, err := s.plan(args[0], replicas)
+		if err != nil {
+			return err
+		}
+		return a.format.print(a.Out, forecast)
+	})
+	cmd.Flags().Int64Var(&replicas, "replicas", 0, "The replicas to plan for (required for a static pool)")
 	return cmd
 }
 
@@ -101,7 +105,7 @@ type removal struct {
 func (s *snapshot) staticPool(name string) (provider, *inventory.Pool, error) {
 	p, pool, err := s.pool(name)
 	if err == nil && !pool.Static() {
-		err = refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown why --nodepool=%[1]s --all", name)
+		err = refuse("NodePool %s is dynamic and has no replicas; see kubectl scaledown plan %[1]s", name)
 	}
 	return p, pool, err
 }
@@ -180,11 +184,13 @@ func removalOf(n *inventory.Node, why string, waits bool) removal {
 	}
 }
 
+func badKeyWarnings(pool *inventory.Pool) []string {
+	return lo.Map(pool.Keys.Problems, func(problem keys.Problem, _ int) string { return explain.BadKey(pool, problem) + "." })
+}
+
 // sizeWarnings says where the pool would not simply shrink to its replicas.
 func sizeWarnings(pool *inventory.Pool, removed int) []string {
-	warnings := lo.Map(pool.Keys.Problems, func(problem keys.Problem, _ int) string {
-		return fmt.Sprintf("On NodePool %s, %s.", pool.Name, problem)
-	})
+	warnings := badKeyWarnings(pool)
 	if missing := *pool.Spec.Replicas - int64(len(pool.Active)); missing > 0 {
 		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", words.Count(len(pool.Active), "node"), missing))
 	}

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/karpenter-scaledown/scaledown/internal/version"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // completerName is the program that kubectl asks for this plugin's completions.
@@ -59,7 +60,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		err = fail(exitInterrupted, "interrupted; the command is safe to repeat")
 	}
 	f := withAdvice(err)
-	_, _ = fmt.Fprintln(streams.ErrOut, "error:", printable(f.message))
+	_, _ = fmt.Fprintln(streams.ErrOut, "error:", words.Printable(f.message))
 	return f.code
 }
 
@@ -80,7 +81,7 @@ func (a *app) command() *cobra.Command {
 		Short:       "Explain, preview and direct Karpenter's scale-down",
 		Long: `Explain, preview and direct Karpenter's scale-down. A node is named by its Node or its NodeClaim.
 
-Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or NodePool, 5 timed out, 130 interrupted.`,
+Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 not found, 5 timed out, 130 interrupted.`,
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -95,7 +96,10 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 no such node or N
 	flags.VarP(&a.format, "output", "o", "Print json or yaml instead of text")
 	flags.Uint32Var(&a.chunkSize, "chunk-size", 500, "Read lists in pages of this many objects; 0 reads each in one piece")
 	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
-	root.AddCommand(a.whyCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.replaceCommand(), a.cleanupCommand())
+	root.AddCommand(
+		a.statusCommand(), a.whyCommand(), a.costCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.replaceCommand(),
+		a.traceCommand(), a.cleanupCommand(),
+	)
 	return root
 }
 

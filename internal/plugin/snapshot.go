@@ -15,6 +15,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -22,6 +24,7 @@ import (
 // snapshot is the cluster as its Karpenters see it.
 type snapshot struct {
 	now        time.Time
+	objects    inventory.Objects
 	providers  []provider
 	unmanaged  []*corev1.Node
 	complaints []string
@@ -34,6 +37,7 @@ type provider struct {
 	stock bool
 	// companion is what the companion last published, or nil.
 	companion *marks.Companion
+	flags     marks.Settings
 }
 
 // reading says whether all the extension's keys count on stock.
@@ -75,23 +79,34 @@ func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, no
 	poolClass := func(pool *v1.NodePool) schema.GroupKind { return pool.Spec.Template.Spec.NodeClassRef.GroupKind() }
 	claimClass := func(claim *v1.NodeClaim) schema.GroupKind { return claim.Spec.NodeClassRef.GroupKind() }
 	pools, claims := lo.GroupBy(objects.NodePools, poolClass), lo.GroupBy(objects.NodeClaims, claimClass)
-	s := &snapshot{now: now, unmanaged: objects.Nodes}
+	s := &snapshot{now: now, objects: objects, unmanaged: objects.Nodes}
 	for _, class := range lo.Union(lo.Map(objects.NodePools, func(p *v1.NodePool, _ int) schema.GroupKind { return poolClass(p) }),
 		lo.Map(objects.NodeClaims, func(c *v1.NodeClaim, _ int) schema.GroupKind { return claimClass(c) })) {
 		own := objects
 		own.NodePools, own.NodeClaims, own.Nodes = pools[class], claims[class], s.unmanaged
 		flags := s.settings(own.NodePools)
-		p := provider{companion: lo.EmptyableToPtr(flags.Companion)}
+		p := provider{companion: lo.EmptyableToPtr(flags.Companion), flags: flags}
 		p.stock = p.companion != nil || looksStock(own.NodeClaims)
-		gates := coreoptions.DefaultFeatureGates()
-		gates.PodDeletionCostManagement = flags.PodDeletionCostManagement
 		settings := p.settingsFor(how, flags)
 		reader := settings.Keys
 		settings.Keys.LowestPriority = sync.OnceValue(func() int32 { return reader.LowestAmong(slices.Values(lo.Flatten(lo.Values(objects.Pods)))) })
-		p.Inventory = inventory.Build(coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates}), own, settings, now)
+		p.Inventory = inventory.Build(p.withCoreOptions(ctx), own, settings, now)
 		s.providers, s.unmanaged = append(s.providers, p), p.Unmanaged
 	}
 	return s
+}
+
+// withCoreOptions returns the context that core's cost of an eviction needs.
+func (p provider) withCoreOptions(ctx context.Context) context.Context {
+	gates := coreoptions.DefaultFeatureGates()
+	gates.PodDeletionCostManagement = p.flags.PodDeletionCostManagement
+	return coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates})
+}
+
+// decide returns the decisions, and the report of each node with what its conditions add.
+func (p provider) decide() (*decide.Decisions, []explain.Report) {
+	decisions := decide.Decide(p.Inventory, observedIn(p.Inventory))
+	return decisions, lo.Map(explain.Reports(decisions), func(r explain.Report, _ int) explain.Report { return withStored(r) })
 }
 
 func (p provider) settingsFor(how reading, flags marks.Settings) inventory.Settings {

@@ -69,16 +69,25 @@ var (
 		{status: true, erase: func(claim *v1.NodeClaim) []trace {
 			// Stock would take a Drifted that is only for age or a request as real drift, until it has looked again.
 			_, due := inventory.DriftOf(claim)
-			ours, others := lo.FilterReject(claim.Status.Conditions, func(c status.Condition, _ int) bool {
-				return explain.OwnsCondition(c.Type) || c.Type == v1.ConditionTypeDrifted && due != inventory.NotDue
+			return eraseConditions(&claim.Status.Conditions, func(conditionType string) bool {
+				return explain.OwnsCondition(conditionType) || conditionType == v1.ConditionTypeDrifted && due != inventory.NotDue
 			})
-			claim.Status.Conditions = others
-			return lo.Map(ours, func(c status.Condition, _ int) trace { return trace{conditionTrace, c.Type} })
 		}},
 	}
 	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return eraseHold(pod) }}}
-	poolErasers = []eraser[*v1.NodePool]{{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }}}
+	poolErasers = []eraser[*v1.NodePool]{
+		{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }},
+		{status: true, erase: func(pool *v1.NodePool) []trace {
+			return eraseConditions(&pool.Status.Conditions, explain.OwnsPoolCondition)
+		}},
+	}
 )
+
+func eraseConditions(conditions *[]status.Condition, isOurs func(conditionType string) bool) []trace {
+	ours, others := lo.FilterReject(*conditions, func(c status.Condition, _ int) bool { return isOurs(c.Type) })
+	*conditions = others
+	return lo.Map(ours, func(c status.Condition, _ int) trace { return trace{conditionTrace, c.Type} })
+}
 
 // eraseCordon lifts only the extension's own. Kubernetes then takes away the taint that goes with it.
 func eraseCordon(node *corev1.Node) []trace {

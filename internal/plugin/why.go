@@ -2,14 +2,10 @@ package plugin
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/samber/lo"
-	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -28,47 +24,6 @@ type question struct {
 	nodePool string
 	selector labels.Selector
 	all      bool
-}
-
-func (a *app) whyCommand() *cobra.Command {
-	var q question
-	var selector string
-	cmd := &cobra.Command{
-		Use:   "why [NODE]",
-		Short: "Say why nodes are still here",
-		Long:  "List the nodes that are wanted gone, NotReady or held, or show one node with every blocker and the way out. Needs only the right to read.",
-		Example: `  kubectl scaledown why
-  kubectl scaledown why ip-10-1-7
-  kubectl scaledown why --nodepool=web --all
-  kubectl scaledown why -l topology.kubernetes.io/zone=a -o json`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: once(a.completing(nodeNames)),
-		PreRunE: func(_ *cobra.Command, args []string) (err error) {
-			if q.node = lo.FirstOrEmpty(args); len(args) > 0 && (q.node == "" || q.nodePool != "" || selector != "") {
-				return errors.New("give either a node's name or --nodepool and --selector")
-			}
-			if q.selector, err = labels.Parse(selector); err != nil {
-				return fmt.Errorf("reading --selector %q, %w", selector, err)
-			}
-			return nil
-		},
-		RunE: a.connected(func(ctx context.Context, kube cluster, _ []string) error {
-			s, err := kube.snapshot(ctx, asFound)
-			if err != nil {
-				return err
-			}
-			answer, err := s.why(q)
-			if err != nil {
-				return err
-			}
-			return a.format.print(a.Out, answer)
-		}),
-	}
-	cmd.Flags().StringVar(&q.nodePool, "nodepool", "", "Show only this NodePool's nodes")
-	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Show only the nodes whose labels match")
-	cmd.Flags().BoolVar(&q.all, "all", false, "Also show the nodes that are needed or merely in use")
-	lo.Must0(cmd.RegisterFlagCompletionFunc("nodepool", a.completing(poolNames)))
-	return cmd
 }
 
 type answer struct {

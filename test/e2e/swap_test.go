@@ -13,7 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// The steps are those of docs/install.md.
+// The steps are those of docs/install.md and docs/upgrade.md.
 var _ = It("Swapping stock for the extension and back disrupts nothing", func() {
 	startKarpenter()
 	ours, stock, err := cluster.FindControllers(ctx, filepath.Join(bin, "karpenter-kwok"), GinkgoWriter)

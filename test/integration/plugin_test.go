@@ -199,7 +199,8 @@ var _ = Describe("The plugin", func() {
 		Expect(sh.sent()).To(ConsistOf("GET nodepools", "GET nodeclaims", "GET nodes", "GET pods", "GET poddisruptionbudgets"))
 		Expect(sh.out(line + " --chunk-size=2")).To(Equal(whole))
 		Expect(lo.Count(sh.sent(), "GET pods")).To(Equal(3))
-	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"), Entry(nil, "cleanup --dry-run"))
+	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"), Entry(nil, "cleanup --dry-run"),
+		Entry(nil, "status"), Entry(nil, "why -n default"))
 
 	It("works with read-only rights, and names the right that a write lacks", func() {
 		mayList("reader", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
@@ -239,6 +240,12 @@ var _ = Describe("The plugin", func() {
 			"remove":                     failWith(2, "at least 1 arg"),
 			"remove n1 -y --timeout=10s": failWith(2, "go with --wait"),
 			"cleanup --timeout=0s":       failWith(2, "--timeout is 0s"),
+			"why pod/nope":               failWith(4, `namespace "default" has no Pod named "nope"`),
+			"why n1 -n shop":             failWith(2, "give either"),
+			"cost --by team":             failWith(2, `--by is "team"`),
+			"trace --since=1d":           failWith(2, `--since is "1d", but must be a duration such as 48h`),
+			"trace --until=48h":          failWith(2, "is not before --until"),
+			"trace --speed-up=NaN":       failWith(2, "--speed-up is NaN"),
 			"wyh":                        failWith(2, "unknown command"),
 		} {
 			Expect(sh.run(line)).To(want, line)
@@ -249,7 +256,8 @@ var _ = Describe("The plugin", func() {
 	It("completes the names of nodes and pools", func() {
 		create(Pool("dynamic"))
 		Expect(sh.out("__complete remove n0 n1 n2 n3 n")).To(Equal("n4\nn5\n:4\n"))
-		Expect(sh.out("__complete plan ''")).To(And(HaveSuffix("\ngpu\n:4\n"), Not(ContainSubstring("dynamic"))))
+		Expect(sh.out("__complete scale ''")).To(And(HaveSuffix("\ngpu\n:4\n"), Not(ContainSubstring("dynamic"))))
+		Expect(sh.out("__complete plan d")).To(Equal("dynamic\n:4\n"))
 		Expect(sh.out("__complete why --nodepool d")).To(Equal("dynamic\n:4\n"))
 	})
 })

@@ -1,0 +1,94 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+)
+
+// lineup is the plan of a dynamic pool.
+type lineup struct {
+	NodePool string    `json:"nodePool"`
+	Stock    bool      `json:"stock"`
+	Remove   []try     `json:"remove"`
+	Underway []machine `json:"underway"`
+	Notes    []note    `json:"notes"`
+	Warnings []string  `json:"warnings"`
+}
+
+// try is a node in its place in the lineup, with what holds it now.
+type try struct {
+	verdict
+	Zone  string `json:"zone"`
+	Group string `json:"group,omitempty"`
+	// TriedAs names the method that comes to the node first.
+	TriedAs decide.Cause `json:"triedAs"`
+	Why     string       `json:"why"`
+}
+
+func (s *snapshot) lineup(ctx context.Context, name string) (*lineup, error) {
+	p, pool, err := s.pool(name)
+	if err != nil {
+		return nil, err
+	}
+	if pool.Static() {
+		return nil, fail(exitUsage, `NodePool %s is static: required flag "replicas" not set; see kubectl scaledown plan --help`, name)
+	}
+	decisions, reports := p.decide()
+	byNode := lo.KeyBy(reports, func(r explain.Report) *inventory.Node { return r.Node })
+	// The plugin has no prices. Within a family of instance types, they go with the number of CPUs.
+	ctx = p.withCoreOptions(ctx)
+	savings := func(n *inventory.Node) float64 {
+		return n.SavingsRatio(ctx, n.Claim.Status.Allocatable.Cpu().AsApproximateFloat64())
+	}
+	l := &lineup{
+		NodePool: name, Stock: p.stock, Notes: poolNotes(p.Inventory, pool),
+		Warnings: append(badKeyWarnings(pool), s.complaints...),
+		Underway: lo.FilterMap(pool.Nodes, func(n *inventory.Node, _ int) (machine, bool) { return machineOf(n), n.Leaving() }),
+		Remove: lo.Map(decisions.Lineup(pool, savings), func(t decide.Try, _ int) try {
+			return try{
+				verdict: managedVerdict(byNode[t.Node]), Zone: t.Zone, Group: lo.FromPtr(t.Group).Name, TriedAs: t.Method.CauseFor(t.Node),
+				Why: decide.Turn{Method: t.Method}.Order().Explain(t.Pick, nil),
+			}
+		}),
+	}
+	if len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
+		l.Warnings = append(l.Warnings, "Karpenter breaks ties by price, which the plugin cannot read. It goes by the nodes' CPUs instead.")
+	}
+	if p.stock {
+		l.Warnings = append(l.Warnings, "This is stock Karpenter's order, in which priorities and groups do not count. Its simulation cannot be seen from here.")
+	}
+	return l, nil
+}
+
+func offeringOf(n *inventory.Node) [2]string {
+	return [2]string{n.Claim.Labels[corev1.LabelInstanceTypeStable], n.Claim.Labels[v1.CapacityTypeLabelKey]}
+}
+
+func (l *lineup) text(p *page) {
+	if len(l.Remove) == 0 {
+		p.line("NodePool %s has no node to give up.", l.NodePool)
+	} else {
+		rows := [][]string{{"#", "NODE", "ZONE", "TRIED AS", "WHY HERE", "HELD BY", "DETAIL"}}
+		for i, t := range l.Remove {
+			rows = append(rows, []string{
+				strconv.Itoa(i + 1), t.name(), cmp.Or(t.Zone, none), string(t.TriedAs), t.Why, lo.Ternary(len(t.Blockers) > 0, string(t.Reason), none), t.detail(),
+			})
+		}
+		p.table(rows)
+	}
+	if len(l.Underway) > 0 {
+		p.line("Leaving already: %s.", words.Some(lo.Map(l.Underway, func(m machine, _ int) string { return m.name() }), maxTableNotes))
+	}
+	p.notes(l.Notes, maxListed)
+	p.warnings(l.Warnings)
+}
