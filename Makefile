@@ -83,6 +83,7 @@ lint: ## Check types, style and go.mod
 benchmarks: ## Measure the pure decisions, and "why --all" against the release from git history
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack
 	go test -run='^$$' -bench=Render/plan -count=5 ./internal/plugin
+	go test -run='^$$' -bench=Status -count=5 ./internal/plugin
 	@hack/compare-why.sh $(RELEASE) '$(ROUNDS)'
 
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)

@@ -42,6 +42,7 @@ var workloads = []workload{
 	{"parallel-drift", bench.parallelDrift},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
+	{"avoidable-cost", bench.avoidableCost},
 	{"companion-burst", companionBatch("batch-burst", 0.7)},
 	{"companion-lognormal", companionBatch("batch-lognormal", 0.78)},
 	{"companion-idle", bench.companionIdle},

@@ -31,9 +31,11 @@ const (
 // server ten minutes on two cores.
 type pool struct {
 	*site
-	size  int
-	claim v1.NodeClaim
-	node  corev1.Node
+	size int
+	// podCPU is the request of the pods that fill new nodes.
+	podCPU string
+	claim  v1.NodeClaim
+	node   corev1.Node
 	// profilePrefix starts the paths of the CPU profiles.
 	profilePrefix string
 }
@@ -42,7 +44,7 @@ func newPool(ctx context.Context, s *site) (*pool, error) {
 	if err := s.kube.Create(ctx, fixture.Pool(poolName, fixture.Replicas(1))); err != nil {
 		return nil, err
 	}
-	p := &pool{site: s, size: 1}
+	p := &pool{site: s, size: 1, podCPU: "100m"}
 	if _, err := p.awaitClaims(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -136,7 +138,7 @@ func (p *pool) copyMachine(ctx context.Context, number int) error {
 
 func (p *pool) fill(ctx context.Context, node string, protected bool) error {
 	for i := range podsPerNode {
-		pod := fixture.Pod(fixture.Named(fmt.Sprintf("%s-%d", node, i)))
+		pod := fixture.Pod(fixture.Named(fmt.Sprintf("%s-%d", node, i)), fixture.CPU(p.podCPU))
 		if pod.Spec.NodeName = node; protected && i == 0 {
 			fixture.Protected(pod)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -107,6 +108,11 @@ func (s *site) awaitPods(ctx context.Context) error {
 	return await(ctx, "all pods to run", func(ctx context.Context) (bool, error) {
 		pending := &corev1.PodList{}
 		err := s.kube.List(ctx, pending, client.MatchingFields{"status.phase": string(corev1.PodPending)}, client.Limit(1))
-		return len(pending.Items) == 0, err
+		if err != nil || len(pending.Items) == 0 {
+			return true, err
+		}
+		// KWOK misses a pod that it sees before its node, until the pod changes.
+		touch := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":%q}}}`, time.Now().Format(time.TimeOnly))
+		return false, s.kube.Patch(ctx, &pending.Items[0], client.RawPatch(types.MergePatchType, touch))
 	})
 }
