@@ -33,6 +33,12 @@ spec:
     metadata: {labels: {app: api}}
     spec:
       nodeSelector: {karpenter.sh/nodepool: web}
+      # Karpenter would otherwise try to spread over the zones of all pools.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [test-zone-a, test-zone-b]}]
       topologySpreadConstraints:
         - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: api}}}
       containers:

@@ -1,0 +1,105 @@
+// Package docs holds the manual against the code.
+package docs
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+func TestDocs(t *testing.T) {
+	t.Chdir("../..")
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Docs")
+}
+
+func files(patterns ...string) []string {
+	return lo.FlatMap(patterns, func(pattern string, _ int) []string { return lo.Must(filepath.Glob(pattern)) })
+}
+
+func read(patterns ...string) string {
+	return strings.Join(lo.Map(files(patterns...), func(path string, _ int) string { return string(lo.Must(os.ReadFile(path))) }), "\n")
+}
+
+// matches returns the first group of each match, after a prefix.
+func matches(prefix, pattern, text string) []string {
+	return lo.Map(regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1), func(match []string, _ int) string { return prefix + match[1] })
+}
+
+// listed returns the names in the first column of a page's tables.
+func listed(page string) []string { return matches("", "(?m)^\\| `([^`]+)` \\|", page) }
+
+var _ = Describe("The reference lists exactly", func() {
+	It("the keys", func() {
+		source := read("pkg/apis/*.go")
+		Expect(listed(read("docs/keys.md"))).To(ConsistOf(slices.Concat(
+			matches("karpenter.sh", `Key += coreapis.Group \+ "(.+)"`, source), matches("cluster-autoscaler.kubernetes.io", `Key += autoscalerGroup \+ "(.+)"`, source),
+		)))
+	})
+
+	It("the flags, and the extension's defaults", func() {
+		extension, companion, _ := strings.Cut(read("docs/flags.md"), "## The companion")
+		set := flag.NewFlagSet("", flag.ContinueOnError)
+		(&options.Flags{}).AddFlags(&coreoptions.FlagSet{FlagSet: set})
+		var rows []string
+		set.VisitAll(func(f *flag.Flag) { rows = append(rows, "--"+f.Name+"` | `"+f.DefValue) })
+		Expect(matches("", "(?m)^\\| `(--[^`]+` \\| `[^`]*)`", extension)).To(ConsistOf(rows))
+
+		own := matches("--", `(?:\{|Var\(.+?, )"([a-z-]+)",`, read("internal/options/companion.go", "internal/companion/run.go"))
+		Expect(listed(companion)).To(ConsistOf(lo.Union(own, []string{"--kubeconfig", "--zap-log-level"})), "the last two are controller-runtime's")
+	})
+
+	It("the reasons, those that keep a node in their order", func() {
+		ofConditions, ofEvents, _ := strings.Cut(read("docs/reasons.md"), "## Of events")
+		source := read("pkg/apis/*.go")
+		Expect(listed(ofConditions)).To(ConsistOf(matches("", `Reason\w+ +Reason = "(\w+)"`, source)))
+		Expect(listed(ofConditions)[:len(explain.Reasons)]).To(Equal(lo.Map(explain.Reasons, func(r apis.Reason, _ int) string { return string(r) })))
+		Expect(listed(ofEvents)).To(ConsistOf(matches("", `Event\w+ += "(\w+)"`, source)))
+	})
+
+	It("the metrics and the alerts", func() {
+		Expect(listed(read("docs/metrics.md"))).To(ConsistOf(slices.Concat(
+			matches("karpenter_scaledown_", `(?:gauge\(|subsystem, Name: )"(\w+)"`, read("internal/metrics/metrics.go")),
+			lo.Uniq(matches("", `alert: (\w+)`, read("charts/*/templates/alerts.yaml"))),
+		)))
+	})
+})
+
+var _ = Describe("The pages", func() {
+	It("are all in the manual's index", func() {
+		Expect(append(matches("docs/", `\]\(([\w-]+\.md)\)`, read("docs/README.md")), "docs/README.md")).To(ConsistOf(files("docs/*.md")))
+	})
+
+	It("link only to files and headings that exist", func() {
+		punctuation := regexp.MustCompile(`[^\w -]`)
+		anchors := func(page string) []string {
+			return lo.Map(matches("", `(?m)^#+ (.+)`, read(page)), func(title string, _ int) string {
+				return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title), ""), " ", "-")
+			})
+		}
+		var broken []string
+		for _, page := range files("*.md", "docs/*.md", "designs/*.md") {
+			for _, link := range matches("", `\]\(([^):]+)\)`, read(page)) {
+				file, anchor, _ := strings.Cut(link, "#")
+				target := lo.Ternary(file == "", page, filepath.Join(filepath.Dir(page), file))
+				if len(files(target)) == 0 || anchor != "" && !slices.Contains(anchors(target), anchor) {
+					broken = append(broken, page+": "+link)
+				}
+			}
+		}
+		Expect(broken).To(BeEmpty())
+	})
+})
