@@ -176,4 +176,14 @@ var _ = Describe("A result", func() {
 		Expect(out.String()).To(And(
 			ContainSubstring(`class="stock" d="M0 260H0V65H380V195H760"`), ContainSubstring("<h1>&lt;b&gt;a &amp; b"), Not(ContainSubstring("<b>"))))
 	})
+
+	It("lets no control character into the table or the page", func() {
+		odd := result
+		odd.Scenario, odd.Description, odd.Stock.Remarks = "a\x1b[2J", "b\u202e", []string{"c\a"}
+		for _, write := range []func(io.Writer) error{odd.WriteTable, odd.WriteHTML} {
+			var out strings.Builder
+			Expect(write(&out)).To(Succeed())
+			Expect(out.String()).To(And(ContainSubstring(`a\x1b[2J`), ContainSubstring(`c\a`), Not(MatchRegexp(`[\x1b\a\x{202e}]`))))
+		}
+	})
 })
