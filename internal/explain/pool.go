@@ -34,7 +34,7 @@ func PoolHolds(inv *inventory.Inventory, reports []Report) map[*inventory.Pool][
 		return r.Node.Deleting && len(r.Blockers) > 0 && inv.Now.Sub(r.Node.LeavingSince) >= decide.StuckAfter
 	})
 	slices.SortFunc(stuck, func(a, b Report) int { return cmp.Compare(a.Node.Name(), b.Node.Name()) })
-	capStuck := inv.Cap > 0 && lo.Every(lo.Map(stuck, func(r Report, _ int) *inventory.Node { return r.Node }), inv.Removals())
+	capStuck := inv.Cap > 0 && len(stuck) > 0 && lo.Every(lo.Map(stuck, func(r Report, _ int) *inventory.Node { return r.Node }), inv.Removals())
 	byPool := lo.GroupBy(reports, func(r Report) *inventory.Pool { return r.Node.Pool })
 	holds := map[*inventory.Pool][]PoolHold{}
 	for _, pool := range inv.Pools {

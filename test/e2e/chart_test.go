@@ -98,7 +98,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 	})
 
 	It("on-completion passes, and shows every metric that the alerts and the dashboard use", func(ctx context.Context) {
-		install(ctx)
+		install(ctx, "--set=settings.avoidableCost=true")
 		used := metricName.FindAllString(helm(ctx, "template", "../../charts/scaledown-addons", "--set=alerts.enabled=true"), -1)
 		Expect(used).NotTo(BeEmpty())
 		// Most series exist only for a part of the scenario.
