@@ -76,7 +76,7 @@ var _ = Describe("The answers for a whole cluster", func() {
 		kubectl("wait nodepool web --for=condition=%s=false --timeout=1m", apis.ConditionTypeScaleDownBlocked)
 	})
 
-	It("say what runs on stock and beside the companion, and that neither has prices", Label("companion"), func() {
+	It("say what runs on stock and beside the companion, and that neither has prices", Label("companion", "long"), func() {
 		startStock()
 		m := dynamicPool("web", 1)
 		debug := place(m[0], Protected)
