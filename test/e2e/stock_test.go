@@ -29,14 +29,14 @@ var _ = BeforeEach(func() {
 })
 
 // startStock gives the spec an empty cluster with core's own KWOK controller on it.
-func startStock(flags ...string) {
+func startStock() {
 	GinkgoHelper()
 	prepareCluster()
 	if olderStock == "" {
 		local.Stock = currentStock()
 		DeferCleanup(func() { local.Stock = tools.Stock{} })
 	}
-	Expect(local.StartController(ctx, flags...)).To(Succeed())
+	Expect(local.StartController(ctx)).To(Succeed())
 }
 
 func currentStock() tools.Stock {
