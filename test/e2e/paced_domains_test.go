@@ -99,7 +99,8 @@ var _ = Describe("A rollout by domains", func() {
 			edit("pool", Key(apis.RolloutDomainLabelAnnotationKey, cell), NewTemplate, Budget("100%"))
 
 			loseLaunch(len(nodes))
-			expectBlocked(second[0], apis.ReasonAwaitingRolloutTurn, cell+"=1")
+			// The turn is stuck until the next try, and a condition is written at most every 15 seconds. Either reason may show.
+			Eventually(conditionOf(second[0], apis.ConditionTypeDisruptionBlocked)).Should(MatchRegexp(`^(AwaitingRolloutTurn|RolloutStuck): .* replaces %s=1 first`, cell))
 			expectBlocked(unlabeled[0], apis.ReasonAwaitingRolloutTurn, cell+"=2")
 			rollout.expectTurns(0, first, second, unlabeled)
 			expectRunning("web", len(nodes))
