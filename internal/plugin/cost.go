@@ -90,14 +90,15 @@ func (s *snapshot) cost(by dimension) (*bill, error) {
 		return nil, refuse("the controller does not work out avoidable cost; start it with --avoidable-cost")
 	}
 	reports := lo.FlatMap(measured, func(p provider, _ int) []explain.Report { return lo.T2(p.decide()).B })
-	warnings, err := missingFigures(avoidable.Suspects(reports))
+	suspects := avoidable.Suspects(reports)
+	warnings, err := missingFigures(suspects)
 	if err != nil {
 		return nil, err
 	}
 	if pools := lo.FlatMap(others, func(p provider, _ int) []string { return lo.Keys(p.Pools) }); len(pools) > 0 {
 		warnings = append(warnings, fmt.Sprintf("The controller of NodePool %s has no --avoidable-cost.", some(slices.Sorted(slices.Values(pools)))))
 	}
-	charges := avoidable.Charges(reports)
+	charges := avoidable.Charges(suspects)
 	b := &bill{By: by, AvoidablePerHour: sumOf(charges), Warnings: append(warnings, s.complaints...)}
 	b.Rows = lo.MapToSlice(lo.GroupBy(charges, rowNames[by]), func(name string, charges []avoidable.Charge) billRow {
 		nodes := lo.Uniq(lo.FlatMap(charges, func(c avoidable.Charge, _ int) []*inventory.Node { return c.Nodes }))
@@ -117,7 +118,7 @@ func sumOf(charges []avoidable.Charge) float64 {
 func missingFigures(suspects []avoidable.Suspect) ([]string, error) {
 	warnings := []string{}
 	var pending, unpriced []*inventory.Node
-	nodes := lo.FlatMap(suspects, func(s avoidable.Suspect, _ int) []*inventory.Node { return s.Nodes })
+	nodes := avoidable.NodesOf(suspects)
 	for _, n := range nodes {
 		switch cost, err := marks.AvoidableCostOf(n.Claim); {
 		case err != nil:

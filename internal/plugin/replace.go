@@ -9,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -47,8 +46,8 @@ It needs the extension.`,
   kubectl scaledown replace --nodepool=web -l topology.kubernetes.io/zone=a`,
 		ValidArgsFunction: a.completing(nodeNames),
 		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
-			if r.selected.selector, err = labels.Parse(selector); err != nil {
-				return fmt.Errorf("reading --selector %q, %w", selector, err)
+			if r.selected.selector, err = parseSelector(selector); err != nil {
+				return err
 			}
 			r.names = args
 			return r.checkArguments(cmd.Flags().Changed)

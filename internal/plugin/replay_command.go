@@ -52,8 +52,8 @@ It only reads the cluster, which needs no Karpenter, and keeps only times and si
 			if t.until, err = moment("until", until, now); err != nil {
 				return err
 			}
-			if t.selector, err = labels.Parse(selector); err != nil {
-				return fmt.Errorf("reading --selector %q, %w", selector, err)
+			if t.selector, err = parseSelector(selector); err != nil {
+				return err
 			}
 			if !t.from.Before(t.until) {
 				return fmt.Errorf("--since, %s, is not before --until, %s", since, until)

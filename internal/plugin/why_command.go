@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 )
 
 func (a *app) whyCommand() *cobra.Command {
@@ -43,8 +42,8 @@ namespace, a pod or a PodDisruptionBudget, list the nodes that it holds. Needs o
 			default:
 				q.node = lo.FirstOrEmpty(args)
 			}
-			if q.selector, err = labels.Parse(selector); err != nil {
-				return fmt.Errorf("reading --selector %q, %w", selector, err)
+			if q.selector, err = parseSelector(selector); err != nil {
+				return err
 			}
 			return nil
 		},

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/fnv"
 
-	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -14,7 +13,7 @@ import (
 )
 
 func suspectedNodes(reports []explain.Report) sets.Set[*inventory.Node] {
-	return sets.New(lo.FlatMap(avoidable.Suspects(reports), func(s avoidable.Suspect, _ int) []*inventory.Node { return s.Nodes })...)
+	return sets.New(avoidable.NodesOf(avoidable.Suspects(reports))...)
 }
 
 // fingerprint sums up what the figures depend on, so that a cluster at rest is not simulated. It is a sum, because the

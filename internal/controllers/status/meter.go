@@ -97,13 +97,14 @@ func byEachReason(inv *inventory.Inventory, blocked []explain.Report) []*coremet
 // byAvoidableCost shares out the figures on the NodeClaims as the plugin does, so that the two agree.
 func byAvoidableCost(reports []explain.Report) []*coremetrics.StoreMetric {
 	cost := map[series]float64{}
+	suspects := avoidable.Suspects(reports)
 	// A reason that costs nothing shows as 0.
-	for _, s := range avoidable.Suspects(reports) {
+	for _, s := range suspects {
 		for _, b := range s.Blockers {
 			cost[series{pool: s.Nodes[0].Pool.Name, value: string(b.Reason)}] = 0
 		}
 	}
-	for _, charge := range avoidable.Charges(reports) {
+	for _, charge := range avoidable.Charges(suspects) {
 		cost[series{pool: charge.Pool, value: string(charge.Reason)}] += charge.PerHour
 	}
 	return lo.MapToSlice(cost, func(s series, perHour float64) *coremetrics.StoreMetric {

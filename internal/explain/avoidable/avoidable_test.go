@@ -111,7 +111,7 @@ var _ = Describe("The avoidable cost", func() {
 				g.Expect(found[n.Name()]).To(And(BeNumerically(">=", 0), BeNumerically("<=", price(n))))
 				n.Claim.Annotations[apis.AvoidableCostAnnotationKey] = fmt.Sprintf(`{"perHour":%v}`, found[n.Name()])
 			}
-			charged := lo.SumBy(avoidable.Charges(reportsOf(c)), func(c avoidable.Charge) float64 { return c.PerHour })
+			charged := lo.SumBy(avoidable.Charges(avoidable.Suspects(reportsOf(c))), func(c avoidable.Charge) float64 { return c.PerHour })
 			g.Expect(charged).To(BeNumerically("~", lo.Sum(lo.Values(found)), 1e-9))
 		})
 	})
@@ -120,7 +120,7 @@ var _ = Describe("The avoidable cost", func() {
 		for _, m := range machines {
 			OnClaim(apis.AvoidableCostAnnotationKey, `{"perHour":4}`)(m)
 		}
-		Expect(lo.SliceToMap(avoidable.Charges(reportsOf(ClusterOf(pool, machines...))), func(c avoidable.Charge) (string, float64) {
+		Expect(lo.SliceToMap(avoidable.Charges(avoidable.Suspects(reportsOf(ClusterOf(pool, machines...)))), func(c avoidable.Charge) (string, float64) {
 			return fmt.Sprint(c.Reason, " ", c.Object), c.PerHour
 		})).To(Equal(want))
 	},

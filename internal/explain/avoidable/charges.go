@@ -82,9 +82,9 @@ type Charge struct {
 
 // Charges shares the figures on the NodeClaims equally among each node's present blockers, and each blocker's share
 // among its pods. So a node costs nobody anything from the moment that it is free, however old its figure is.
-func Charges(reports []explain.Report) []Charge {
+func Charges(suspects []Suspect) []Charge {
 	var charges []Charge
-	for _, s := range Suspects(reports) {
+	for _, s := range suspects {
 		total := lo.SumBy(s.Nodes, func(n *inventory.Node) float64 {
 			cost, _ := marks.AvoidableCostOf(n.Claim)
 			return lo.FromPtr(cost).PerHour

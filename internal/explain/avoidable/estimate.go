@@ -52,7 +52,7 @@ func (e Estimator) Run(reports []explain.Report) error {
 	if len(suspects) == 0 {
 		return nil
 	}
-	suspected := lo.Keyify(nodesOf(suspects))
+	suspected := lo.Keyify(NodesOf(suspects))
 	// The nodes that go in any case have the first call on spare room.
 	r := &round{Estimator: e, vacated: lo.FilterMap(reports, func(report explain.Report, _ int) (*inventory.Node, bool) {
 		going := report.Node.Leaving() || report.Cause != decide.CauseNone && len(report.Blockers) == 0
@@ -80,7 +80,7 @@ func (e Estimator) Run(reports []explain.Report) error {
 // ordered puts the doomed first, and otherwise goes by the removal order, in which a group ranks as its last member.
 func (e Estimator) ordered(suspects []Suspect) []Suspect {
 	places := map[*inventory.Node]int{}
-	for i, pick := range order.Sort(nodesOf(suspects), e.Order) {
+	for i, pick := range order.Sort(NodesOf(suspects), e.Order) {
 		places[pick.Node] = i
 	}
 	place := func(s Suspect) int {
@@ -90,13 +90,14 @@ func (e Estimator) ordered(suspects []Suspect) []Suspect {
 	return suspects
 }
 
-func nodesOf(suspects []Suspect) []*inventory.Node {
+// NodesOf lists the nodes of the suspects, in their order.
+func NodesOf(suspects []Suspect) []*inventory.Node {
 	return lo.FlatMap(suspects, func(s Suspect, _ int) []*inventory.Node { return s.Nodes })
 }
 
 // try reports whether the batch needs no new capacity. It settles the batch if so, and a single suspect in any case.
 func (r *round) try(batch []Suspect) (fitted bool, _ error) {
-	nodes := nodesOf(batch)
+	nodes := NodesOf(batch)
 	vacated := slices.Concat(r.vacated, nodes)
 	if !aboveFloors(batch, vacated) {
 		if len(batch) == 1 {

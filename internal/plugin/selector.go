@@ -1,0 +1,15 @@
+package plugin
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+func parseSelector(typed string) (labels.Selector, error) {
+	selector, err := labels.Parse(typed)
+	if err != nil {
+		return nil, fmt.Errorf("reading --selector %q, %w", typed, err)
+	}
+	return selector, nil
+}
