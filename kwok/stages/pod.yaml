@@ -17,16 +17,32 @@ spec:
             == (.metadata.labels["kwok.x-k8s.io/stage"] != "unhealthy")) | not)))
           operator: In
           values: ["true"]
+  # A pod with a start time passes twice: at once to run, and after this delay to become ready.
+  delay:
+    durationFrom:
+      jq:
+        expression: >-
+          ([.metadata.annotations["sim.karpenter.sh/start-time"] // "" | select(test("^([0-9]+([.][0-9]+)?(ms|s|m|h))+$"))
+          | scan("([0-9.]+)(ms|s|m|h)")
+          | (.[0] | tonumber) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[.[1]]] | add // 0) as $seconds
+          | if $seconds == 0 or .status.phase == "Pending" or .metadata.labels["kwok.x-k8s.io/stage"] == "unhealthy" then "0s"
+          else (.status.startTime | fromdate) + ($seconds | ceil) + 1 | todate end
   steps:
     - patch:
         type: strategic
         subresource: status
         root: status
         template: |
-          {{ $ready := ne (dig "metadata" "labels" "kwok.x-k8s.io/stage" "" .) "unhealthy" }}
+          {{ $starting := and (eq .status.phase "Pending") (ne (dig "metadata" "annotations" "sim.karpenter.sh/start-time" "" .) "") }}
+          {{ $ready := and (not $starting) (ne (dig "metadata" "labels" "kwok.x-k8s.io/stage" "" .) "unhealthy") }}
           {{ $since := or .status.startTime Now }}
           phase: Running
           startTime: {{ $since | Quote }}
+          {{ if not .status.podIP }}
+          {{ $address := PodIP }}
+          podIP: {{ $address | Quote }}
+          podIPs: [{ip: {{ $address | Quote }}}]
+          {{ end }}
           conditions:
             - {type: Initialized, status: "True", lastTransitionTime: {{ $since | Quote }}}
             {{ range list "ContainersReady" "Ready" }}

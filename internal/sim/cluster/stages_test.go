@@ -78,6 +78,34 @@ spec:
 		Eventually(field(condition("Ready"), "pod", "sick")).Should(Equal("True"))
 	})
 
+	It("keeps a pod unready for its start time, however often it changes, and ready after that", func() {
+		start, changes := time.Now(), 0
+		runPod("starting", "annotations: {sim.karpenter.sh/start-time: 0m3s}")
+		Eventually(func() (string, error) {
+			changes++
+			kubectl("annotate", "--overwrite", "pod", "starting", fmt.Sprint("changes=", changes))
+			return field(phase+condition("Ready"), "pod", "starting")()
+		}).Should(Equal("RunningTrue"))
+		Expect(time.Since(start)).To(BeNumerically(">=", 3*time.Second))
+		kubectl("annotate", "--overwrite", "pod", "starting", "sim.karpenter.sh/start-time=1h")
+		Consistently(field(condition("Ready"), "pod", "starting"), "1s").Should(Equal("True"))
+	})
+
+	It("ignores a start time that is no duration", func() {
+		runPod("mistyped", "annotations: {sim.karpenter.sh/start-time: 1hour}")
+		Eventually(field(condition("Ready"), "pod", "mistyped")).Should(Equal("True"))
+	})
+
+	It("lists a pod among a Service's endpoints, as ready once it has started", func() {
+		kubectl("create", "service", "clusterip", "served", "--tcp=80")
+		runPod("served", "labels: {app: served}, annotations: {sim.karpenter.sh/start-time: 1h}")
+		address := kubectl("get", "pod", "served", "-o=jsonpath={.status.podIP}")
+		endpoints := field("{.items[*].endpoints[*].addresses[*]} {.items[*].endpoints[*].conditions.ready}", "endpointslices", "-l=kubernetes.io/service-name=served")
+		Eventually(endpoints).Should(Equal(address + " false"))
+		kubectl("annotate", "pod", "served", "sim.karpenter.sh/start-time-")
+		Eventually(endpoints).Should(Equal(address + " true"))
+	})
+
 	It("removes a deleted pod after its delay", func() {
 		runPod("slow", "annotations: {pod-delete.stage.kwok.x-k8s.io/delay: 2s}")
 		start := time.Now()
