@@ -24,6 +24,7 @@ settings:
   batchReplacements: false
   parallelDrift: false
   avoidableCost: false
+  surgeBeforeEvicting: false
 
 # Core's feature gates. Set them here and not in extraArgs, so that they get their rights.
 featureGates:

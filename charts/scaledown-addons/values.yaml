@@ -4,6 +4,8 @@ rbac:
   serviceAccount:
     name: karpenter
     namespace: kube-system
+  # Also lets it patch pods and read Deployments, for --surge-before-evicting.
+  surgeBeforeEvicting: false
 
 # A PrometheusRule, which needs the Prometheus operator's CRDs.
 alerts:

@@ -76,6 +76,8 @@ var (
 //   - The queue deletes NodeClaims through the client that it was given, under its own controller name.
 //   - The queue reads each booting replacement, too, through that client. It retries a failed read or delete every
 //     second, and gives the command up after an UnrecoverableError.
+//   - The queue gives a command up once its CreationTimestamp is 10 minutes old, and reads that for nothing else.
+//   - Its loop takes the disrupted taint off every node that is neither in a command nor marked for deletion.
 //   - nodeclaim.disruption asks the provider's IsDrifted last, and stores its answer as the reason of Drifted.
 //   - The static commands of one call share one map of requirements.
 //   - A simulation plans no room for a pod whose PodDisruptionBudget has maxUnavailable 0 or minAvailable 100%.

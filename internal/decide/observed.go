@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // Observed is what the running controller knows beyond the API objects. The zero value knows nothing.
@@ -47,6 +48,17 @@ type ObservedNode struct {
 	LastJobAt time.Time
 	// Drain is how its removal is going, if that has begun.
 	Drain Drain
+	Surge ObservedSurge
+}
+
+// ObservedSurge is about the attempt to surge that a node is part of.
+type ObservedSurge struct {
+	// Nodes go together with it, for as long as the attempt waits.
+	Nodes []*inventory.Node
+	// Refusal is as in surge.Attempt.
+	Refusal string
+	// WaitedUntil is the last moment at which the attempt was waiting.
+	WaitedUntil time.Time
 }
 
 // Finding is the outcome of a simulation.

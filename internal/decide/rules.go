@@ -43,7 +43,10 @@ var rules = []struct {
 	{nodeStage, byPolicy, consolidationPolicy},
 	{nodeStage, byPolicy, consolidateAfter},
 	{nodeStage, byCore, nominated},
+	{nodeStage, byCore, runsSuccessor},
+	{nodeStage, byAnyStart, surgeUndone},
 	{nodeStage, byDrain, replacementPending},
+	{nodeStage, byDrain, awaitingSuccessor},
 	{nodeStage, byDrain | byAnyStart, drainStuck},
 
 	{unitStage, always, invalidConfiguration},

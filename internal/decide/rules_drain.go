@@ -66,7 +66,7 @@ func (s subject) deleteOverdue() bool {
 	if !observed.Drain.Watched || inventory.IsTrue(s.Claim, v1.ConditionTypeRebooting) || len(replacementPending(s)) > 0 {
 		return false
 	}
-	last := observed.Drain.MovedAt
+	last := lo.Latest(observed.Drain.MovedAt, observed.Surge.WaitedUntil)
 	for _, name := range observed.Replacements {
 		replacement := s.cycle.byClaimName()[name]
 		if replacement == nil {

@@ -26,6 +26,8 @@ const (
 	mendUnreadyPods   WayOut = "Wait for the workload's unready pods, or mend them. If they are on this node, unhealthyPodEvictionPolicy: AlwaysAllow lets them be evicted."
 	useMinAvailable   WayOut = "Give the PodDisruptionBudget a minAvailable that is a whole number below the number of its pods. A percentage or maxUnavailable works only for pods whose owner can be scaled."
 	relaxPDB          WayOut = "Raise the workload's replicas, mend its unready pods, or relax the PodDisruptionBudget."
+	askForSurge       WayOut = "If two copies may run for a moment, give the pods karpenter.sh/surge: \"true\", so that each gets a Ready successor first. Otherwise relax the PodDisruptionBudget."
+	switchOnSurge     WayOut = "If two copies may run for a moment, run Karpenter with --surge-before-evicting and give the pods karpenter.sh/surge: \"true\", so that each gets a Ready successor first. Otherwise relax the PodDisruptionBudget."
 )
 
 func podDisruptionBudgets(s subject) []Blocker {
@@ -43,12 +45,19 @@ func podDisruptionBudgets(s subject) []Blocker {
 	}
 	// The budgets that keep the node come before those that it may start past.
 	alike := lo.GroupBy(one, func(u inventory.Undrainable) string {
-		return lo.Ternary(s.passes(u) == "", "keeps ", "passed ") + s.passes(u) + string(diagnose(u.PDBs[0]).wayOut)
+		return lo.Ternary(s.passes(u) == "", "keeps ", "passed ") + s.passes(u) + string(s.wayOutFor(u))
 	})
 	for _, kind := range slices.Sorted(maps.Keys(alike)) {
 		found = append(found, s.allowsNothing(alike[kind]))
 	}
 	return found
+}
+
+func (s subject) wayOutFor(u inventory.Undrainable) WayOut {
+	if u.SurgeWouldFree {
+		return lo.Ternary(s.cycle.inv.Keys.Surge, askForSurge, switchOnSurge)
+	}
+	return diagnose(u.PDBs[0]).wayOut
 }
 
 // mayPassPDBs is false with a terminationGracePeriod, at whose end a drain deletes the pods that a budget still holds.
@@ -97,7 +106,7 @@ func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 	d, passedBy := diagnose(first), s.passes(held[0])
 	b := s.withDeadline(Blocker{
 		Reason: apis.ReasonPodDisruptionBudget, Brief: pdbs[0].String() + " " + d.brief + words.More(len(pdbs)-1), Objects: slices.Concat(pdbs, pods),
-		WayOut: d.wayOut, Advisory: s.startsDespitePods() || passedBy != "",
+		WayOut: s.wayOutFor(held[0]), Advisory: s.startsDespitePods() || passedBy != "",
 		Sentence: []Clause{{Objects: pdbs, WithKind: true}, say(" allows no disruption of ").naming(pods)},
 	})
 	switch {
@@ -107,6 +116,7 @@ func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 	default:
 		b.Sentence = append(b.Sentence, say(". Of these, %s: %s", pdbs[0], d.cause))
 	}
+	b.Sentence = append(b.Sentence, s.surgeRefusals(held)...)
 	if passedBy == "" {
 		b.Sentence = append(b.Sentence, s.whyNotPassed(first)...)
 	} else {

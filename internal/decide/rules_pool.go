@@ -58,6 +58,8 @@ func invalidConfiguration(s subject) []Blocker {
 			applies, lasting = s.method.is(byAnyDrift), s.TaintMode != inventory.Closed
 		case apis.DrainPastBusyPDBsAnnotationKey:
 			applies = s.mayPassPDBs() && slices.ContainsFunc(s.Guarded, func(u inventory.Undrainable) bool { return s.passes(u) == "" })
+		case apis.SurgeSingleReplicasAnnotationKey, apis.MaxSurgeWaitAnnotationKey:
+			applies = s.method != byDrain && len(s.SurgesIn(inventory.SurgePlanned)) > 0
 		default:
 			applies = s.method != byDrain
 		}

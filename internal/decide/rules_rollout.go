@@ -143,7 +143,7 @@ func (c *cycle) obstacles(n *inventory.Node) []Blocker {
 
 func (c *cycle) passesSoon(b Blocker) bool {
 	switch b.Reason {
-	case apis.ReasonNominated, apis.ReasonNotInitialized, apis.ReasonAwaitingReplacement:
+	case apis.ReasonNominated, apis.ReasonNotInitialized, apis.ReasonAwaitingReplacement, apis.ReasonAwaitingSuccessor:
 		return true
 	case apis.ReasonReplacementFailing:
 		return false

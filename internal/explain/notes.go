@@ -83,11 +83,27 @@ func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 		}
 		notes = append(notes, notesOn(object, messages)...)
 	}
+	notes = append(notes, surgeNotes(inv, n)...)
 	for _, pdb := range lo.Uniq(lo.FlatMap(n.Guarded, func(u inventory.Undrainable, _ int) []*policyv1.PodDisruptionBudget { return u.PDBs })) {
 		object := decide.Object{Kind: "PodDisruptionBudget", Object: pdb}
 		notes = append(notes, notesOn(object, append(mistakes(inv.Keys, object), unusable(inv.Keys.PDB(pdb).Problems)...))...)
 	}
 	return notes
+}
+
+func surgeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
+	return lo.FilterMap(n.Surges, func(s *inventory.Surge, _ int) (Note, bool) {
+		note := Note{Object: decide.Object{Kind: "Pod", Object: s.Pod}, Message: SurgeRefused(s)}
+		if inv.Keys.Stock {
+			note.Message = "An unfinished surge has left the pod outside its ReplicaSet; kubectl scaledown cleanup hands it back"
+		}
+		return note, inv.Keys.Stock || s.State == inventory.SurgeRefused
+	})
+}
+
+// SurgeRefused words a surge that is.
+func SurgeRefused(s *inventory.Surge) string {
+	return fmt.Sprintf("Pod %s gets no successor before it is evicted, because %s", s.Pod.Name, s.Why)
 }
 
 // groupNotes are on the pool, so that all members give the same one.

@@ -42,6 +42,9 @@ var kindsByKey = map[string][]string{
 	apis.RolloutPauseAnnotationKey:           {"NodePool"},
 	apis.DrainPastBusyPDBsAnnotationKey:      {"NodePool"},
 	apis.OpensOnDrainAnnotationKey:           {"PodDisruptionBudget"},
+	apis.SurgeAnnotationKey:                  {"Pod"},
+	apis.SurgeSingleReplicasAnnotationKey:    {"NodePool"},
+	apis.MaxSurgeWaitAnnotationKey:           {"NodePool"},
 }
 
 var (
@@ -52,7 +55,7 @@ var (
 		v1.NodePoolHashAnnotationKey, v1.NodePoolHashVersionAnnotationKey, v1.NodeClaimMinValuesRelaxedAnnotationKey, v1.DisruptionCostAnnotationKey,
 		apis.AutoscalerSafeToEvictAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey,
 		keyPrefix+apis.UnremovableReasonAnnotationName, keyPrefix+apis.UnremovableDescriptionAnnotationName, keyPrefix+apis.UnremovableTimestampAnnotationName,
-	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(apis.FenceAnnotationKey, apis.CompanionHoldAnnotationKey)
+	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(apis.FenceAnnotationKey, apis.CompanionHoldAnnotationKey, apis.SurgeReleasedAnnotationKey)
 	speller = newSpeller()
 )
 

@@ -16,6 +16,8 @@ var Reasons = []apis.Reason{
 	apis.ReasonMultiplePodDisruptionBudgets,
 	apis.ReasonPodDisruptionBudget,
 	apis.ReasonAwaitingCompletion,
+	apis.ReasonAwaitingSuccessor,
+	apis.ReasonSurgeUndone,
 	apis.ReasonGroupTooLarge,
 	apis.ReasonAtomicScaleDownFailed,
 	apis.ReasonNotInitialized,

@@ -59,7 +59,7 @@ func (p *Pool) formGroups() {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
 		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList()))
 		n.Abandoned = !lo.EveryBy(predecessors, (*Node).Leaving)
-		if name := p.groupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {
+		if name := p.GroupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {
 			byName[name] = append(byName[name], n)
 		}
 	}
@@ -91,7 +91,8 @@ func generations(nodes []*Node) [][]*Node {
 	return append(generations(newer), older)
 }
 
-func (p *Pool) groupName(n *Node) string {
+// GroupName is that of the group which the node belongs to by its labels, also once it is leaving. It is empty for none.
+func (p *Pool) GroupName(n *Node) string {
 	if p.Keys.Atomic {
 		return p.Name
 	}

@@ -6,11 +6,13 @@ package inventory
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -48,8 +50,8 @@ func SettingsFrom(flags marks.Settings) Settings {
 		return Settings{Keys: keys.Reader{Stock: true, Companion: keys.Companion{Runs: true, OnCompletion: c.OnCompletion, Floors: c.Floors}}}
 	}
 	return Settings{
-		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations}, Cap: flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift,
-		AvoidableCost: flags.AvoidableCost,
+		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations, Surge: flags.SurgeBeforeEvicting},
+		Cap:  flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift, AvoidableCost: flags.AvoidableCost,
 	}
 }
 
@@ -69,6 +71,8 @@ type Inventory struct {
 
 	// ordinaryShapes has one ordinary pending pod of each shape, so that a large backlog is not tried on every node.
 	ordinaryShapes func() []PendingPod
+	// replicas has the active pods that each ReplicaSet controls, by its UID.
+	replicas func() map[types.UID][]*corev1.Pod
 }
 
 // Build makes the entries. The context carries core's options, which its eviction cost depends on.
@@ -79,6 +83,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		Now:      now,
 		Pools:    make(map[string]*Pool, len(objects.NodePools)),
 		Nodes:    make([]*Node, 0, len(objects.NodeClaims)),
+		replicas: sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
 	}
 	for _, nodePool := range objects.NodePools {
 		inv.Pools[nodePool.Name] = newPool(nodePool, settings, now)

@@ -96,6 +96,14 @@ type Node struct {
 	// Guarded are the pods for whose PodDisruptionBudgets core starts no disruption. It is stricter than the eviction
 	// API, which lets pending pods go, and unready ones while enough others are healthy.
 	Guarded []Undrainable
+	// Surges are for the pods that ask for one or are released. Until FindSurges has run, they have only their pods.
+	Surges []*Surge
+	// Undone is the record of the last surge that was undone, if there is a usable one.
+	Undone *marks.Undone
+	// JustUndone means that a surge is being undone, or was a moment ago, or that its back-off is running.
+	JustUndone bool
+	// Succeeding are the surges of other nodes whose successor runs here.
+	Succeeding []*Surge
 	// LastFor is a pod that, for its volumes, can use no other node of the pool. It is nil until Pool.FindPins has run.
 	LastFor *corev1.Pod
 	// DisruptionCost is core's cost of evicting the pods that fill the node, discounted as the node nears its expiry.
@@ -114,6 +122,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
+	n.readUndone(now)
 	n.Requested = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:

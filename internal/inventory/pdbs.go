@@ -18,6 +18,8 @@ import (
 type Undrainable struct {
 	Pod  *corev1.Pod
 	PDBs []*policyv1.PodDisruptionBudget
+	// SurgeWouldFree means that the budget would let the pod go if it asked for a surge, under the flag. FindSurges sets it.
+	SurgeWouldFree bool
 }
 
 // pdbIndex finds a pod's budgets without trying each one in its namespace, by which it is keyed.
@@ -94,8 +96,18 @@ func unready(pod *corev1.Pod) bool {
 
 // CanOpen reports whether the budget would allow an eviction with all its pods healthy.
 func CanOpen(pdb *policyv1.PodDisruptionBudget) bool {
-	counted := pdb.Status.ObservedGeneration >= pdb.Generation && allowedCondition(pdb).Reason != policyv1.SyncFailedReason
-	return counted && pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods
+	return counted(pdb) && pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods
+}
+
+// OpensOnSurge reports whether all the budget's pods are healthy, and one more would let it allow an eviction.
+func OpensOnSurge(pdb *policyv1.PodDisruptionBudget) bool {
+	status := pdb.Status
+	return counted(pdb) && status.ExpectedPods > 0 && status.CurrentHealthy >= max(status.DesiredHealthy, status.ExpectedPods)
+}
+
+// counted reports whether the budget's status has numbers for its present spec.
+func counted(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Status.ObservedGeneration >= pdb.Generation && allowedCondition(pdb).Reason != policyv1.SyncFailedReason
 }
 
 // BusySince is when a budget that can open last closed. It is zero for any other, and where the status does not tell.

@@ -40,14 +40,15 @@ func (p *Pool) VolumeClaims() []types.NamespacedName {
 	var claims []types.NamespacedName
 	for _, n := range p.Nodes {
 		for _, pod := range n.Movable {
-			claims = append(claims, claimsOf(pod)...)
+			claims = append(claims, ClaimsOf(pod)...)
 		}
 	}
 	return lo.Uniq(claims)
 }
 
-// claimsOf leaves out generic ephemeral volumes: the pod's successor gets a new one, wherever it lands.
-func claimsOf(pod *corev1.Pod) []types.NamespacedName {
+// ClaimsOf names a pod's PersistentVolumeClaims. It leaves out generic ephemeral volumes: the pod's successor
+// gets a new one, wherever it lands.
+func ClaimsOf(pod *corev1.Pod) []types.NamespacedName {
 	var claims []types.NamespacedName
 	for i := range pod.Spec.Volumes {
 		if source := pod.Spec.Volumes[i].PersistentVolumeClaim; source != nil {
@@ -63,7 +64,7 @@ func (p *Pool) FindPins(volumes Volumes) {
 	finder := newHostFinder(p.Active)
 	for _, n := range p.Nodes {
 		for _, pod := range n.Movable {
-			limits := lo.FlatMap(claimsOf(pod), func(claim types.NamespacedName, _ int) []*corev1.NodeSelector { return limitsOf(volumes[claim]) })
+			limits := lo.FlatMap(ClaimsOf(pod), func(claim types.NamespacedName, _ int) []*corev1.NodeSelector { return limitsOf(volumes[claim]) })
 			if len(limits) == 0 {
 				continue
 			}

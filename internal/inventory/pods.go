@@ -83,6 +83,9 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 		case r.stopping(pod):
 			n.Stopping = append(n.Stopping, pod)
 		}
+		if podutils.IsActive(pod) && (r.inv.Keys.MaySurge(asks, n.PoolKeys) || marks.IsReleased(pod)) {
+			n.Surges = append(n.Surges, &Surge{Pod: pod, Node: n})
+		}
 		if protected := r.readProtection(n, pod, asks, completing); !protected && !awaited {
 			r.readPDBs(n, pod)
 		}

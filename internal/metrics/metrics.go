@@ -16,6 +16,7 @@ const (
 	Reason   = coremetrics.ReasonLabel
 	State    = "state"
 	Tier     = "tier"
+	Outcome  = "outcome"
 )
 
 var (
@@ -25,6 +26,7 @@ var (
 	method     = opmetrics.Label{Name: Reason, Help: "Why the node goes: scale_down, empty, drifted or underutilized."}
 	state      = opmetrics.Label{Name: State, Help: "steered, closed or draining."}
 	tier       = opmetrics.Label{Name: Tier, Help: "The node's tier in the removal order."}
+	outcome    = opmetrics.Label{Name: Outcome, Help: "succeeded, timed_out, called_off or refused."}
 )
 
 // The metrics.
@@ -52,6 +54,10 @@ var (
 	Removals = opmetrics.NewPrometheusCounter(crmetrics.Registry, prometheus.CounterOpts{
 		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "removals_total", Help: "Nodes that were chosen for removal and deleted.",
 	}, []opmetrics.Label{nodePool, method, tier}, opmetrics.GA)
+
+	Surges = opmetrics.NewPrometheusCounter(crmetrics.Registry, prometheus.CounterOpts{
+		Namespace: coremetrics.Namespace, Subsystem: subsystem, Name: "surges_total", Help: "Pods that asked for a surge when their node was to go.",
+	}, []opmetrics.Label{nodePool, outcome}, opmetrics.GA)
 )
 
 func gauge(name, help string, labels ...opmetrics.Label) opmetrics.GaugeMetric {

@@ -22,6 +22,7 @@ type Options struct {
 	BatchReplacements                 bool
 	ParallelDrift                     bool
 	AvoidableCost                     bool
+	SurgeBeforeEvicting               bool
 	Mirror                            Mirror
 }
 
@@ -58,6 +59,7 @@ func (o *Options) definitions() []definition {
 		{"batch-replacements", (*word)(&o.BatchReplacements), "Replace as many nodes with cheaper ones at once as the budgets and the cap allow."},
 		{"parallel-drift", (*word)(&o.ParallelDrift), "Keep the drift budgets full while replacements boot."},
 		{"avoidable-cost", (*word)(&o.AvoidableCost), "Work out what would be saved if each node's blockers were gone."},
+		{"surge-before-evicting", (*word)(&o.SurgeBeforeEvicting), "Give the pods that ask for it a Ready successor before their node is drained."},
 	}...)
 }
 

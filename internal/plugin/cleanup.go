@@ -32,7 +32,8 @@ func (a *app) cleanupCommand() *cobra.Command {
 		Long: `Take away every taint, condition and annotation that the extension or the companion wrote, for going back to stock
 Karpenter, and list the running pods that lose their protection. Your own annotations stay. Refuses while either is running.
 
-It also lifts the fence that an interrupted "remove --stock" has left, and deletes no node.`,
+It also lifts the fence that an interrupted "remove --stock" has left, and undoes a surge that is under way. It deletes
+no node.`,
 		Example: `  kubectl scaledown cleanup --dry-run   # before the rollback: which pods need do-not-disrupt?
   kubectl scaledown cleanup`,
 		Args:              cobra.NoArgs,

@@ -35,8 +35,14 @@ func (s *snapshot) losses() *sweep {
 			result.Warnings = append(result.Warnings, fmt.Sprintf(format, strings.Join(namesOf(found), " ")))
 		}
 	}
+	surging := func(n *inventory.Node) bool { return len(n.Surges) > 0 }
 	warn("A group is half removed, and stock Karpenter will not finish it. Delete the rest yourself: %s",
-		func(n *inventory.Node) bool { return n.Committed && !n.Deleting })
+		func(n *inventory.Node) bool {
+			return n.Committed && !n.Deleting && (!surging(n) || n.Pool.GroupName(n) != "")
+		})
+	warn("A static pool's scale-down was waiting for a surge, and stock Karpenter may take other nodes than %s",
+		func(n *inventory.Node) bool { return n.Committed && !n.Deleting && surging(n) })
+	warn("Stock Karpenter starts no successor before it evicts the pods that may surge on %s", surging)
 	warn("A kubectl scaledown remove is half done: replicas is lowered, and stock Karpenter may take other nodes than %s",
 		func(n *inventory.Node) bool { return (n.Requested || n.TakenBack) && !n.Leaving() })
 	warn("A static pool is above its replicas while it waits, and stock Karpenter will shrink it at once. Raise replicas to keep %s",

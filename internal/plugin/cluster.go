@@ -7,6 +7,7 @@ import (
 
 	"github.com/awslabs/operatorpkg/object"
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -43,7 +44,9 @@ func (a *app) connect() (cluster, error) {
 	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.PersistentVolume{}} {
 		mapper.Add(object.GVK(kind), meta.RESTScopeRoot)
 	}
-	for _, kind := range []client.Object{&corev1.Pod{}, &policyv1.PodDisruptionBudget{}, &corev1.PersistentVolumeClaim{}, &batchv1.Job{}} {
+	for _, kind := range []client.Object{
+		&corev1.Pod{}, &policyv1.PodDisruptionBudget{}, &corev1.PersistentVolumeClaim{}, &batchv1.Job{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{},
+	} {
 		mapper.Add(object.GVK(kind), meta.RESTScopeNamespace)
 	}
 	kube, err := client.New(config, client.Options{Mapper: mapper})

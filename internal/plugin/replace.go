@@ -123,6 +123,9 @@ func (r *replacer) plan(ctx context.Context, kube cluster, confirmed sets.Set[ty
 	if err := kube.findPins(ctx, then, func(pool *inventory.Pool) bool { return pool.Surplus() > 0 }); err != nil {
 		return nil, err
 	}
+	if err := kube.findSurges(ctx, then); err != nil {
+		return nil, err
+	}
 	plan.foresee(then)
 	return plan, nil
 }

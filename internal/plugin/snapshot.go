@@ -72,7 +72,8 @@ func (c cluster) snapshotWithoutVolumes(ctx context.Context, how reading) (*snap
 	if err != nil {
 		return nil, err
 	}
-	return newSnapshot(ctx, objects, how, time.Now()), nil
+	s := newSnapshot(ctx, objects, how, time.Now())
+	return s, c.findSurges(ctx, s)
 }
 
 func newSnapshot(ctx context.Context, objects inventory.Objects, how reading, now time.Time) *snapshot {

@@ -74,7 +74,7 @@ var (
 			})
 		}},
 	}
-	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return eraseHold(pod) }}}
+	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return append(eraseHold(pod), eraseRelease(pod)...) }}}
 	poolErasers = []eraser[*v1.NodePool]{
 		{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }},
 		{status: true, erase: func(pool *v1.NodePool) []trace {
@@ -109,9 +109,17 @@ func eraseHold(o client.Object) []trace {
 	})
 }
 
-// stampedPods includes those that have ended or have no node yet.
-func stampedPods(objects inventory.Objects) []*corev1.Pod {
-	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool { return marks.HasHoldRecord(pod) })
+// eraseRelease hands a surging pod back to its ReplicaSet, which then deletes the pod that it has too many.
+func eraseRelease(pod *corev1.Pod) []trace {
+	if !marks.RestorePod(pod) {
+		return nil
+	}
+	return []trace{{annotationTrace, apis.SurgeReleasedAnnotationKey}}
+}
+
+// markedPods includes those that have ended or have no node yet.
+func markedPods(objects inventory.Objects) []*corev1.Pod {
+	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool { return marks.HasHoldRecord(pod) || marks.IsReleased(pod) })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -148,7 +156,7 @@ func (c cluster) clean(ctx context.Context, objects inventory.Objects, dryRun bo
 	if err != nil {
 		return nil, err
 	}
-	pods, err := cleanAll(ctx, c, stampedPods(objects), podErasers, dryRun)
+	pods, err := cleanAll(ctx, c, markedPods(objects), podErasers, dryRun)
 	if err != nil {
 		return nil, err
 	}

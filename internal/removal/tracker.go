@@ -47,6 +47,8 @@ type removal struct {
 	counts []Count
 	// generation is the NodePool's at that time.
 	generation int64
+	// surging are the pods that were then planned to surge.
+	surging []types.UID
 
 	// The Tracker's lock guards these.
 	state      state
@@ -81,13 +83,20 @@ type Tracker struct {
 	failures failures
 	// scaledDown has the time at which a static pool last tried to delete each NodeClaim.
 	scaledDown map[types.UID]time.Time
+	// attempts has an entry for each NodeClaim of each attempt to surge.
+	attempts map[types.UID]*attempt
+
+	surgeAsked chan struct{}
 }
 
 // NewTracker takes a function that reads the cluster, and one that adds what core knows of its nodes.
 func NewTracker(
 	load func(context.Context) (*inventory.Inventory, error), observe func(*inventory.Inventory) map[types.UID]decide.ObservedNode,
 ) *Tracker {
-	return &Tracker{load: load, observe: observe, holds: holds{}, removals: map[types.UID]*removal{}, failures: newFailures(), scaledDown: map[types.UID]time.Time{}}
+	return &Tracker{
+		load: load, observe: observe, holds: holds{}, removals: map[types.UID]*removal{}, failures: newFailures(), scaledDown: map[types.UID]time.Time{},
+		attempts: map[types.UID]*attempt{}, surgeAsked: make(chan struct{}, 1),
+	}
 }
 
 // Decide reads the cluster and decides. To act on the result takes Reserve.
@@ -112,6 +121,9 @@ func (t *Tracker) Reserve(ctx context.Context, method decide.Method, choose func
 		r := &removal{PoolMethod: decide.PoolMethod{Pool: u.Pool().Name, Method: method}, generation: u.Pool().Generation, reservedAt: decisions.Inventory.Now}
 		for _, member := range u {
 			r.claims, r.counts = append(r.claims, member.Claim.UID), append(r.counts, CountOf(member.Node, method))
+			for _, s := range member.SurgesIn(inventory.SurgePlanned) {
+				r.surging = append(r.surging, s.Pod.UID)
+			}
 			t.removals[member.Claim.UID] = r
 		}
 		t.holds.served(r.claims)
@@ -181,6 +193,7 @@ func (t *Tracker) advance(inv *inventory.Inventory, nodes map[types.UID]decide.O
 			}
 		}
 	}
+	t.followSurges(inv, observed.Nodes)
 	observed.Failures = t.failures.current(inv)
 	return observed
 }

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -36,7 +37,7 @@ func (r rig) execute(commands []*coredisruption.Command) {
 
 func rollForward(pool *v1.NodePool) {
 	GinkgoHelper()
-	Expect(groups.NewController(kube, kube, cloudProvider).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+	Expect(groups.NewController(kube, kube, cloudProvider, func(types.UID) bool { return true }).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
 }
 
 func refusing(name string) client.Client {

@@ -45,7 +45,10 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   {{- end }}
-  {{- if .Values.featureGates.PodDeletionCostManagement }}
+  {{- if .Values.settings.surgeBeforeEvicting }}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if or .Values.featureGates.PodDeletionCostManagement .Values.settings.surgeBeforeEvicting }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
 ---

@@ -5,6 +5,10 @@ metadata:
   name: {{ .Release.Name }}-node-conditions
 rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- if .Values.rbac.surgeBeforeEvicting }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

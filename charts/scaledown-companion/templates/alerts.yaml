@@ -19,7 +19,7 @@ spec:
         # Only the reasons that somebody has to act on. A node that is simply needed is blocked too.
         - alert: KarpenterNodeBlockedTooLong
           expr: >-
-            max by (nodepool, reason) (karpenter_scaledown_oldest_blocker_age_seconds{reason=~"UnexpectedError|DoNotDisruptPod|MultiplePodDisruptionBudgets|PodDisruptionBudget|AtomicScaleDownFailed|NotInitialized|NodeLimitReached|ScaleDownInProgress|RolloutStuck|BudgetExhausted|ParallelismLimitReached|HeldByCompanion"})
+            max by (nodepool, reason) (karpenter_scaledown_oldest_blocker_age_seconds{reason=~"UnexpectedError|DoNotDisruptPod|MultiplePodDisruptionBudgets|PodDisruptionBudget|SurgeUndone|AtomicScaleDownFailed|NotInitialized|NodeLimitReached|ScaleDownInProgress|RolloutStuck|BudgetExhausted|ParallelismLimitReached|HeldByCompanion"})
             > {{ .Values.alerts.blockedHours }} * 3600
           labels: {severity: warning}
           annotations:

@@ -10,11 +10,11 @@ import (
 // Companion says whether the companion runs beside an unmodified Karpenter, and with which flags.
 type Companion struct{ Runs, OnCompletion, Floors bool }
 
-// Ignored words each key among an object's annotations that asks for something which the companion cannot give, or has
-// not been told to.
+// Ignored words each key among an object's annotations that asks for something which the companion cannot give, or
+// which needs a flag that is off.
 func (r Reader) Ignored(annotations map[string]string) []string {
 	if !r.Companion.Runs {
-		return nil
+		return r.ignoredWithoutSurge(annotations)
 	}
 	var messages []string
 	for key, value := range annotations {
@@ -57,12 +57,15 @@ var companionFlags = map[string]companionFlag{
 	apis.RolloutPauseAnnotationKey:             "",
 	apis.DrainPastBusyPDBsAnnotationKey:        "",
 	apis.OpensOnDrainAnnotationKey:             "",
+	apis.SurgeAnnotationKey:                    "",
+	apis.SurgeSingleReplicasAnnotationKey:      "",
+	apis.MaxSurgeWaitAnnotationKey:             "",
 }
 
 // Reads reports whether one of the extension's keys has an effect.
 func (r Reader) Reads(key string) bool {
 	if !r.Stock {
-		return true
+		return r.Surge || !slices.Contains(needSurgeFlag, key)
 	}
 	flag := companionFlags[key]
 	return flag == onCompletionFlag && r.Companion.OnCompletion || flag == floorsFlag && r.Companion.Floors

@@ -46,6 +46,8 @@ func normalize(value string) string {
 type Reader struct {
 	// HonorAutoscaler gives effect to the annotations that a cluster may still carry from cluster-autoscaler.
 	HonorAutoscaler bool
+	// Surge gives effect to the keys that ask for one.
+	Surge bool
 	// Stock is for a cluster that runs without the extension. Only the keys that the Companion stands in for count there.
 	Stock     bool
 	Companion Companion

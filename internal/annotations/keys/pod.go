@@ -18,20 +18,25 @@ type Pod struct {
 	DoNotDisruptKey string
 	// Job means that a Job owns the pod.
 	Job bool
+	// OfReplicaSet means that a ReplicaSet does.
+	OfReplicaSet bool
 	// Finite means that the pod's restartPolicy lets it end.
 	Finite bool
 	// SkipReschedule holds only while the pod is not on-completion.
 	SkipReschedule bool
 	// SkipIgnored means that the pod asks for skip-reschedule, but that its successor could preempt another pod.
 	SkipIgnored bool
+	Surge       SurgeChoice
 	Problems    []Problem
 }
 
 // Pod reads a pod.
 func (r Reader) Pod(pod *corev1.Pod) Pod {
-	p := Pod{Job: slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return owner.Kind == "Job" && owner.APIVersion == "batch/v1"
-	})}
+	var p Pod
+	for _, owner := range pod.OwnerReferences {
+		p.Job = p.Job || owner.Kind == "Job" && owner.APIVersion == "batch/v1"
+		p.OfReplicaSet = p.OfReplicaSet || IsReplicaSet(owner)
+	}
 	p.Finite = pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 	if len(pod.Annotations) > 0 && r.Reads(apis.SafeToEvictAnnotationKey) {
 		p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
@@ -40,16 +45,24 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 	if len(pod.Annotations) > 0 && r.Reads(apis.SkipRescheduleAnnotationKey) {
 		r.readSkipReschedule(pod, &p)
 	}
+	if len(pod.Annotations) > 0 && !r.Stock {
+		p.readSurge(pod.Annotations)
+	}
 	switch {
 	case podutils.IsOwnedByDaemonSet(pod) || podutils.IsOwnedByNode(pod):
 		// These never end, are on every node, and need no new home anyway.
-		return Pod{Problems: p.Problems}
+		return Pod{Surge: p.Surge, Problems: p.Problems}
 	case OfDaemonSet(pod):
 		// Core takes this one for an ordinary pod, so it still has a use for skip-reschedule.
-		return Pod{SkipReschedule: p.SkipReschedule, Problems: p.Problems}
+		return Pod{SkipReschedule: p.SkipReschedule, Surge: p.Surge, Problems: p.Problems}
 	default:
 		return p
 	}
+}
+
+// IsReplicaSet reports whether the owner is one of Kubernetes' own ReplicaSets.
+func IsReplicaSet(owner metav1.OwnerReference) bool {
+	return owner.Kind == "ReplicaSet" && owner.APIVersion == "apps/v1"
 }
 
 // OfDaemonSet reports whether a DaemonSet of any API group owns the pod. Core knows only those of apps/v1.

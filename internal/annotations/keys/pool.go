@@ -35,6 +35,7 @@ type Pool struct {
 	FloorsUnknown bool
 
 	Rollout Rollout
+	Surge   Surge
 
 	Problems []Problem
 }
@@ -82,7 +83,7 @@ type poolKey struct {
 	read func(*Pool, string) bool
 }
 
-var poolKeys = slices.Concat(scaleDownKeys, rolloutKeys)
+var poolKeys = slices.Concat(scaleDownKeys, rolloutKeys, surgeKeys)
 
 var scaleDownKeys = []poolKey{
 	{

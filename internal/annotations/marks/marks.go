@@ -31,7 +31,10 @@ var OnNodePools = []string{
 }
 
 // OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
-var OnNodeClaims = []string{apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey, apis.AvoidableCostAnnotationKey}
+var OnNodeClaims = []string{
+	apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey, apis.AvoidableCostAnnotationKey,
+	apis.SurgeUndoneAnnotationKey,
+}
 
 // UIDs reads an annotation that lists NodeClaims.
 func UIDs(object metav1.Object, key string) sets.Set[types.UID] {
@@ -59,6 +62,7 @@ type Settings struct {
 	BatchReplacements                 bool `json:"batchReplacements,omitempty"`
 	ParallelDrift                     bool `json:"parallelDrift,omitempty"`
 	AvoidableCost                     bool `json:"avoidableCost,omitempty"`
+	SurgeBeforeEvicting               bool `json:"surgeBeforeEvicting,omitempty"`
 	// Companion is zero where the extension runs.
 	Companion Companion `json:"companion,omitzero"`
 }

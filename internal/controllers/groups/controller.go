@@ -1,5 +1,6 @@
 // Package groups makes a group's removal all or nothing. The decision is one write to the NodePool, made before the
 // first delete; from then on the controller here finishes the removal, whatever becomes of the one that began it.
+// A static pool's nodes that wait for a surge are put on the same record.
 package groups
 
 import (
@@ -38,13 +39,15 @@ type Controller struct {
 	kube          client.Client
 	live          client.Reader
 	cloudProvider cloudprovider.CloudProvider
+	mayDelete     func(types.UID) bool
 	// unfinished repeats the records by pool, since a tool that rewrites a NodePool can drop its annotation.
 	unfinished map[types.UID]sets.Set[types.UID]
 }
 
-// NewController takes a client that reads from the cache, and a reader that goes to the API server.
-func NewController(kube client.Client, live client.Reader, cloudProvider cloudprovider.CloudProvider) *Controller {
-	return &Controller{kube: kube, live: live, cloudProvider: cloudProvider, unfinished: map[types.UID]sets.Set[types.UID]{}}
+// NewController takes a client that reads from the cache, and a reader that goes to the API server. mayDelete is false
+// of a NodeClaim whose pods are still waiting for their successors.
+func NewController(kube client.Client, live client.Reader, cloudProvider cloudprovider.CloudProvider, mayDelete func(types.UID) bool) *Controller {
+	return &Controller{kube: kube, live: live, cloudProvider: cloudProvider, mayDelete: mayDelete, unfinished: map[types.UID]sets.Set[types.UID]{}}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -58,14 +61,16 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 		return reconcile.Result{}, nil
 	}
 	c.unfinished[nodePool.UID] = removing
-	present, err := c.deleteAll(ctx, c.kube, nodePool, removing)
+	present, waiting, err := c.deleteAll(ctx, c.kube, nodePool, removing)
 	// The cache may also lack a NodeClaim because it is very new.
 	if err == nil && !present.Equal(removing) {
-		present, err = c.deleteAll(ctx, c.live, nodePool, removing)
+		present, waiting, err = c.deleteAll(ctx, c.live, nodePool, removing)
 	}
 	if err == nil {
-		// All are deleted now, which nobody can undo.
-		delete(c.unfinished, nodePool.UID)
+		// Nobody can undo a delete, so only those that wait need to be remembered.
+		if c.unfinished[nodePool.UID] = waiting; waiting.Len() == 0 {
+			delete(c.unfinished, nodePool.UID)
+		}
 		err = removal.SetRecord(ctx, c.kube, nodePool, present)
 	}
 	if err != nil && !apierrors.IsConflict(err) {
@@ -74,13 +79,13 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	return reconcile.Result{RequeueAfter: period}, nil
 }
 
-// deleteAll returns those of the NodeClaims that still exist.
-func (c *Controller) deleteAll(ctx context.Context, reader client.Reader, nodePool *v1.NodePool, uids sets.Set[types.UID]) (sets.Set[types.UID], error) {
+// deleteAll returns those of the NodeClaims that still exist, and those of them that may not be deleted yet.
+func (c *Controller) deleteAll(ctx context.Context, reader client.Reader, nodePool *v1.NodePool, uids sets.Set[types.UID]) (present, waiting sets.Set[types.UID], _ error) {
 	claims := &v1.NodeClaimList{}
 	if err := reader.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing nodeclaims, %w", err)
+		return nil, nil, fmt.Errorf("listing nodeclaims, %w", err)
 	}
-	present := sets.New[types.UID]()
+	present, waiting = sets.New[types.UID](), sets.New[types.UID]()
 	var errs []error
 	for i := range claims.Items {
 		claim := &claims.Items[i]
@@ -91,13 +96,17 @@ func (c *Controller) deleteAll(ctx context.Context, reader client.Reader, nodePo
 		if !claim.DeletionTimestamp.IsZero() {
 			continue
 		}
+		if !c.mayDelete(claim.UID) {
+			waiting.Insert(claim.UID)
+			continue
+		}
 		if err := c.kube.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); client.IgnoreNotFound(err) != nil {
 			errs = append(errs, fmt.Errorf("deleting nodeclaim %s with its group, %w", claim.Name, err))
 		} else {
 			log.FromContext(ctx).V(1).Info("deleted nodeclaim with its group", "NodeClaim", klog.KObj(claim))
 		}
 	}
-	return present, errors.Join(errs...)
+	return present, waiting, errors.Join(errs...)
 }
 
 // Register implements operatorpkg's controller.Controller.

@@ -53,7 +53,7 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached 
 	for {
 		maps.Copy(objects.Pods, confirmed)
 		inv := c.source.Build(ctx, objects)
-		if err := fetch.Pins(ctx, inv, c.source.Cache, c.live); err != nil {
+		if err := c.source.Complete(ctx, inv, c.live); err != nil {
 			return nil, scaledown.Plan{}, err
 		}
 		proposal := scaledown.For(inv.Pools[nodePool.Name])

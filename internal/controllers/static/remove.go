@@ -38,17 +38,20 @@ func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, live *in
 		c.release(pack.Nodes(wave...))
 		return err
 	}
-	grouped, singles := lo.FilterReject(wave, func(u pack.Unit, _ int) bool { return len(u) > 1 })
-	if err := c.commit(ctx, nodePool, grouped); err != nil {
+	// A unit with surges is only put on record, and the groups controller deletes it when they are done. The rest of
+	// its wave goes on record in the same write, so that no successor lands there.
+	surging := lo.Filter(wave, func(u pack.Unit, _ int) bool { return u.Any(func(n *inventory.Node) bool { return len(n.Surges) > 0 }) })
+	recorded, singles := lo.FilterReject(wave, func(u pack.Unit, _ int) bool { return len(u) > 1 || len(surging) > 0 })
+	if err := c.commit(ctx, nodePool, recorded); err != nil {
 		c.release(pack.Nodes(wave...))
 		return err
 	}
-	for _, u := range grouped {
+	for _, u := range recorded {
 		for _, member := range u {
 			c.announce(ctx, member, confirmed.Why(u, member))
 		}
 	}
-	failures := c.delete(ctx, slices.Concat(grouped...))
+	failures := c.delete(ctx, slices.Concat(pack.Without(recorded, surging)...))
 	for start := 0; start < len(singles); start += deletesPerCheck {
 		if _, err := c.unchanged(ctx, nodePool); err != nil {
 			c.release(pack.Nodes(singles[start:]...))
@@ -112,16 +115,16 @@ func (c *Controller) steer(ctx context.Context, queued []pack.Unit) error {
 	return patches.Wait()
 }
 
-// commit makes the groups' removal final, unless the pool has changed, and brings the pool's annotations up to date.
-func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, grouped []pack.Unit) error {
-	if len(grouped) == 0 {
+// commit makes the units' removal final, unless the pool has changed, and brings the pool's annotations up to date.
+func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, units []pack.Unit) error {
+	if len(units) == 0 {
 		return nil
 	}
 	live, err := c.unchanged(ctx, nodePool)
 	if err != nil {
 		return err
 	}
-	if err := removal.RecordGroup(ctx, c.writer, live, inventory.UIDs(pack.Nodes(grouped...))); apierrors.IsConflict(err) {
+	if err := removal.RecordGroup(ctx, c.writer, live, inventory.UIDs(pack.Nodes(units...))); apierrors.IsConflict(err) {
 		return errPoolChanged
 	} else if err != nil {
 		return err

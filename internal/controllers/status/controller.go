@@ -72,6 +72,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	c.notifier.notify(inv, reports)
 	c.notifier.warnSkipIgnored(inv)
+	c.notifier.warnSurgeRefused(reports)
 	c.notifier.warnUnusedLabels(inv)
 	return reconciler.Result{RequeueAfter: period}, nil
 }

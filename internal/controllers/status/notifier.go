@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -31,6 +32,13 @@ type notifier struct {
 	warned sets.Set[types.UID]
 	// unusedLabels are those that pools have been warned of.
 	unusedLabels sets.Set[unusedLabel]
+	// refusals are those that workloads have been warned of.
+	refusals sets.Set[surgeRefusal]
+}
+
+type surgeRefusal struct {
+	subject types.UID
+	why     inventory.Obstacle
 }
 
 type unusedLabel struct {
@@ -76,6 +84,25 @@ func (t *notifier) warnSkipIgnored(inv *inventory.Inventory) {
 		warned.Insert(pod.UID)
 	}
 	t.warned = warned
+}
+
+// warnSurgeRefused tells of a lasting obstacle at once, and of one that passes only while the node is wanted gone.
+func (t *notifier) warnSurgeRefused(reports []explain.Report) {
+	warned, room := sets.New[surgeRefusal](), eventsPerPass
+	for _, r := range reports {
+		for _, s := range r.Node.SurgesIn(inventory.SurgeRefused) {
+			key := surgeRefusal{subject: s.Subject().GetUID(), why: s.Why}
+			if !t.refusals.Has(key) && !warned.Has(key) {
+				if room == 0 || s.Why.Passes() && r.Cause == decide.CauseNone {
+					continue
+				}
+				room--
+				t.recorder.Publish(events.Event{InvolvedObject: s.Subject(), Type: corev1.EventTypeWarning, Reason: apis.EventSurgeRefused, Message: explain.SurgeRefused(s)})
+			}
+			warned.Insert(key)
+		}
+	}
+	t.refusals = warned
 }
 
 // warnUnusedLabels warns once for each value, even if the pool loses all its nodes in between.

@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"context"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,8 @@ type Gate struct {
 	tracker *removal.Tracker
 	source  fetch.Source
 	queue   *coredisruption.Queue
+	// renewing is needed because the queue deletes the nodes of one command side by side.
+	renewing sync.Mutex
 }
 
 // NewGate takes a client that reads from the cache, and a reader that goes to the API server.
@@ -49,7 +52,10 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 			if err := g.stillWanted(ctx, command); err != nil {
 				return err
 			}
-			return g.hostsReady(ctx, command)
+			if err := g.hostsReady(ctx, command); err != nil {
+				return err
+			}
+			return g.successorsReady(command)
 		},
 		Record: func(pool string, claims []types.UID) error { return g.record(ctx, pool, claims) },
 		Remove: func() error { return g.Client.Delete(ctx, object, opts...) },

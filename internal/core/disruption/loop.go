@@ -14,6 +14,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/core/view"
 )
 
 // fullPassPeriod is how often even the methods without work run, for the events that core publishes on the way.
@@ -44,11 +45,15 @@ func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, method
 		return nil, err
 	}
 	build := func(w work) stages {
-		return lo.Map(w.split(methods), func(run []coredisruption.Method, _ int) stage {
+		return lo.Map(w.split(methods, p.Source.Keys.Surge), func(run []coredisruption.Method, _ int) stage {
+			sight := view.UsualPDBs
+			if len(run) > 0 {
+				sight = w.sightOf(run[0], p.Source.Keys.Surge)
+			}
 			return stage{
 				Controller: coredisruption.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
 					coredisruption.WithMethods(run...)),
-				passesPDBs: w.passesPDBs && isDrift(run[0]),
+				sight: sight,
 			}
 		})
 	}

@@ -26,7 +26,7 @@ func (o *Observer) CloudProvider(inner cloudprovider.CloudProvider) cloudprovide
 // noteWrite returns the error that it is given. A conflict says nothing either way: the caller reads again and retries.
 func (o *Observer) noteWrite(v verb, object client.Object, err error) error {
 	partOfRemoval := v == evicting || v == deleting || object.GetDeletionTimestamp() != nil
-	byGate := errors.Is(err, errHostBooting) || coredisruption.IsUnrecoverableError(err)
+	byGate := errors.Is(err, errHostBooting) || errors.Is(err, errSurging) || coredisruption.IsUnrecoverableError(err)
 	if partOfRemoval && !apierrors.IsConflict(err) && !byGate {
 		o.refusals.note(call{verb: v, target: string(object.GetUID())}, client.IgnoreNotFound(err), o.clock.Now())
 	}

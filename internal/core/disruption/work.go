@@ -48,10 +48,10 @@ func (l *Loop) findWork(ctx context.Context) (work, error) {
 }
 
 // split returns the methods that the work concerns, in order, and divided into stages.
-func (w work) split(methods []coredisruption.Method) [][]coredisruption.Method {
+func (w work) split(methods []coredisruption.Method, surge bool) [][]coredisruption.Method {
 	runs := [][]coredisruption.Method{nil}
 	for _, method := range lo.Filter(methods, func(m coredisruption.Method, _ int) bool { return w.concerns(m) }) {
-		if last := runs[len(runs)-1]; w.passesPDBs && len(last) > 0 && isDrift(last[0]) != isDrift(method) {
+		if last := runs[len(runs)-1]; len(last) > 0 && w.sightOf(last[0], surge) != w.sightOf(method, surge) {
 			runs = append(runs, nil)
 		}
 		runs[len(runs)-1] = append(runs[len(runs)-1], method)
@@ -59,7 +59,16 @@ func (w work) split(methods []coredisruption.Method) [][]coredisruption.Method {
 	return runs
 }
 
-func isDrift(method coredisruption.Method) bool { return method.Reason() == v1.DisruptionReasonDrifted }
+func (w work) sightOf(method coredisruption.Method, surge bool) view.PDBSight {
+	switch reason := method.Reason(); {
+	case reason == v1.DisruptionReasonDrifted && w.passesPDBs:
+		return view.PassingBusyPDBs
+	case reason == v1.DisruptionReasonUnhealthy && surge:
+		return view.WithoutSurges
+	default:
+		return view.UsualPDBs
+	}
+}
 
 func (w work) concerns(method coredisruption.Method) bool {
 	switch method.Reason() {
@@ -72,18 +81,18 @@ func (w work) concerns(method coredisruption.Method) bool {
 	}
 }
 
-// stages is one pass of core's loop. Core finds the candidates of all methods through one context, so where drift has
-// to see the PodDisruptionBudgets differently, its methods are a stage of their own.
+// stages is one pass of core's loop. Core finds the candidates of all methods through one context, so the methods
+// that have to see the PodDisruptionBudgets differently are a stage of their own.
 type stages []stage
 
 type stage struct {
 	*coredisruption.Controller
-	passesPDBs bool
+	sight view.PDBSight
 }
 
 func (all stages) reconcile(ctx context.Context) (result reconciler.Result, err error) {
 	for _, s := range all {
-		result, err = s.Reconcile(lo.Ternary(s.passesPDBs, view.PassingPDBs(ctx), ctx))
+		result, err = s.Reconcile(view.Seeing(ctx, s.sight))
 		if !foundNothing(result, err) {
 			break
 		}

@@ -32,6 +32,9 @@ func (c *Client) translatePod(ctx context.Context, pod *corev1.Pod, known hosts)
 	role := roleOf(ctx)
 	if role == Scheduling {
 		TolerateSoftTaints(pod)
+		if err := c.translateSurge(ctx, pod, asks, known); err != nil {
+			return err
+		}
 	}
 	switch {
 	case role == Draining && completing:

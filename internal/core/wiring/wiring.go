@@ -40,6 +40,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/turns"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
@@ -80,6 +81,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		BatchReplacements:                 host.Options.BatchReplacements,
 		ParallelDrift:                     host.Options.ParallelDrift,
 		AvoidableCost:                     host.Options.AvoidableCost,
+		SurgeBeforeEvicting:               host.Options.SurgeBeforeEvicting,
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
@@ -124,11 +126,13 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		return nil, l.err
 	}
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
+	surges := surge.NewController(source, tracker, disruption.Barrier{Cluster: host.Cluster, Client: observer.Client(host.Client)}, live, host.Client, host.OwnRecorder)
 	return append(l.controllers,
 		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
 		savings.NewController(source, tracker, simulator, host.CloudProvider, host.Client),
 		due.NewController(source, host.CloudProvider, marker),
-		groups.NewController(observer.Client(host.Client), live, host.CloudProvider),
+		groups.NewController(observer.Client(host.Client), live, host.CloudProvider, surges.MayDelete),
+		surges,
 		copier,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewController(host.Client, host.CloudProvider, published),

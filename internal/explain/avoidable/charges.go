@@ -22,7 +22,7 @@ var needs = []apis.Reason{
 
 // uncharged are the reasons that only repeat another node's, last for moments, or hold up a replacement that saves nothing.
 var uncharged = []apis.Reason{
-	apis.ReasonAtomicScaleDownFailed, apis.ReasonNominated, apis.ReasonNotUnreadyLongEnough, apis.ReasonAwaitingReplacement,
+	apis.ReasonAtomicScaleDownFailed, apis.ReasonNominated, apis.ReasonNotUnreadyLongEnough, apis.ReasonAwaitingReplacement, apis.ReasonAwaitingSuccessor,
 	apis.ReasonNodeLimitReached, apis.ReasonScaleDownInProgress, apis.ReasonRolloutStuck, apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn,
 }
 

@@ -42,7 +42,7 @@ func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
 		return !s.NodeClasses.Has(claim.Spec.NodeClassRef.GroupKind())
 	})
 	inv := s.Build(ctx, objects)
-	return inv, Pins(ctx, inv, s.Cache)
+	return inv, s.Complete(ctx, inv)
 }
 
 // Pool builds an inventory of one pool from the cache.
@@ -55,13 +55,21 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Inv
 		return nil, err
 	}
 	inv := s.Build(ctx, objects)
-	return inv, Pins(ctx, inv, s.Cache)
+	return inv, s.Complete(ctx, inv)
 }
 
 // Build makes an inventory of the objects as of now.
 func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
 	objects.Marked = s.Marked()
 	return inventory.Build(ctx, objects, s.Settings, s.Clock.Now())
+}
+
+// Complete adds what only some inventories need: pins and surges. The live readers are for claims that the cache lacks.
+func (s Source) Complete(ctx context.Context, inv *inventory.Inventory, live ...client.Reader) error {
+	if err := Pins(ctx, inv, append([]client.Reader{s.Cache}, live...)...); err != nil {
+		return err
+	}
+	return Surges(ctx, inv, s.Cache)
 }
 
 // Manages reports whether the pool is this Karpenter's.

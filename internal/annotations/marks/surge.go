@@ -1,0 +1,99 @@
+package marks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// Released is the record on a pod that has been taken out of its ReplicaSet's count, so that it gets a successor.
+type Released struct {
+	// Hash is the pod-template-hash label that the pod had.
+	Hash     string    `json:"hash"`
+	Since    time.Time `json:"since"`
+	Deadline time.Time `json:"deadline"`
+	// Replicas are the ReplicaSet's at that time, and Ready counts those that were available, this pod included.
+	Replicas int32 `json:"replicas"`
+	Ready    int32 `json:"ready"`
+}
+
+// IsReleased reports whether the pod has the record, usable or not.
+func IsReleased(pod *corev1.Pod) bool {
+	return lo.HasKey(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+}
+
+// ReleasedOf reads the record, which is nil where there is none.
+func ReleasedOf(pod *corev1.Pod) (*Released, error) {
+	record, err := read[Released](pod, apis.SurgeReleasedAnnotationKey)
+	if record != nil && (record.Hash == "" || record.Deadline.IsZero() || record.Ready < 1) {
+		return nil, fmt.Errorf("reading %s on %s, it has no usable hash, deadline and count", apis.SurgeReleasedAnnotationKey, pod.Name)
+	}
+	return record, err
+}
+
+// ReleasePod takes a ReplicaSet's pod out of its count. The pod keeps the labels by which Services and
+// PodDisruptionBudgets select it, and the owner with which it is garbage collected. It fills in the record's Hash.
+func ReleasePod(pod *corev1.Pod, record Released) {
+	record.Hash = pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	delete(pod.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	// A ReplicaSet removes its reference from a pod that it controls and no longer selects.
+	if i := slices.IndexFunc(pod.OwnerReferences, keys.IsReplicaSet); i >= 0 {
+		pod.OwnerReferences[i].Controller = new(false)
+	}
+	set(pod, apis.SurgeReleasedAnnotationKey, encode(&record))
+}
+
+// RestorePod undoes ReleasePod, and reports whether there was anything to undo.
+func RestorePod(pod *corev1.Pod) bool {
+	if !IsReleased(pod) {
+		return false
+	}
+	record, _ := ReleasedOf(pod)
+	hash := lo.FromPtr(record).Hash
+	if i := slices.IndexFunc(pod.OwnerReferences, keys.IsReplicaSet); i >= 0 {
+		owner := &pod.OwnerReferences[i]
+		// A Deployment ends the name of each ReplicaSet with its hash, so even a damaged record leaves no orphan.
+		hash = cmp.Or(hash, owner.Name[strings.LastIndex(owner.Name, "-")+1:])
+		if metav1.GetControllerOfNoCopy(pod) == nil {
+			owner.Controller = new(true)
+		}
+	}
+	if hash != "" {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
+	}
+	delete(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+	return true
+}
+
+// Undone is the record on a NodeClaim of the last surge that was undone there.
+type Undone struct {
+	At  time.Time `json:"at"`
+	Why string    `json:"why"`
+	// Pods are those whose surges failed, for the Failures-th time in a row. While one is on the node and asks for a
+	// surge, the node stays until RetryAt. All three are absent if nothing has failed.
+	Pods     []types.UID `json:"pods,omitempty"`
+	Failures int         `json:"failures,omitempty"`
+	RetryAt  time.Time   `json:"retryAt,omitzero"`
+}
+
+// UndoneOf reads the record, which is nil where there is none.
+func UndoneOf(claim *v1.NodeClaim) (*Undone, error) {
+	return read[Undone](claim, apis.SurgeUndoneAnnotationKey)
+}
+
+// UndonePatch is a merge patch that writes the record.
+func UndonePatch(claim *v1.NodeClaim, record Undone) []byte {
+	return annotationPatch(claim, apis.SurgeUndoneAnnotationKey, encode(&record))
+}
