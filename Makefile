@@ -21,7 +21,7 @@ IMAGE ?= karpenter-kwok:dev
 COMPANION_IMAGE ?= scaledown-companion:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,7 +58,7 @@ soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by defa
 bench: build ## Measure against stock Karpenter, for over an hour (FOCUS=regexp picks workloads)
 	go run ./test/bench -focus='$(FOCUS)'
 
-conformance: conformance-core conformance-companion conformance-fence conformance-rollouts ## Run the next four (FOCUS=regexp picks specs)
+conformance: conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge ## Run the next five (FOCUS=regexp picks specs)
 
 conformance-core: build ## Run core's own end-to-end specs against karpenter-kwok
 	go run ./test/conformance -focus='$(FOCUS)'
@@ -74,6 +74,9 @@ conformance-fence: build ## Run "remove --stock" 20 times, through crashes
 
 conformance-rollouts: build ## Run the long specs of paced rollouts, in static and dynamic pools
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=rollouts ./test/e2e
+
+conformance-surge: build ## Run the long specs of surges: each method, failure and crash
+	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=surge ./test/e2e
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

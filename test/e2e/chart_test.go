@@ -97,6 +97,11 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		play(ctx, "why")
 	})
 
+	It("surge passes", longSurge, func(ctx context.Context) {
+		install(ctx, "--set=settings.surgeBeforeEvicting=true")
+		play(ctx, "surge")
+	})
+
 	It("on-completion passes, and shows every metric that the alerts and the dashboard use", func(ctx context.Context) {
 		install(ctx, "--set=settings.avoidableCost=true")
 		used := metricName.FindAllString(helm(ctx, "template", "../../charts/scaledown-addons", "--set=alerts.enabled=true"), -1)

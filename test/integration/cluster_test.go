@@ -122,11 +122,11 @@ func indexPods(informers cache.Cache) {
 }
 
 // frozenCache returns a real informer cache that has seen everything so far and will see nothing more.
-func frozenCache() client.Reader {
+func frozenCache(more ...client.Object) client.Reader {
 	GinkgoHelper()
 	informers := lo.Must(cache.New(config, cache.Options{}))
 	indexPods(informers)
-	for _, kind := range []client.Object{&v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &policyv1.PodDisruptionBudget{}, &appsv1.DaemonSet{}} {
+	for _, kind := range append(more, &v1.NodePool{}, &v1.NodeClaim{}, &corev1.Node{}, &policyv1.PodDisruptionBudget{}, &appsv1.DaemonSet{}) {
 		Expect(informers.GetInformer(ctx, kind)).Error().NotTo(HaveOccurred())
 	}
 	running, stop := context.WithCancel(ctx)

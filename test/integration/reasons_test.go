@@ -392,6 +392,7 @@ var _ = Describe("The condition", func() {
 
 	It("has a provocation above for every reason but those of a removal under way, which have specs of their own", func() {
 		Expect(lo.Uniq(lo.Map(provocations, func(p provocation, _ int) apis.Reason { return p.reason }))).
-			To(ConsistOf(lo.Without(explain.Reasons, apis.ReasonDrainStuck, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing)))
+			To(ConsistOf(lo.Without(explain.Reasons, apis.ReasonDrainStuck, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing,
+				apis.ReasonAwaitingSuccessor, apis.ReasonSurgeUndone)))
 	})
 })

@@ -72,6 +72,12 @@ var _ = Describe("The karpenter-kwok chart", func() {
 	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"))
 })
 
+var _ = DescribeTable("The right to patch pods comes only with surge", func(ctx context.Context, chart, value string) {
+	granted := And(ContainSubstring("resources: [pods], verbs: [patch]"), ContainSubstring("resources: [deployments, replicasets], verbs: [get, list, watch]"))
+	Expect(tool(ctx, tools.EnsureHelm, "template", chart)).NotTo(MatchRegexp(`\[pods\], verbs: .*patch|deployments`))
+	Expect(tool(ctx, tools.EnsureHelm, "template", chart, "--set="+value+"=true")).To(granted)
+}, Entry(nil, "charts/karpenter-kwok", "settings.surgeBeforeEvicting"), Entry(nil, "charts/scaledown-addons", "rbac.surgeBeforeEvicting"))
+
 func alertRules(ctx context.Context, values string) (string, error) {
 	GinkgoHelper()
 	return tool(ctx, tools.EnsureHelm, "template", "charts/scaledown-addons", "--set=alerts.enabled=true,"+values, "--show-only=templates/alerts.yaml")

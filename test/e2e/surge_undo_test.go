@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("A surge that comes to nothing", longSurge, func() {
+	BeforeEach(func() { startKarpenter(surgeFlag) })
+	drift := func(options ...PoolOption) { edit("pool", append(options, NewTemplate, Budget("100%"))...) }
+
+	DescribeTable("is undone with all of its node's, costs no uptime, and is tried again after a minute", func(kind poolKind) {
+		old := poolOf(kind, 1, SurgingSingles, waitingAtMost(40*time.Second))
+		good, bad := serve("good", NoneUnavailable, CPU("1900m")), serve("bad", nil, CPU("1900m"))
+		drift()
+		successor := bad.successor()
+		bad.failSuccessor()
+		expectBlocked(old[0], apis.ReasonAwaitingSuccessor, "waits until 20", successor.Name)
+		expectBlocked(old[0], apis.ReasonSurgeUndone, "no successor was Ready within 40s", "The next try is at")
+		good.expectWhole(1)
+		bad.expectUnmoved()
+		Expect(surgesCounted()).To(ConsistOf(counted("timed_out", 1), counted("called_off", 1)))
+		Consistently(history.Removed, loopTime).ShouldNot(ContainElement(old[0].claim))
+		Expect(history.Launched()).To(HaveLen(2))
+		expectMoved(old, good, bad)
+	}, inBothKinds)
+
+	It("keeps a whole group", func() {
+		old := poolOf(dynamicKind, 2, Key(apis.AtomicScaleDownAnnotationKey, "true"), waitingAtMost(40*time.Second))
+		good, bad := serve("good", nil, Surging, CPU("3")), serve("bad", nil, Surging, CPU("3"))
+		drift()
+		bad.failSuccessor()
+		expectBlocked(good.host(old), apis.ReasonAwaitingSuccessor, "goes together with", bad.host(old).node)
+		expectBlocked(bad.host(old), apis.ReasonSurgeUndone)
+		good.expectWhole(1)
+		bad.expectUnmoved()
+		Expect(history.Removed()).NotTo(ContainElement(BeElementOf(claimsOf(old...))))
+		expectMoved(old, good, bad)
+	})
+
+	It("names the quota that allows no successor", func() {
+		old := poolOf(dynamicKind, 1, waitingAtMost(25*time.Second))
+		web := serve("web", nil, Surging)
+		createForSpec(&corev1.ResourceQuota{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "one-pod"},
+			Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
+		})
+		Eventually(func() string { return kubectl("get quota one-pod -o jsonpath={.status.used.pods}") }).Should(Equal("1"))
+		drift()
+		expectBlocked(old[0], apis.ReasonSurgeUndone, "exceeded quota: one-pod")
+		web.expectUnmoved()
+	})
+
+	It("outlasts the loss of the replacement", func() {
+		old := poolOf(dynamicKind, 1)
+		web := serve("web", nil, Surging)
+		drift()
+		web.successor()
+		kubectl("delete nodeclaim --wait=false %s", history.Launched()[1])
+		expectMoved(old, web)
+	})
+
+	It("lets a static pool reach its replicas all the same, and keeps the successors that are Ready", func() {
+		old := staticPool(1, SurgingSingles, waitingAtMost(30*time.Second))
+		good, bad := serve("good", nil), serve("bad", nil)
+		edit("pool", Replicas(2))
+		settled("pool", 2)
+		kubectl("scaledown remove %s --yes", old[0].node)
+		bad.failSuccessor()
+		expectMoved(old, good)
+		bad.expectOwned(1)
+		Expect(bad.Gaps()).To(Equal(1))
+		Expect(events(apis.EventSurgeUndone)()).To(ConsistOf(And(HavePrefix("Deployment/bad: "), ContainSubstring("is drained all the same"))))
+	})
+
+	DescribeTable("leaves no orphan after kill -9 at each step, and brings no back-off", func(kind poolKind, begin func()) {
+		old := poolOf(kind, 1)
+		web := serve("web", MinAvailable("1"), Surging)
+		begin()
+		By("crashing while the successor starts")
+		web.successor()
+		crash(surgeFlag)
+		By("staying down until it is Ready")
+		web.successor()
+		restartKarpenter(func() { Eventually(web.Ready).Should(Equal(2)) }, surgeFlag)
+		By("crashing once the node is deleted")
+		Eventually(func() []string {
+			Expect(kubectl("get nodeclaims -o jsonpath={.items[*].metadata.annotations}")).NotTo(ContainSubstring("retryAt"))
+			return history.Removed()
+		}).WithPolling(200 * time.Millisecond).Should(ContainElement(old[0].claim))
+		crash(surgeFlag)
+		expectMoved(old, web)
+	},
+		Entry("in a dynamic pool", dynamicKind, func() { drift() }),
+		Entry("in a static pool", staticKind, func() { drift() }),
+		Entry("in a static scale-down", staticKind, func() {
+			create(Pool("other", Replicas(1)))
+			settled("other", 1)
+			edit("pool", Replicas(0))
+		}),
+	)
+
+	DescribeTable("leaves no orphan and no extra pod if the Deployment", func(command string, replicas int) {
+		old := poolOf(dynamicKind, 1)
+		web := serve("web", MinAvailable("1"), Surging)
+		drift()
+		web.successor()
+		kubectl("%s", command)
+		if replicas == 0 {
+			Eventually(podsOf("web")).Should(BeEmpty())
+		}
+		expectGone(old...)
+		if replicas > 0 {
+			web.expectWhole(replicas)
+		}
+	},
+		Entry("is scaled to 0", "scale deployment web --replicas=0", 0),
+		Entry("is scaled up", "scale deployment web --replicas=3", 3),
+		Entry("is rolled", "rollout restart deployment web", 1),
+		Entry("is deleted", "delete deployment web", 0),
+	)
+
+	It("is undone by cleanup, and by a controller without the flag", func() {
+		poolOf(dynamicKind, 1)
+		web := serve("web", MinAvailable("1"), Surging)
+		drift()
+		web.failSuccessor()
+		restartKarpenter(func() {
+			Expect(kubectl("scaledown cleanup --timeout=2s")).To(MatchRegexp(`%s +annotation %s`, web.first.Name, apis.SurgeReleasedAnnotationKey))
+			web.expectUnmoved()
+		}, surgeFlag)
+		web.failSuccessor()
+		crash()
+		web.expectUnmoved()
+	})
+})

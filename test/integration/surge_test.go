@@ -1,0 +1,256 @@
+package integration
+
+import (
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	surgecontroller "github.com/karpenter-scaledown/scaledown/internal/controllers/surge"
+	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+func surging(o *options.Options) { o.SurgeBeforeEvicting = true }
+
+func createService(name string) Service {
+	GinkgoHelper()
+	s := NewService(name, 1)
+	create(s.Deployment)
+	s.Link()
+	create(s.ReplicaSet)
+	return s
+}
+
+// work lets core's queue and the surge controller each take two turns, with replacements that are ready.
+func (r rig) work() rig {
+	GinkgoHelper()
+	initializeLaunched()
+	for range 2 {
+		r.execute(part[queue](r).GetCommands())
+		r.reconcile("scaledown.surge")
+	}
+	return r
+}
+
+func releasedPods() []string {
+	return lo.FilterMap(pods(), func(pod corev1.Pod, _ int) (string, bool) { return pod.Name, marks.IsReleased(&pod) })
+}
+
+var _ = Describe("A surge", func() {
+	var (
+		web        Service
+		pool       *v1.NodePool
+		old, other *Machine
+	)
+	// Only a replacement has room for the pod. Its successor is bound past the scheduler.
+	arrange := func(pod PodOption, options ...PoolOption) {
+		web, pool = createService("web"), Pool("pool", options...)
+		old, other = NewMachine("pool", "old", Drifted, Running(web.Pod("first", pod, CPU("3")))), NewMachine("pool", "other", Running(Pod(CPU("3"))))
+		create(pool, SinglePDB("web", NoneUnavailable))
+		join(old, other)
+	}
+	begin := func(r rig) rig {
+		GinkgoHelper()
+		Expect(r.disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
+		r.work()
+		return r
+	}
+	succeed := func(r rig) {
+		GinkgoHelper()
+		Expect(releasedPods()).To(ConsistOf("first"))
+		Expect(deleted()).To(BeEmpty())
+		bind(other, web.Pod("second"))
+		r.work()
+		Expect(deleted()).To(ConsistOf("old"))
+	}
+	// restart also loses the replacement, which never launches here and would stop core's loop.
+	restart := func() rig {
+		remove(launched()[0])
+		return extended(surging)
+	}
+	message := func(r rig, m *Machine) string {
+		clock.Step(15 * time.Second)
+		r.explain()
+		return conditionOf(m).Reason + ": " + conditionOf(m).Message
+	}
+	ordinary := PodOption(func(*corev1.Pod) {})
+
+	It("names the successor and the deadline, and keeps the successor's node", Label("wayout:waitForSuccessor"), func() {
+		arrange(Surging)
+		r := begin(extended(surging))
+		bind(other, web.Starting("second"))
+		Expect(message(r, old)).To(HaveSuffix("The node waits until 2030-01-01T12:05:00Z for a Ready successor to default/first, namely default/second. " +
+			"After that time the surge is undone, and the node stays."))
+		Expect(message(r, other)).To(ContainSubstring("The node runs the successor to default/first."))
+		r.expectAdvice("old", "waitForSuccessor")
+		editStatus(other.Pods[1], Ready)
+		r.work()
+		Expect(deleted()).To(ConsistOf("old"))
+	})
+
+	It("honours a wait beyond core's ten minutes, and is no stuck drain meanwhile", func() {
+		arrange(Surging, Key(apis.MaxSurgeWaitAnnotationKey, "30m"))
+		r := begin(extended(surging))
+		for range 5 {
+			clock.Step(5 * time.Minute)
+			Expect(message(r.work(), old)).To(HavePrefix("AwaitingSuccessor: "))
+			Expect(inventory.IsTrue(fresh(old.Claim), apis.ConditionTypeBlockerPrefix+string(apis.ReasonDrainStuck))).To(BeFalse())
+		}
+		succeed(r)
+	})
+
+	It("backs off after a failure, across a restart, and blames no launch", Label("wayout:mendSuccessor"), func() {
+		arrange(Surging)
+		r := begin(extended(surging))
+		clock.Step(5 * time.Minute)
+		r.reconcile("scaledown.surge")
+		Expect(releasedPods()).To(ConsistOf("first"), "the provisioner would buy room for a pod on a node that is still marked")
+		r.work()
+		Expect(releasedPods()).To(BeEmpty())
+		Expect(message(r, old)).To(And(HavePrefix("SurgeUndone: "), HaveSuffix("The next try is at 2030-01-01T12:06:00Z.")))
+		r.expectAdvice("old", "mendSuccessor")
+		r = restart()
+		Expect(r.disrupt()).To(BeEmpty())
+		clock.Step(time.Minute)
+		succeed(begin(r))
+	})
+
+	It("is undone after a restart, and tried again at once", func() {
+		arrange(Surging)
+		begin(extended(surging))
+		r := restart()
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(message(r, old)).To(ContainSubstring("has yet to hand these pods back to their ReplicaSets: default/first"))
+		r.work()
+		Expect(releasedPods()).To(BeEmpty())
+		succeed(begin(r.synced()))
+	})
+
+	It("says that it may not patch the pod, and goes on once it may", Label("wayout:allowRelease"), func() {
+		arrange(Surging)
+		refuse := true
+		r := begin(extendedOn(onPatch(func(o client.Object) bool { return refuse && o.GetName() == "first" }), surging))
+		Expect(message(r, old)).To(HaveSuffix(`The API server refuses the patch that would get a successor for default/first: "refused".`))
+		r.expectAdvice("old", "allowRelease")
+		refuse = false
+		succeed(r.work())
+	})
+
+	It("deletes no node on the word of a cache", func() {
+		arrange(Surging)
+		begin(extended(surging))
+		bind(other, web.Pod("second"))
+		source := sourceOn(frozenCache(&appsv1.Deployment{}, &appsv1.ReplicaSet{}))
+		source.Keys.Surge = true
+		tracker := trackerOn(source)
+		Expect(tracker.Reserve(ctx, decide.ByDrift, func(d *decide.Decisions) []pack.Unit {
+			return []pack.Unit{{{Node: lo.Must(lo.Find(d.Inventory.Nodes, (*inventory.Node).Leaving))}}}
+		})).To(HaveLen(1))
+		step := func(live client.Reader) surge.Step {
+			tracker.SurgeCommand([]types.UID{old.Claim.UID}, clock.Now())
+			controller := surgecontroller.NewController(source, tracker, disruption.Barrier{Cluster: coreState, Client: kube}, live, kube, recorder)
+			Expect(controller.Reconcile(ctx)).Error().NotTo(HaveOccurred())
+			return tracker.SurgeCommand([]types.UID{old.Claim.UID}, clock.Now())
+		}
+		editStatus(other.Pods[1], func(pod *corev1.Pod) { pod.Status.Conditions = nil })
+		Expect(step(kube)).To(Equal(surge.Wait))
+		Expect(step(source.Cache)).To(Equal(surge.Proceed))
+	})
+
+	It("is offered where it would free the node", Label("wayout:switchOnSurge", "wayout:askForSurge"), func() {
+		arrange(ordinary)
+		r := extended()
+		r.explain()
+		r.expectAdvice("old", "switchOnSurge")
+		r = extended(surging)
+		Expect(r.disrupt()).To(BeEmpty())
+		r.expectAdvice("old", "askForSurge")
+		annotate(old.Pods[0], apis.SurgeAnnotationKey, "true")
+		succeed(begin(r))
+	})
+
+	It("does nothing without the flag, and why says so", func() {
+		arrange(Surging, SurgingSingles)
+		r := extended()
+		Expect(r.disrupt()).To(BeEmpty())
+		r.explain()
+		Expect(newShell().out("why old")).To(And(
+			ContainSubstring("karpenter.sh/surge has no effect: Karpenter runs without --surge-before-evicting"), ContainSubstring("karpenter.sh/surge-single-replicas has no effect")))
+	})
+
+	It("opens a shared budget only for the pods that surge", func() {
+		arrange(Surging)
+		bind(old, Pod(App("web"), OfReplicaSet))
+		r := extended(surging)
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(message(r, old)).To(ContainSubstring("allows no disruption of default/old-1."))
+	})
+
+	DescribeTable("keeps the node while a key of the pool is unusable", func(key, bad, good string) {
+		arrange(ordinary, SurgingSingles, Key(key, bad))
+		r := extended(surging)
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(message(r, old)).To(And(HavePrefix("InvalidConfiguration: "), ContainSubstring("%s is %q", key, bad)))
+		Expect(message(r, other)).NotTo(HavePrefix("InvalidConfiguration"))
+		change(pool, Key(key, good))
+		succeed(begin(r))
+	}, Entry(nil, apis.SurgeSingleReplicasAnnotationKey, "yes", "true"), Entry(nil, apis.MaxSurgeWaitAnnotationKey, "5", "5m"))
+
+	It("opens no budget for repair, which would not wait", func() {
+		healthy := cloudProvider
+		cloudProvider = repairing{CloudProvider: healthy}
+		DeferCleanup(func() { cloudProvider = healthy })
+		coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true
+		arrange(Surging)
+		join(Alike(5, "pool", "healthy", Running(Pod(CPU("3"))))...)
+		editStatus(old.Node, func(node *corev1.Node) {
+			node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: "Broken", Status: corev1.ConditionTrue})
+		})
+		Expect(extended(surging).disrupt()).To(ConsistOf(HaveField("Reason()", v1.DisruptionReasonDrifted)))
+		remove(launched()[0], SinglePDB("web", NoneUnavailable))
+		abandon()
+		Expect(extended(surging).disrupt()).To(ConsistOf(HaveField("Reason()", v1.DisruptionReasonUnhealthy)))
+	})
+
+	It("holds a static pool's node under the cap, and goes on after a restart", func() {
+		arrange(Surging, Replicas(1))
+		r := extended(surging, cappedAt(1)).settle().settle()
+		Expect(message(r, old)).To(And(ContainSubstring("Wanted gone: scaled down."), HaveSuffix("it is drained all the same.")))
+		r.disrupt()
+		Expect(fresh(old.Node).Spec.Taints).To(ContainElement(v1.DisruptedNoScheduleTaint))
+		scale(pool, 0)
+		r = extended(surging, cappedAt(1)).settle()
+		Expect(message(r, other)).To(HavePrefix("ParallelismLimitReached: "))
+		Expect(releasedPods()).To(ConsistOf("first"))
+		Expect(deleted()).To(BeEmpty())
+		bind(other, web.Pod("second"))
+		r.settle()
+		Expect(deleted()).To(ConsistOf("old"))
+	})
+
+	It("is left out of the plugin's answer, with a warning, for a user who may not read Deployments", func() {
+		arrange(Surging)
+		extended(surging).settle()
+		mayList("viewer", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		sh := newShell()
+		Expect(sh.out("why old")).NotTo(ContainSubstring("PodDisruptionBudget"))
+		result := sh.run("why old --as=viewer")
+		Expect(result.Code).To(BeZero())
+		Expect(result.Out + result.Err).To(ContainSubstring("does not know which pods surge"))
+	})
+})
