@@ -19,6 +19,7 @@ func (t timeline) measure(window span) Figures {
 		MostInFlight:   t.mostInFlight(window),
 		PodWaitByPhase: map[int]Wait{},
 	}
+	f.SecondsWithoutReadyReplica = lo.SumBy(t.outages, func(s span) time.Duration { return s.overlap(window) }).Seconds()
 	settled := window.from
 	for _, n := range t.nodes {
 		hours := n.overlap(window).Hours()

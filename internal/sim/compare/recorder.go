@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,16 +32,17 @@ type recorder struct {
 	nodes       map[types.UID]nodeLife
 	pods        map[types.UID]podLife
 	jobFailures map[types.UID]time.Time
+	outages     outages
 }
 
 func newRecorder() *recorder {
-	return &recorder{nodes: map[types.UID]nodeLife{}, pods: map[types.UID]podLife{}, jobFailures: map[types.UID]time.Time{}}
+	return &recorder{nodes: map[types.UID]nodeLife{}, pods: map[types.UID]podLife{}, jobFailures: map[types.UID]time.Time{}, outages: newOutages()}
 }
 
 // watch records until the context ends.
 func (r *recorder) watch(ctx context.Context, config *rest.Config) error {
 	_, err := watch.Start(ctx, config, func(object client.Object, gone bool) { r.record(object, gone, time.Now()) },
-		&v1.NodeClaim{}, &corev1.Pod{}, &batchv1.Job{})
+		&v1.NodeClaim{}, &corev1.Pod{}, &batchv1.Job{}, &appsv1.Deployment{})
 	return err
 }
 
@@ -57,6 +59,9 @@ func (r *recorder) record(object client.Object, deleted bool, now time.Time) {
 		if !podutils.IsOwnedByDaemonSet(o) && !podutils.IsOwnedByNode(o) {
 			r.pods[o.UID] = r.pods[o.UID].updated(o, deleted, now)
 		}
+		r.outages.recordPod(o, deleted, now)
+	case *appsv1.Deployment:
+		r.outages.recordDeployment(o, deleted, now)
 	case *batchv1.Job:
 		if _, known := r.jobFailures[o.UID]; !known && slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return c.Type == batchv1.JobFailed && c.Status == corev1.ConditionTrue
@@ -94,14 +99,20 @@ func (p podLife) updated(pod *corev1.Pod, deleted bool, now time.Time) podLife {
 		requests, owner := resources.RequestsForPods(pod), metav1.GetControllerOf(pod)
 		p.from, p.milliCPU = now, requests.Cpu().MilliValue()
 		p.phase, _ = strconv.Atoi(pod.Labels[scenario.PhaseLabelKey])
-		p.replaceable = owner != nil && owner.Kind != "Job"
+		// A pod that a surge has released has no controller, but keeps its ReplicaSet as an owner.
+		ofReplicaSet := slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "ReplicaSet" })
+		p.replaceable = ofReplicaSet || (owner != nil && owner.Kind != "Job")
 	}
 	noteFirst(&p.started, pod.Status.Phase == corev1.PodRunning, now)
 	noteFirst(&p.to, deleted || !podutils.IsActive(pod), now)
-	noteFirst(&p.evicted, slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
-	}), now)
+	noteFirst(&p.evicted, hasCondition(pod, corev1.DisruptionTarget), now)
 	return p
+}
+
+func hasCondition(pod *corev1.Pod, condition corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == condition && c.Status == corev1.ConditionTrue
+	})
 }
 
 // noteFirst keeps the first time at which something was so.
@@ -118,5 +129,6 @@ func (r *recorder) timeline() timeline {
 		nodes:       slices.Collect(maps.Values(r.nodes)),
 		pods:        slices.Collect(maps.Values(r.pods)),
 		jobFailures: slices.Collect(maps.Values(r.jobFailures)),
+		outages:     r.outages.spans(),
 	}
 }

@@ -47,20 +47,21 @@ func (r Result) ourName() sideName { return ourName(r.Scaledown.Companion != nil
 
 // Figures are what the cluster showed. docs/comparing.md defines each.
 type Figures struct {
-	NodeHours      float64      `json:"nodeHours"`
-	FloorNodeHours float64      `json:"floorNodeHours"`
-	Cost           float64      `json:"cost"`
-	NodesLaunched  int          `json:"nodesLaunched"`
-	NodesRemoved   int          `json:"nodesRemoved"`
-	NodesAtEnd     int          `json:"nodesAtEnd"`
-	MostInFlight   int          `json:"mostInFlight"`
-	JobsLost       int          `json:"jobsLost"`
-	Evictions      int          `json:"evictions"`
-	RestartsPerPod float64      `json:"restartsPerPod"`
-	PodWait        Wait         `json:"podWait"`
-	PodWaitByPhase map[int]Wait `json:"podWaitByPhase,omitempty"`
-	SettleSeconds  float64      `json:"settleSeconds"`
-	Samples        []Sample     `json:"samples"`
+	NodeHours                  float64      `json:"nodeHours"`
+	FloorNodeHours             float64      `json:"floorNodeHours"`
+	Cost                       float64      `json:"cost"`
+	NodesLaunched              int          `json:"nodesLaunched"`
+	NodesRemoved               int          `json:"nodesRemoved"`
+	NodesAtEnd                 int          `json:"nodesAtEnd"`
+	MostInFlight               int          `json:"mostInFlight"`
+	JobsLost                   int          `json:"jobsLost"`
+	Evictions                  int          `json:"evictions"`
+	RestartsPerPod             float64      `json:"restartsPerPod"`
+	SecondsWithoutReadyReplica float64      `json:"secondsWithoutReadyReplica"`
+	PodWait                    Wait         `json:"podWait"`
+	PodWaitByPhase             map[int]Wait `json:"podWaitByPhase,omitempty"`
+	SettleSeconds              float64      `json:"settleSeconds"`
+	Samples                    []Sample     `json:"samples"`
 }
 
 // Wait is the time from a pod's creation until it runs.

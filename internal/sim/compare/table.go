@@ -37,6 +37,7 @@ func (r Result) rows() []row {
 	add("Jobs lost", 0, func(o Outcome) float64 { return float64(o.JobsLost) })
 	add("Evictions", 0, func(o Outcome) float64 { return float64(o.Evictions) })
 	add("Restarts per pod", 2, func(o Outcome) float64 { return o.RestartsPerPod })
+	add("Seconds without a ready replica", 1, func(o Outcome) float64 { return o.SecondsWithoutReadyReplica })
 	add("Pod wait p50 (s)", 2, func(o Outcome) float64 { return o.PodWait.P50Seconds })
 	add("Pod wait p99 (s)", 2, func(o Outcome) float64 { return o.PodWait.P99Seconds })
 	if phases := r.Scaledown.PodWaitByPhase; len(phases) > 1 {

@@ -50,4 +50,6 @@ type timeline struct {
 	nodes       []nodeLife
 	pods        []podLife
 	jobFailures []time.Time
+	// outages are the times at which a Deployment had no ready replica. Those of different Deployments may overlap.
+	outages []span
 }
