@@ -75,6 +75,20 @@ func (b bench) parallelDrift(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
+func (b bench) singleReplicas(ctx context.Context) ([]row, error) {
+	r, err := b.compare(ctx, "single-replicas", 0, cluster.Options{})
+	if err != nil {
+		return nil, err
+	}
+	stock, ours := r.Stock, r.Scaledown
+	return []row{
+		{"seconds without a ready replica", stock.SecondsWithoutReadyReplica, ours.SecondsWithoutReadyReplica, atMost(0)},
+		{"nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), sameAsStock()},
+		{"restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, nil},
+		{"time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil},
+	}, nil
+}
+
 // compare plays a built-in workload on stock alone and on a cluster with those options at once. It saves the page, its
 // chart and the JSON.
 func (b bench) compare(ctx context.Context, name string, seed uint64, options cluster.Options) (compare.Result, error) {

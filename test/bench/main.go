@@ -40,6 +40,7 @@ var workloads = []workload{
 	{"rollout", bench.rollout},
 	{"oversized", bench.oversized},
 	{"parallel-drift", bench.parallelDrift},
+	{"single-replicas", bench.singleReplicas},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
 	{"avoidable-cost", bench.avoidableCost},

@@ -41,6 +41,10 @@ func atMostMore(margin float64) *target {
 	return &target{fmt.Sprintf("at most %g more", margin), func(stock, ours float64) bool { return ours <= stock+margin }}
 }
 
+func sameAsStock() *target {
+	return &target{"the same", func(stock, ours float64) bool { return ours == stock }}
+}
+
 func atMost(limit float64) *target {
 	return &target{fmt.Sprintf("at most %g", limit), func(_, ours float64) bool { return ours <= limit }}
 }

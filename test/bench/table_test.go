@@ -23,5 +23,8 @@ var _ = DescribeTable("A row judges the unrounded figures",
 	Entry(nil, 0.0, 0.0, ratioAtLeast(3), "0", "0", "-", "ratio at least 3", "MISSED"),
 	Entry(nil, 1.0, 2.5, atMostMore(1), "1", "2.50", "2.50", "at most 1 more", "MISSED"),
 	Entry(nil, 5.0, 1.0, atMost(0), "5", "1", "0.20", "at most 0", "MISSED"),
+	Entry(nil, 4.0, 4.0, sameAsStock(), "4", "4", "1.00", "the same", "met"),
+	Entry(nil, 4.0, 3.0, sameAsStock(), "4", "3", "0.75", "the same", "MISSED"),
+	Entry(nil, 4.0, 5.0, sameAsStock(), "4", "5", "1.25", "the same", "MISSED"),
 	Entry(nil, 876.4, 438.2, (*target)(nil), "876", "438", "0.50", "", ""),
 )

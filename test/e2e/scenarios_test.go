@@ -18,7 +18,7 @@ var _ = DescribeTable("A command prints its version and core's", func(ctx contex
 }, Entry(nil, "karpenter-kwok"), Entry(nil, "kubectl-scaledown"), Entry(nil, "scaledown-sim"))
 
 // rolloutScenarios wait out boots, ages and pauses, so "make test" leaves them to "make conformance".
-var rolloutScenarios = []string{"parallel-drift", "replace-after", "replace-request", "rollout-zones", "rollout-pause", "busy-pdbs", "opens-on-drain"}
+var rolloutScenarios = []string{"parallel-drift", "replace-after", "replace-request", "rollout-zones", "rollout-pause", "busy-pdbs", "opens-on-drain", "surge"}
 
 var _ = Describe("The built-in scenario", func() {
 	for _, path := range lo.Must(filepath.Glob("../../kwok/scenarios/*.yaml")) {
