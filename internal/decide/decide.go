@@ -72,9 +72,10 @@ type cycle struct {
 	rollouts map[*inventory.Pool]*rollout
 	// chosen are the units that static pools give up.
 	chosen []pack.Unit
-	// byClaimName and leavingPods are indexes that few cycles need.
-	byClaimName func() map[string]*inventory.Node
-	leavingPods func() map[types.NamespacedName]*inventory.Node
+	// These are indexes that few cycles need.
+	byClaimName         func() map[string]*inventory.Node
+	leavingPods         func() map[types.NamespacedName]*inventory.Node
+	surgesByReplacement func() map[string][]*inventory.Surge
 }
 
 type poolFacts struct {
@@ -99,7 +100,8 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 		byClaimName: sync.OnceValue(func() map[string]*inventory.Node {
 			return lo.KeyBy(inv.Nodes, func(n *inventory.Node) string { return n.Claim.Name })
 		}),
-		leavingPods: sync.OnceValue(func() map[types.NamespacedName]*inventory.Node { return podsOfLeavingNodes(inv) }),
+		leavingPods:         sync.OnceValue(func() map[types.NamespacedName]*inventory.Node { return podsOfLeavingNodes(inv) }),
+		surgesByReplacement: sync.OnceValue(func() map[string][]*inventory.Surge { return waitingByReplacement(inv, observed) }),
 	}
 	c.cap.Free = max(0, c.cap.Free-observed.Starting.Len())
 	for _, pool := range inv.Pools {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -53,10 +54,9 @@ type ObservedNode struct {
 
 // ObservedSurge is about the attempt to surge that a node is part of.
 type ObservedSurge struct {
-	// Nodes go together with it, for as long as the attempt waits.
-	Nodes []*inventory.Node
-	// Refusal is as in surge.Attempt.
-	Refusal string
+	// Attempt and its Nodes are set for as long as it waits.
+	Attempt surge.Attempt
+	Nodes   []*inventory.Node
 	// WaitedUntil is the last moment at which the attempt was waiting.
 	WaitedUntil time.Time
 }

@@ -29,7 +29,7 @@ func awaitingSuccessor(s subject) []Blocker {
 	if s.Deleting {
 		return nil
 	}
-	attempt := s.observed().Surge
+	attempt, together := s.observed().Surge.Attempt, s.observed().Surge.Nodes
 	var found []Blocker
 	if pods := surgingPods(s.SurgesIn(inventory.SurgePlanned)); len(pods) > 0 && attempt.Refusal != "" {
 		found = append(found, Blocker{
@@ -37,11 +37,17 @@ func awaitingSuccessor(s subject) []Blocker {
 			Sentence: []Clause{say("The API server refuses the patch that would get a successor for ").naming(pods), say(": %s", quote(attempt.Refusal))},
 		})
 	}
+	if pods, until := surgingPods(attempt.AwaitedRollouts(s.Node)), attempt.Deadline(s.Node); len(pods) > 0 {
+		found = append(found, Blocker{
+			Reason: apis.ReasonAwaitingSuccessor, Brief: "a rollout replaces " + firstOf(pods), Objects: pods, Until: until, WayOut: waitForSuccessor, Observed: true,
+			Sentence: []Clause{say("The node waits until %s for a rollout to replace ", words.Time(until)).naming(pods)},
+		})
+	}
 	if waiting := s.SurgesIn(inventory.SurgeWaiting); len(waiting) > 0 {
 		return append(found, s.awaiting(waiting))
 	}
-	others := nodeObjects(lo.Filter(attempt.Nodes, func(n *inventory.Node, _ int) bool {
-		return n != s.Node && len(n.SurgesIn(inventory.SurgeWaiting)) > 0
+	others := nodeObjects(lo.Filter(together, func(n *inventory.Node, _ int) bool {
+		return n != s.Node && len(n.SurgesIn(inventory.SurgeWaiting))+len(attempt.AwaitedRollouts(n)) > 0
 	}))
 	if len(others) > 0 {
 		found = append(found, Blocker{
@@ -93,17 +99,34 @@ func surgeUndone(s subject) []Blocker {
 }
 
 // runsSuccessor keeps a node until the pod that its own takes over from has gone. A removal would evict the successor
-// while it starts, or move both copies at once.
+// while it starts, or move both copies at once. A replacement is kept for a successor that is yet to come, too.
 func runsSuccessor(s subject) []Blocker {
-	surges := lo.Filter(s.Succeeding, func(other *inventory.Surge, _ int) bool { return other.Node != s.Node && other.Node.Leaving() })
+	surges, verb := s.Succeeding, "runs"
+	if len(surges) == 0 && s.cycle.inv.Keys.Surge {
+		surges, verb = s.cycle.surgesByReplacement()[s.Claim.Name], "keeps room for"
+	}
 	if len(surges) == 0 {
 		return nil
 	}
 	pods := surgingPods(surges)
 	return []Blocker{{
 		Reason: apis.ReasonNominated, Brief: "takes over from " + firstOf(pods), Objects: pods, WayOut: waitForSuccessor, Routine: true,
-		Sentence: []Clause{say("The node runs the successor to ").naming(pods)},
+		Observed: len(s.Succeeding) == 0,
+		Sentence: []Clause{say("The node %s the successor to ", verb).naming(pods)},
 	}}
+}
+
+// waitingByReplacement lists the surges that wait, by the name of each NodeClaim that was launched for their node.
+func waitingByReplacement(inv *inventory.Inventory, observed Observed) map[string][]*inventory.Surge {
+	surges := map[string][]*inventory.Surge{}
+	for _, n := range inv.Nodes {
+		if waiting := n.SurgesIn(inventory.SurgeWaiting); len(waiting) > 0 {
+			for _, name := range observed.Nodes[n.Claim.UID].Replacements {
+				surges[name] = append(surges[name], waiting...)
+			}
+		}
+	}
+	return surges
 }
 
 // surgeRefusals says why the pods that ask for a surge do not get one.

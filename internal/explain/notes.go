@@ -93,17 +93,19 @@ func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 
 func surgeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	return lo.FilterMap(n.Surges, func(s *inventory.Surge, _ int) (Note, bool) {
-		note := Note{Object: decide.Object{Kind: "Pod", Object: s.Pod}, Message: SurgeRefused(s)}
+		note := Note{Object: decide.Object{Kind: "Pod", Object: s.Pod}, Message: "it " + noSuccessor(s)}
 		if inv.Keys.Stock {
-			note.Message = "An unfinished surge has left the pod outside its ReplicaSet; kubectl scaledown cleanup hands it back"
+			note.Message = "an unfinished surge has left the pod outside its ReplicaSet; kubectl scaledown cleanup hands it back"
 		}
 		return note, inv.Keys.Stock || s.State == inventory.SurgeRefused
 	})
 }
 
 // SurgeRefused words a surge that is.
-func SurgeRefused(s *inventory.Surge) string {
-	return fmt.Sprintf("Pod %s gets no successor before it is evicted, because %s", s.Pod.Name, s.Why)
+func SurgeRefused(s *inventory.Surge) string { return "Pod " + s.Pod.Name + " " + noSuccessor(s) }
+
+func noSuccessor(s *inventory.Surge) string {
+	return "gets no successor before it is evicted, because " + string(s.Why)
 }
 
 // groupNotes are on the pool, so that all members give the same one.

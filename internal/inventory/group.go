@@ -43,9 +43,9 @@ func newGroup(name string, members []*Node, domainLabel string) *Group {
 	}
 }
 
-// formGroups runs once the pool has all its nodes.
+// formGroups runs once the pool has all its nodes. It also finds the replacements that have been abandoned.
 func (p *Pool) formGroups() {
-	if !p.Keys.Atomic && p.Keys.GroupLabel == "" {
+	if !p.Keys.Atomic && p.Keys.GroupLabel == "" && (!p.Static() || !p.settings.Keys.Surge) {
 		return
 	}
 	staying := map[types.UID]*Node{}
@@ -59,6 +59,7 @@ func (p *Pool) formGroups() {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
 		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList()))
 		n.Abandoned = !lo.EveryBy(predecessors, (*Node).Leaving)
+		n.LeftBySurge = n.Abandoned && slices.ContainsFunc(predecessors, func(old *Node) bool { return len(old.Surges) > 0 })
 		if name := p.GroupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {
 			byName[name] = append(byName[name], n)
 		}

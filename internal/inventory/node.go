@@ -49,8 +49,9 @@ type Node struct {
 	Requested bool
 	// TakenBack means that the node was requested, but that replicas have since risen to keep it.
 	TakenBack bool
-	// Abandoned means that the node was launched to replace members of a group, which are staying after all.
-	Abandoned bool
+	// Abandoned means that the node was launched to replace members of a group, or a static node with surging pods, which
+	// are staying after all. LeftBySurge means that they have such pods.
+	Abandoned, LeftBySurge bool
 	// LeavingSince is zero unless the node is leaving.
 	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
@@ -100,8 +101,6 @@ type Node struct {
 	Surges []*Surge
 	// Undone is the record of the last surge that was undone, if there is a usable one.
 	Undone *marks.Undone
-	// JustUndone means that a surge is being undone, or was a moment ago, or that its back-off is running.
-	JustUndone bool
 	// Succeeding are the surges of other nodes whose successor runs here.
 	Succeeding []*Surge
 	// LastFor is a pod that, for its volumes, can use no other node of the pool. It is nil until Pool.FindPins has run.
@@ -122,7 +121,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
-	n.readUndone(now)
+	n.Undone, _ = marks.UndoneOf(n.Claim)
 	n.Requested = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:

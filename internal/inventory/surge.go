@@ -14,9 +14,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
-// settleTime is how long after an undone surge its successor may still be stopping on the replacement.
-const settleTime = 2 * time.Minute
-
 // SurgeState is how far a pod's surge has come.
 type SurgeState int
 
@@ -79,12 +76,6 @@ func (n *Node) FailedSurges(now time.Time) []*Surge {
 	return lo.Filter(n.Surges, func(s *Surge, _ int) bool { return slices.Contains(n.Undone.Pods, s.Pod.UID) })
 }
 
-func (n *Node) readUndone(now time.Time) {
-	if n.Undone, _ = marks.UndoneOf(n.Claim); n.Undone != nil {
-		n.JustUndone = now.Before(lo.Latest(n.Undone.At.Add(settleTime), n.Undone.RetryAt))
-	}
-}
-
 // SurgeCandidates lists the pods whose workloads FindSurges needs: those that may surge, and those that it might free.
 func (inv *Inventory) SurgeCandidates() []*corev1.Pod {
 	var pods []*corev1.Pod
@@ -123,7 +114,6 @@ func (inv *Inventory) FindSurges(workloads Workloads) {
 		for _, s := range n.SurgesIn(SurgeWaiting) {
 			released[s.ReplicaSet.UID] = append(released[s.ReplicaSet.UID], s)
 		}
-		n.JustUndone = n.JustUndone || !n.Leaving() && len(n.ReleasedSurges()) > 0
 		n.Guarded, n.Undrainable = inv.besideSurges(n, n.Guarded, workloads), inv.besideSurges(n, n.Undrainable, workloads)
 	}
 	if len(released) == 0 {
@@ -191,10 +181,21 @@ func (inv *Inventory) findSuccessors(surges []*Surge, hosts map[string]*Node) {
 		if i < len(successors) {
 			s.Successor = successors[len(successors)-1-i]
 			if host := hosts[s.Successor.Spec.NodeName]; host != nil {
-				host.Succeeding = append(host.Succeeding, s)
+				host.addSuccessor(s)
 			}
 		}
 	}
+}
+
+// addSuccessor leaves it to the surge to keep the node. A successor that is starting has not been refused a surge, and
+// the budget that it closes is no fault.
+func (n *Node) addSuccessor(s *Surge) {
+	if n == s.Node || !s.Node.Leaving() {
+		return
+	}
+	n.Succeeding = append(n.Succeeding, s)
+	n.Surges = lo.Reject(n.Surges, func(own *Surge, _ int) bool { return own.Pod == s.Successor && own.Why == PodNotReady })
+	n.Guarded = lo.Reject(n.Guarded, func(u Undrainable, _ int) bool { return u.Pod == s.Successor })
 }
 
 // ReleaseRecord is the record with which a planned surge's pod would be released now. The inventory must be the

@@ -172,6 +172,6 @@ func (inv *Inventory) voids(s *Surge) Obstacle {
 	case lo.FromPtr(s.ReplicaSet.Spec.Replicas) < s.Record.Replicas:
 		return "its Deployment has been scaled down"
 	default:
-		return NoObstacle
+		return heldBack(s.Node, s.Pod)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
@@ -64,6 +65,12 @@ func describe(kind string, object client.Object) described {
 
 // ownerOf returns the workload that a user would edit, or nil.
 func ownerOf(object client.Object) *reference {
+	// A pod that waits for its successor is still its Deployment's.
+	if pod, ok := object.(*corev1.Pod); ok && marks.IsReleased(pod) {
+		pod = pod.DeepCopy()
+		marks.RestorePod(pod)
+		object = pod
+	}
 	owner := metav1.GetControllerOfNoCopy(object)
 	if owner == nil {
 		return nil

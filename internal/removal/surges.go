@@ -78,9 +78,9 @@ func (t *Tracker) SurgeCommitted(claim types.UID) surge.Step {
 	return surge.Wait
 }
 
-// OpenAttempts returns those that wait. It first begins one for each committed unit that has none, which also resumes
-// a static pool's after a restart.
-func (t *Tracker) OpenAttempts(inv *inventory.Inventory) []OpenAttempt {
+// OpenAttempts returns those that wait, and the nodes of all attempts, ended or not. It first begins one for each
+// committed unit that has none, which also resumes a static pool's after a restart.
+func (t *Tracker) OpenAttempts(inv *inventory.Inventory) (open []OpenAttempt, followed sets.Set[*inventory.Node]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	committed := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
@@ -89,18 +89,21 @@ func (t *Tracker) OpenAttempts(inv *inventory.Inventory) []OpenAttempt {
 	for _, unit := range lo.PartitionBy(committed, func(n *inventory.Node) [2]string {
 		return [2]string{n.Pool.Name, lo.CoalesceOrEmpty(n.Pool.GroupName(n), string(n.Claim.UID))}
 	}) {
-		a := &attempt{Attempt: surge.Attempt{Claims: inventory.UIDs(unit), Since: inv.Now, MustGo: true}}
-		for _, claim := range a.Claims {
-			t.attempts[claim] = a
+		a := &attempt{Attempt: surge.Attempt{Claims: inventory.UIDs(unit), Since: inv.Now, MustGo: true, Expected: sets.New[types.UID]()}}
+		for _, n := range unit {
+			t.attempts[n.Claim.UID] = a
+			for _, s := range slices.Concat(n.SurgesIn(inventory.SurgePlanned), n.ReleasedSurges()) {
+				a.Expected.Insert(s.Pod.UID)
+			}
 		}
 	}
-	var open []OpenAttempt
+	followed = sets.New[*inventory.Node]()
 	for a, nodes := range t.nodesByAttempt(inv) {
-		if a.step == surge.Wait {
+		if followed.Insert(nodes...); a.step == surge.Wait {
 			open = append(open, OpenAttempt{Attempt: a.Attempt, Nodes: lo.Reject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting }), stored: a})
 		}
 	}
-	return open
+	return open, followed
 }
 
 // ReportSurge notes what has come of an open attempt. The refusal is as in surge.Attempt.
@@ -127,11 +130,12 @@ func (t *Tracker) followSurges(inv *inventory.Inventory, observed map[types.UID]
 		return
 	}
 	byAttempt := t.nodesByAttempt(inv)
-	maps.DeleteFunc(t.attempts, func(_ types.UID, a *attempt) bool { return len(byAttempt[a]) == 0 })
+	leaving := sets.New(inventory.UIDs(lo.Flatten(lo.Values(byAttempt)))...)
+	maps.DeleteFunc(t.attempts, func(claim types.UID, _ *attempt) bool { return !leaving.Has(claim) })
 	for a, nodes := range byAttempt {
 		seen := decide.ObservedSurge{WaitedUntil: a.endedAt}
 		if a.step == surge.Wait {
-			seen = decide.ObservedSurge{Nodes: nodes, Refusal: a.Refusal, WaitedUntil: inv.Now}
+			seen = decide.ObservedSurge{Attempt: a.Attempt, Nodes: nodes, WaitedUntil: inv.Now}
 		}
 		for _, n := range nodes {
 			node := observed[n.Claim.UID]

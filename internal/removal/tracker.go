@@ -125,6 +125,7 @@ func (t *Tracker) Reserve(ctx context.Context, method decide.Method, choose func
 				r.surging = append(r.surging, s.Pod.UID)
 			}
 			t.removals[member.Claim.UID] = r
+			delete(t.attempts, member.Claim.UID)
 		}
 		t.holds.served(r.claims)
 	}

@@ -33,6 +33,19 @@ var _ = Describe("A surge that comes to nothing", longSurge, func() {
 		expectMoved(old, good, bad)
 	}, inBothKinds)
 
+	It("has a static pool give up the replacement, and no other drifted node", func() {
+		old := poolOf(staticKind, 2, SurgingSingles, waitingAtMost(20*time.Second))
+		services := []*service{serve("a", nil, CPU("3"), Annotated(startTimeKey, "1h")), serve("b", nil, CPU("3"), Annotated(startTimeKey, "1h"))}
+		edit("pool", NewTemplate, Budget("1"))
+		for _, m := range old {
+			expectBlocked(m, apis.ReasonSurgeUndone)
+		}
+		Expect(history.Removed()).To(And(Not(BeEmpty()), Not(ContainElement(BeElementOf(claimsOf(old...))))))
+		for _, s := range services {
+			Expect(s.Gaps()).To(BeZero())
+		}
+	})
+
 	It("keeps a whole group", func() {
 		old := poolOf(dynamicKind, 2, Key(apis.AtomicScaleDownAnnotationKey, "true"), waitingAtMost(40*time.Second))
 		good, bad := serve("good", nil, Surging, CPU("3")), serve("bad", nil, Surging, CPU("3"))

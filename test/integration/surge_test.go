@@ -96,8 +96,10 @@ var _ = Describe("A surge", func() {
 		bind(other, web.Starting("second"))
 		Expect(message(r, old)).To(HaveSuffix("The node waits until 2030-01-01T12:05:00Z for a Ready successor to default/first, namely default/second. " +
 			"After that time the surge is undone, and the node stays."))
-		Expect(message(r, other)).To(ContainSubstring("The node runs the successor to default/first."))
+		Expect(message(r, other)).To(And(ContainSubstring("The node runs the successor to default/first."), Not(ContainSubstring("PodDisruptionBudget"))))
 		r.expectAdvice("old", "waitForSuccessor")
+		Expect(newShell().out("why --all")).NotTo(ContainSubstring("gets no successor"))
+		Expect(newShell().out("why old")).To(MatchRegexp(`default/first +Deployment/web`))
 		editStatus(other.Pods[1], Ready)
 		r.work()
 		Expect(deleted()).To(ConsistOf("old"))
@@ -112,6 +114,25 @@ var _ = Describe("A surge", func() {
 			Expect(inventory.IsTrue(fresh(old.Claim), apis.ConditionTypeBlockerPrefix+string(apis.ReasonDrainStuck))).To(BeFalse())
 		}
 		succeed(r)
+	})
+
+	It("keeps the replacement for a successor that is yet to come", func() {
+		arrange(Surging)
+		r := begin(extended(surging))
+		Expect(message(r, &Machine{Claim: launched()[0]})).To(ContainSubstring("The node keeps room for the successor to default/first."))
+	})
+
+	It("leaves a command whose delete is refused to core's timeout", func() {
+		arrange(Surging)
+		r := begin(extendedOn(refusing("old"), surging))
+		bind(other, web.Pod("second"))
+		for range 3 {
+			Expect(part[queue](r.work()).GetCommands()).To(HaveLen(1))
+			Expect(releasedPods()).To(ConsistOf("first"))
+			clock.Step(4 * time.Minute)
+		}
+		Expect(part[queue](r.work()).GetCommands()).To(BeEmpty())
+		Expect(releasedPods()).To(BeEmpty())
 	})
 
 	It("backs off after a failure, across a restart, and blames no launch", Label("wayout:mendSuccessor"), func() {

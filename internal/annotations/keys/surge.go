@@ -25,11 +25,12 @@ const (
 // Surge is what a NodePool's annotations ask of surges.
 type Surge struct {
 	SingleReplicas bool
-	wait           time.Duration
+	// Wait is zero where it is not set.
+	Wait time.Duration
 }
 
 // MaxWait is how long a node waits for a successor.
-func (s Surge) MaxWait() time.Duration { return cmp.Or(s.wait, defaultSurgeWait) }
+func (s Surge) MaxWait() time.Duration { return cmp.Or(s.Wait, defaultSurgeWait) }
 
 const keepsSurging = "the pool gives up no node with a pod that might surge"
 
@@ -44,7 +45,7 @@ var surgeKeys = []poolKey{
 	},
 	{
 		name: apis.MaxSurgeWaitAnnotationKey, want: `a duration of at least a second, such as "5m"`, effect: keepsSurging,
-		read: func(p *Pool, value string) bool { return readDuration(value, time.Second, &p.Surge.wait) },
+		read: func(p *Pool, value string) bool { return readDuration(value, time.Second, &p.Surge.Wait) },
 	},
 }
 

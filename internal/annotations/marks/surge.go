@@ -77,15 +77,14 @@ func RestorePod(pod *corev1.Pod) bool {
 	return true
 }
 
-// Undone is the record on a NodeClaim of the last surge that was undone there.
+// Undone is the record on a NodeClaim of the last surge that failed there.
 type Undone struct {
-	At  time.Time `json:"at"`
-	Why string    `json:"why"`
-	// Pods are those whose surges failed, for the Failures-th time in a row. While one is on the node and asks for a
-	// surge, the node stays until RetryAt. All three are absent if nothing has failed.
-	Pods     []types.UID `json:"pods,omitempty"`
-	Failures int         `json:"failures,omitempty"`
-	RetryAt  time.Time   `json:"retryAt,omitzero"`
+	Why string `json:"why"`
+	// Pods are those whose surges failed. While one is on the node and asks for a surge, the node stays until RetryAt.
+	Pods    []types.UID `json:"pods"`
+	RetryAt time.Time   `json:"retryAt"`
+	// Failures counts those in a row, for as long as the back-off still grows.
+	Failures int `json:"failures"`
 }
 
 // UndoneOf reads the record, which is nil where there is none.

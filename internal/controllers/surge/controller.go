@@ -69,17 +69,16 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	inv, followed := decisions.Inventory, sets.New[*inventory.Node]()
-	attempts := c.tracker.OpenAttempts(inv)
+	inv := decisions.Inventory
+	attempts, followed := c.tracker.OpenAttempts(inv)
 	if len(attempts) > 0 {
 		err = c.barrier.Bar(ctx, lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return n.Committed || n.Deleting }))
 	}
 	for _, a := range attempts {
-		followed.Insert(a.Nodes...)
 		err = errors.Join(err, c.advance(ctx, inv, a))
 	}
 	released := lo.FlatMap(inv.Nodes, func(n *inventory.Node, _ int) []*inventory.Surge { return n.ReleasedSurges() })
-	err = errors.Join(err, c.handBack(ctx, inv, lo.Filter(released, func(s *inventory.Surge, _ int) bool {
+	err = errors.Join(err, c.handBack(ctx, lo.Filter(released, func(s *inventory.Surge, _ int) bool {
 		return surge.HandsBack(s, followed.Has(s.Node), inv.Now)
 	})))
 	c.teller.keepOnly(released)
@@ -94,7 +93,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 }
 
 // advance takes an attempt's next step.
-func (c *Controller) advance(ctx context.Context, inv *inventory.Inventory, a removal.OpenAttempt) error {
+func (c *Controller) advance(ctx context.Context, inv *inventory.Inventory, a removal.OpenAttempt) (err error) {
 	plan := surge.Next(a.Attempt, a.Nodes, inv.Now)
 	switch plan.Step {
 	case surge.Wait:
@@ -107,15 +106,12 @@ func (c *Controller) advance(ctx context.Context, inv *inventory.Inventory, a re
 			return err
 		}
 	case surge.Undo:
-		for _, n := range a.Nodes {
-			if err := c.recordUndone(ctx, n, plan.Failures[0].String(), plan.Failures, inv.Now); err != nil {
-				return err
-			}
-		}
+		// Without its record the node is tried again sooner, which is better than to keep it tainted.
+		err = c.recordFailures(ctx, a.Nodes, plan.Failures, inv.Now)
 	}
 	c.teller.ended(a.Nodes, plan)
 	c.tracker.ReportSurge(a, plan.Step, "", inv.Now)
-	return nil
+	return err
 }
 
 // Register implements operatorpkg's controller.Controller.

@@ -61,25 +61,16 @@ func (c *Controller) confirm(ctx context.Context, nodes []*inventory.Node) (bool
 }
 
 // handBack gives pods back to their ReplicaSets, each of which then deletes a pod: one that is not Ready, if it has any.
-func (c *Controller) handBack(ctx context.Context, inv *inventory.Inventory, surges []*inventory.Surge) (errs error) {
+func (c *Controller) handBack(ctx context.Context, surges []*inventory.Surge) (errs error) {
 	for _, s := range surges {
-		why := interruption(s)
-		// The record comes first, or a static pool could give up this node in place of its replacement.
-		if n := s.Node; !c.teller.told.Has(s.Pod.UID) && !n.Leaving() && !undoneSince(n, lo.FromPtr(s.Record).Since) {
-			errs = errors.Join(errs, c.recordUndone(ctx, n, why, nil, inv.Now))
-		}
 		restored, err := c.edit(ctx, s.Pod, func(pod *corev1.Pod) { marks.RestorePod(pod) })
 		if err != nil {
 			errs = errors.Join(errs, fmt.Errorf("handing back pod %s, %w", client.ObjectKeyFromObject(s.Pod), err))
 		} else if restored {
-			c.teller.undone(s, calledOff, why)
+			c.teller.undone(s, calledOff, interruption(s))
 		}
 	}
 	return errs
-}
-
-func undoneSince(n *inventory.Node, since time.Time) bool {
-	return n.Undone != nil && !n.Undone.At.Before(since)
 }
 
 // interruption says why a pod is handed back although no attempt has asked for that.
@@ -94,13 +85,16 @@ func interruption(s *inventory.Surge) string {
 	}
 }
 
-func (c *Controller) recordUndone(ctx context.Context, n *inventory.Node, why string, failures []surge.Failure, now time.Time) error {
-	if len(n.Surges) == 0 {
-		return nil
+// recordFailures starts the back-off of the nodes whose pods have failed.
+func (c *Controller) recordFailures(ctx context.Context, nodes []*inventory.Node, failures []surge.Failure, now time.Time) (errs error) {
+	for _, n := range nodes {
+		record, failed := surge.BackOff(n, failures, now)
+		if !failed {
+			continue
+		}
+		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), client.RawPatch(types.MergePatchType, marks.UndonePatch(n.Claim, record))); client.IgnoreNotFound(err) != nil {
+			errs = errors.Join(errs, fmt.Errorf("writing %s on nodeclaim %s, %w", apis.SurgeUndoneAnnotationKey, n.Claim.Name, err))
+		}
 	}
-	patch := client.RawPatch(types.MergePatchType, marks.UndonePatch(n.Claim, surge.UndoneRecord(n, why, failures, now)))
-	if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), patch); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("writing %s on nodeclaim %s, %w", apis.SurgeUndoneAnnotationKey, n.Claim.Name, err)
-	}
-	return nil
+	return errs
 }

@@ -44,7 +44,7 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	}
 	// Repair may take a member alone, after the group's own command has failed.
 	command := g.commandOf(claim)
-	if command == nil || command.Reason() == v1.DisruptionReasonUnhealthy {
+	if command == nil || reasonOf(command) == v1.DisruptionReasonUnhealthy {
 		return g.Client.Delete(ctx, object, opts...)
 	}
 	return g.tracker.Commit(claim.UID, removal.Steps{

@@ -110,7 +110,7 @@ func (o *Observer) replacements() map[string][]string {
 	defer o.queue.RUnlock()
 	return lo.MapValues(o.queue.ProviderIDToCommand, func(command *coredisruption.Command, _ string) []string {
 		names := lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })
-		if command.Reason() == v1.DisruptionReasonDrifted {
+		if reasonOf(command) == v1.DisruptionReasonDrifted {
 			names = append(names, bootingHosts(command)...)
 		}
 		return names

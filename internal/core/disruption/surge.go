@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
@@ -25,8 +26,10 @@ func (g *Gate) successorsReady(command *coredisruption.Command) error {
 		return nil
 	}
 	claims, now := claimsOf(command.Candidates), g.source.Clock.Now()
-	step := g.tracker.SurgeCommand(claims, now)
-	if step == surge.Undo {
+	switch g.tracker.SurgeCommand(claims, now) {
+	case surge.Proceed:
+		return nil
+	case surge.Undo:
 		for _, claim := range claims {
 			g.tracker.CallOff(claim)
 		}
@@ -38,8 +41,11 @@ func (g *Gate) successorsReady(command *coredisruption.Command) error {
 	if now.Sub(command.CreationTimestamp) > renewAfter {
 		command.CreationTimestamp = now
 	}
-	return lo.Ternary(step == surge.Proceed, nil, errSurging)
+	return errSurging
 }
+
+// reasonOf is Command.Reason without its copy of the whole command, whose timestamp another goroutine may be renewing.
+func reasonOf(command *coredisruption.Command) v1.DisruptionReason { return command.Method.Reason() }
 
 // Barrier treats nodes as core treats a command's candidates, for the surges that no command covers.
 type Barrier struct {

@@ -32,7 +32,7 @@ func (g *Gate) Get(ctx context.Context, key client.ObjectKey, object client.Obje
 
 // stillWanted fails for good if only age or a request began the command, and none of its nodes is due or drifted now.
 func (g *Gate) stillWanted(ctx context.Context, command *coredisruption.Command) error {
-	if command.Reason() != v1.DisruptionReasonDrifted || slices.ContainsFunc(command.Candidates, func(c *coredisruption.Candidate) bool {
+	if reasonOf(command) != v1.DisruptionReasonDrifted || slices.ContainsFunc(command.Candidates, func(c *coredisruption.Candidate) bool {
 		really, _ := inventory.DriftOf(c.NodeClaim)
 		return really
 	}) {

@@ -48,8 +48,7 @@ func TierOf(n *inventory.Node) Tier {
 		return NotLaunched
 	case !n.InService():
 		return OutOfService
-	// After an undone surge a static pool has a node too many, and should give up the replacement.
-	case (len(n.Undrainable) > 0 || n.LastFor != nil || n.JustUndone) && CanSetBack(n):
+	case (len(n.Undrainable) > 0 || n.LastFor != nil) && CanSetBack(n):
 		return CannotDrain
 	case len(n.Movable) > 0 && n.Waiting():
 		return NeedsBoth

@@ -50,7 +50,11 @@ func choose(pool *inventory.Pool, total int, method order.Method) Plan {
 	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
 	isRequested := func(n *inventory.Node) bool { return n.Requested }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
-	surplus := total - pool.Requested
+	// An undone surge has promised its pods no gap. Any node but its replacement might be drained past the same failure.
+	leftovers := take(pack.Where(others, func(n *inventory.Node) bool {
+		return n.LeftBySurge && !n.Protected() && !n.Waiting() && order.TierOf(n) != order.CannotDrain
+	}), total-pool.Requested)
+	others, surplus := pack.Without(others, leftovers), total-pool.Requested-pack.Size(leftovers...)
 	chosen := take(others, surplus)
 	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
 	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {
@@ -59,7 +63,7 @@ func choose(pool *inventory.Pool, total int, method order.Method) Plan {
 			chosen = undoing
 		}
 	}
-	remove := slices.Concat(take(requested, total), chosen)
+	remove := slices.Concat(take(requested, total), leftovers, chosen)
 	going := lo.Keyify(pack.Nodes(remove...))
 	return Plan{Remove: remove, Keep: lo.Reject(picks, func(pick order.Pick, _ int) bool { return lo.HasKey(going, pick.Node) })}
 }

@@ -65,6 +65,7 @@ func Next(a Attempt, nodes []*inventory.Node, now time.Time) Plan {
 	waiting := false
 	for _, n := range nodes {
 		plan.Failures = append(plan.Failures, a.dropouts(n)...)
+		waiting = waiting || len(a.AwaitedRollouts(n)) > 0 && now.Before(a.Deadline(n))
 		for _, s := range n.SurgesIn(inventory.SurgeUnknown, inventory.SurgePlanned, inventory.SurgeWaiting, inventory.SurgeVoid) {
 			if failure, failed := a.failureOf(s, now); failed {
 				plan.Failures = append(plan.Failures, failure)
@@ -82,6 +83,18 @@ func Next(a Attempt, nodes []*inventory.Node, now time.Time) Plan {
 		plan.Release = nil
 	}
 	return plan
+}
+
+// Deadline ends the wait for those of the node's pods that are not released.
+func (a Attempt) Deadline(n *inventory.Node) time.Time {
+	return a.Since.Add(n.PoolKeys.Surge.MaxWait())
+}
+
+// AwaitedRollouts are the surges that a rollout has overtaken on a node that must go. That moves the pods without a gap too.
+func (a Attempt) AwaitedRollouts(n *inventory.Node) []*inventory.Surge {
+	return lo.Filter(n.Surges, func(s *inventory.Surge, _ int) bool {
+		return a.MustGo && s.Why == inventory.RollingOut && a.Expected.Has(s.Pod.UID)
+	})
 }
 
 // Barred reports whether the node has core's taint, or no Node, so that no successor can land on it.
@@ -118,7 +131,7 @@ func (a Attempt) failureOf(s *inventory.Surge, now time.Time) (Failure, bool) {
 		return late, inventory.Passed(s.Record.Deadline, now)
 	default:
 		late.Why = fmt.Sprintf("it could not be released within %s", wait) + lo.Ternary(a.Refusal == "", "", ": "+a.Refusal)
-		return late, now.Sub(a.Since) >= wait
+		return late, inventory.Passed(a.Deadline(s.Node), now)
 	}
 }
 

@@ -7,12 +7,13 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -38,6 +39,9 @@ var _ = Describe("An attempt", func() {
 		Entry("gives up on a pod that cannot be released", refusedForLong, steps{}, surge.Undo, 0, "it could not be released within 5m0s: forbidden"),
 		Entry("undoes for a roll", expecting, steps{released, rolled}, surge.Undo, 0, string(inventory.RollingOut)),
 		Entry("lets a void pod be handed back before a drain", mustGo, steps{released, scaledTo(0)}, surge.Wait, 0, ""),
+		Entry("waits for a rollout that overtakes a node that must go", surge.Attempt{MustGo: true, Expected: expecting.Expected}, steps{rolled}, surge.Wait, 0, ""),
+		Entry("but not for ever", surge.Attempt{MustGo: true, Expected: expecting.Expected, Since: refusedForLong.Since}, steps{rolled}, surge.Proceed, 0, ""),
+		Entry("undoes for do-not-disrupt", expecting, steps{released, succeeded, onPod(Protected)}, surge.Undo, 0, "it has do-not-disrupt"),
 		Entry("passes over a pod that was refused from the start", surge.Attempt{}, steps{rolled}, surge.Proceed, 0, ""),
 		Entry("undoes for one that has been refused since", expecting, steps{rolled}, surge.Undo, 0, string(inventory.RollingOut)),
 		Entry("undoes for one that no longer asks", expecting, steps{unannotated}, surge.Undo, 0, "it no longer asks for a surge"),
@@ -71,23 +75,22 @@ var _ = Describe("Undoing", func() {
 		Entry("at its deadline, if core never does", true, false, steps{overdue, succeeded}),
 		Entry("at once if it is void", true, true, steps{released, scaledTo(0)}),
 		Entry("not from a drain that its successor is ready for", false, false, steps{overdue, succeeded, deleted}),
-		Entry("from a drain that has waited in vain", true, false, steps{overdue, starting, deleted}),
+		Entry("not between the end of its attempt and the delete", false, true, steps{overdue, succeeded}),
+		Entry("from a drain whose budget stays closed all the same", true, true, steps{releasedFor(10 * time.Minute), succeeded, deleted, func(s *scene) {
+			s.PDBs = []*policyv1.PodDisruptionBudget{PDB("web", "web")}
+		}}),
+		Entry("from a drain that has waited in vain", true, true, steps{overdue, starting, deleted}),
 	)
 
-	record := func(s *scene, undone marks.Undone) {
-		s.old.Claim.Annotations[apis.SurgeUndoneAnnotationKey] = string(lo.Must(json.Marshal(undone)))
-	}
-
-	It("backs off from a minute up to an hour, through interruptions, and starts afresh for another pod", func() {
+	It("backs off from a minute up to an hour, and starts afresh for another pod", func() {
 		s := newScene(overdue)
 		fail := func() time.Duration {
 			n := s.node()
-			undone := surge.UndoneRecord(n, "", surge.Next(surge.Attempt{}, []*inventory.Node{n}, Now).Failures, Now)
-			record(s, undone)
+			undone, failed := surge.BackOff(n, surge.Next(surge.Attempt{}, []*inventory.Node{n}, Now).Failures, Now)
+			Expect(failed).To(BeTrue())
+			s.old.Claim.Annotations[apis.SurgeUndoneAnnotationKey] = string(lo.Must(json.Marshal(undone)))
 			Expect(s.node().FailedSurges(Now)).To(HaveLen(1))
 			Expect(s.node().FailedSurges(undone.RetryAt)).To(BeEmpty())
-			record(s, surge.UndoneRecord(s.node(), "a restart", nil, Now))
-			Expect(s.node().FailedSurges(Now)).To(BeEmpty())
 			return undone.RetryAt.Sub(Now)
 		}
 		Expect(lo.Times(9, func(int) float64 { return fail().Minutes() })).To(Equal([]float64{1, 2, 4, 8, 16, 32, 60, 60, 60}))
@@ -95,13 +98,17 @@ var _ = Describe("Undoing", func() {
 		Expect(fail()).To(Equal(time.Minute))
 	})
 
-	It("ranks the node behind its replacement until the successor has stopped", func() {
-		s := newScene(released, givenBack)
-		Expect(order.TierOf(s.node())).To(Equal(order.CannotDrain))
-		marks.RestorePod(s.pod)
-		record(s, marks.Undone{At: Now.Add(-time.Minute)})
-		Expect(order.TierOf(s.node())).To(Equal(order.CannotDrain))
-		record(s, marks.Undone{At: Now.Add(-3 * time.Minute)})
-		Expect(order.TierOf(s.node())).To(Equal(order.NeedsEvictions))
-	})
+	DescribeTable("has a static pool give up", func(chosen string, changes steps) {
+		s := newScene(released, starting, givenBack)
+		Replicas(2)(s.Pools[0])
+		OnClaim(apis.SuccessorOfAnnotationKey, "old")(s.new)
+		s.Machines = append(s.Machines, NewMachine("pool", "next", Drifted, Priority(1), Busy))
+		for _, change := range changes {
+			change(s)
+		}
+		Expect(pack.Nodes(scaledown.For(s.Inventory().Pools["pool"]).Remove...)).To(ConsistOf(HaveField("Name()", chosen)))
+	},
+		Entry("the replacement, though the successor is still there", "new", steps{}),
+		Entry("another node if that is protected", "next", steps{func(s *scene) { DoNotDisrupt(s.new) }}),
+	)
 })

@@ -20,8 +20,8 @@ const (
 	maxQuoteRunes                = 300
 )
 
-// HandsBack reports whether a released pod goes back to its ReplicaSet. Followed means that an attempt is still waiting
-// for its node.
+// HandsBack reports whether a released pod goes back to its ReplicaSet. Followed means that its node is part of an
+// attempt, ended or not.
 //
 // After Undo that is not before core has given the node back. Until then its provisioner would seek room for the pod,
 // find the successor in its place, and buy a node.
@@ -29,29 +29,29 @@ func HandsBack(s *inventory.Surge, followed bool, now time.Time) bool {
 	switch {
 	case s.State == inventory.SurgeVoid || !s.Node.Leaving():
 		return true
-	case followed || s.Node.Deleting && s.State == inventory.SurgeServed:
+	case s.Node.Deleting && s.State == inventory.SurgeServed:
+		// The drain evicts it, unless a budget stays closed even so. Two copies must not run for ever.
+		held := slices.ContainsFunc(s.Node.Undrainable, func(u inventory.Undrainable) bool { return u.Pod == s.Pod })
+		return held && inventory.Passed(s.Record.Deadline.Add(s.Node.PoolKeys.Surge.MaxWait()), now)
+	case followed && !s.Node.Deleting:
 		return false
 	default:
 		return inventory.Passed(s.Record.Deadline, now)
 	}
 }
 
-// UndoneRecord is the record for a node whose surges are undone now. The failures may be on other nodes.
-func UndoneRecord(n *inventory.Node, why string, failures []Failure, now time.Time) marks.Undone {
-	// An interruption leaves the count of failures as it is.
-	record := lo.FromPtr(n.Undone)
-	record.At, record.Why, record.RetryAt = now.Truncate(time.Second).UTC(), why, time.Time{}
+// BackOff returns the record for a node, if some of an attempt's failures keep it for a while.
+func BackOff(n *inventory.Node, failures []Failure, now time.Time) (_ marks.Undone, failed bool) {
 	own := lo.Filter(failures, func(f Failure, _ int) bool { return f.Node == n && f.BacksOff })
 	if len(own) == 0 {
-		return record
+		return marks.Undone{}, false
 	}
-	pods := lo.Map(own, func(f Failure, _ int) types.UID { return f.Pod.UID })
-	if !lo.Some(record.Pods, pods) {
-		record.Failures = 0
+	pods, earlier := lo.Map(own, func(f Failure, _ int) types.UID { return f.Pod.UID }), 0
+	if n.Undone != nil && lo.Some(n.Undone.Pods, pods) {
+		earlier = lo.Clamp(n.Undone.Failures, 0, maxDoublings)
 	}
-	backOff := min(firstBackOff<<lo.Clamp(record.Failures, 0, maxDoublings), longestBackOff)
-	record.Why, record.Pods, record.Failures, record.RetryAt = own[0].String(), slices.Sorted(slices.Values(pods)), max(0, record.Failures)+1, record.At.Add(backOff)
-	return record
+	retryAt := now.Truncate(time.Second).UTC().Add(min(firstBackOff<<earlier, longestBackOff))
+	return marks.Undone{Why: own[0].String(), Pods: slices.Sorted(slices.Values(pods)), Failures: earlier + 1, RetryAt: retryAt}, true
 }
 
 func (f Failure) String() string {
