@@ -4,7 +4,8 @@
 // It knows what the soak uses and no more. Nothing expires, is repaired or has a terminationGracePeriod; no user
 // cordons a node or deletes a running job; budgets are whole numbers; floors never change. Every pod but a DaemonSet's
 // selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority. A pool's
-// rollout-domain-label never changes, and a PodDisruptionBudget has whole numbers and the name of its Deployment.
+// rollout-domain-label never changes, nor do its keys for surges. A Deployment's name is that of its PodDisruptionBudget
+// and its pods' app label, and nothing but a rollout or an unready pod stands in the way of its surge.
 package soak
 
 import (
@@ -58,6 +59,8 @@ const (
 	PauseCutShort    Fault = "rollout-pause cut short"
 	TurnNeverComes   Fault = "node waits for its turn behind nothing"
 	PDBBroken        Fault = "PodDisruptionBudget broken"
+	SurgeGap         Fault = "last Ready pod of a surging Deployment evicted"
+	PodOrphaned      Fault = "pod orphaned by a surge"
 )
 
 // Finding is one occurrence of a Fault.
@@ -93,6 +96,8 @@ const (
 	FloorReached    Activity = "floor reached"
 	DrainStalled    Activity = "drain stood still for two minutes as DrainStuck"
 	ParallelDrift   Activity = "drift begun while another's replacement boots"
+	HandedBack      Activity = "released pod handed back"
+	GapExcused      Activity = "gap in a surging Deployment excused"
 )
 
 // These activities are counted apart for static and dynamic pools.
@@ -104,6 +109,8 @@ const (
 	PauseKept        Activity = "rollout-pause waited out"
 	PastBusyPDB      Activity = "replacement begun past a busy PDB"
 	PastOpensOnDrain Activity = "replacement begun past a PDB that opens on drain"
+	PastSurgePDB     Activity = "replacement begun past a PDB that a surge opens"
+	Surged           Activity = "released pod evicted beside a Ready successor"
 )
 
 // InStaticPool is the name under which Report.Seen has such an activity.

@@ -17,6 +17,9 @@ func (r *Replay) leftovers() []Finding {
 	for _, gap := range r.gaps() {
 		findings = append(findings, gap.finding())
 	}
+	for _, o := range r.orphans() {
+		findings = append(findings, o.finding)
+	}
 	for _, p := range where(r.pools, func(p *pool) bool { return !p.gone }) {
 		if members := r.members(p); p.static() && int64(len(members)) != *p.Spec.Replicas {
 			add(WrongSize, "%s has %v for %d replicas", p.Name, names(members), *p.Spec.Replicas)

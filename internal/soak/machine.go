@@ -22,10 +22,15 @@ type machine struct {
 	leaving bool
 	// decidedAt is when it last began to leave, and sparedAt when a decision or a `remove` was last taken back.
 	decidedAt, sparedAt time.Time
+	// deletedAt is when its NodeClaim was deleted, and scaledDown means that a static pool's scale-down did that.
+	deletedAt  time.Time
+	scaledDown bool
 	// lost means that a user or the cloud removes it, or that its pool was deleted.
 	lost bool
 	// named means that a `kubectl scaledown remove` stands for it.
 	named bool
+	// goingAnyway means that it was on its pool's record of removals when the last `remove` came.
+	goingAnyway bool
 	// waitedUntil is when a job last ended on it.
 	waitedUntil time.Time
 	// owedTo names the member of its group that went first.
@@ -94,7 +99,11 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 		}
 	}
 	if m.deleted() && !before.deleted() {
+		m.deletedAt, m.scaledDown = r.now, r.isScaleDown(m)
 		r.checkDelete(m)
+	}
+	if record := m.Annotations[apis.SurgeUndoneAnnotationKey]; record != "" && record != before.Annotations[apis.SurgeUndoneAnnotationKey] {
+		r.note("%s has its surge undone: %s", m.Name, record)
 	}
 	if gone {
 		r.note("%s gone", m.Name)

@@ -75,7 +75,7 @@ func (r *Replay) applyNode(object *corev1.Node, gone bool) {
 		for _, job := range r.jobsOn(n.Name) {
 			r.checkStranded(job, n)
 		}
-		r.checkPDBsOn(n)
+		r.checkStoppedOn(n)
 	}
 }
 

@@ -19,8 +19,12 @@ type pod struct {
 	goneAt, boundAt time.Time
 	// job means that it is on-completion and has not ended.
 	job bool
-	// released means that its PodDisruptionBudget has allowed its eviction.
-	released bool
+	// evictable means that its PodDisruptionBudget has allowed its eviction.
+	evictable bool
+	// deployment is nil unless a Deployment created it. Only then are readyAt, when it last became Ready, and surge kept.
+	deployment *workload
+	readyAt    time.Time
+	surge      surge
 	// told are the deadlines that events have given it, oldest first.
 	told []notice
 	// wantedAt is when it was last known to want a new node, and launches is how many it has been given.
@@ -38,6 +42,8 @@ func (p *pod) takesRoom() bool {
 }
 
 func (p *pod) active() bool { return p.takesRoom() && p.DeletionTimestamp == nil }
+
+func (p *pod) ready() bool { return p.condition(corev1.PodReady).Status == corev1.ConditionTrue }
 
 func (p *pod) owner() metav1.OwnerReference { return lo.FromPtr(metav1.GetControllerOf(p)) }
 
@@ -72,19 +78,22 @@ func (r *Replay) applyPod(object *corev1.Pod, gone bool) {
 	p := r.pods[object.Name]
 	if p == nil {
 		p = &pod{Pod: object}
-		p.job = r.onCompletion(p)
+		p.job, p.deployment = r.onCompletion(p), r.deploymentOf(p)
 		r.pods[object.Name] = p
 	}
 	if r.wantsNode(p) {
 		p.wantedAt = r.now
 	}
-	wasHealthy := r.healthy(p)
+	before, wasHealthy := *p, r.healthy(p)
 	p.Pod = object
 	if gone {
 		p.goneAt = r.now
 	}
+	if p.deployment != nil {
+		r.trackSurge(&before, p)
+	}
 	if wasHealthy && !p.active() {
-		r.checkPDBs(p)
+		r.checkStopped(p)
 	}
 	justBound := p.bound() && p.boundAt.IsZero()
 	if justBound {
@@ -94,6 +103,12 @@ func (r *Replay) applyPod(object *corev1.Pod, gone bool) {
 	if p.job {
 		r.applyJob(p, justBound)
 	}
+}
+
+// checkStopped judges a healthy pod that has been deleted, or has lost its Node.
+func (r *Replay) checkStopped(p *pod) {
+	r.checkPDBs(p)
+	r.checkSurge(p)
 }
 
 func (r *Replay) noteBinding(p *pod) {

@@ -26,6 +26,8 @@ func (r *Replay) trackRequest(p *pool, before *v1.NodePool) {
 		p.shrunkByName = true
 		r.report.Seen[RemoveRequested]++
 		for _, m := range r.members(p) {
+			// A scale-down that waits for a surge is past recall long before its delete.
+			m.goingAnyway = m.leaving && p.lists(apis.RemovingAnnotationKey, m.UID)
 			if p.lists(apis.RemoveNextAnnotationKey, m.UID) {
 				m.named = true
 				r.note("%s named", m.Name)
@@ -37,7 +39,7 @@ func (r *Replay) trackRequest(p *pool, before *v1.NodePool) {
 // checkNamed judges a static scale-down. An unnamed node may still go if the pool has too many without the named ones.
 func (r *Replay) checkNamed(deleted *machine) {
 	p := r.poolOf(deleted)
-	if !p.shrunkByName || deleted.named {
+	if !p.shrunkByName || deleted.named || deleted.goingAnyway {
 		return
 	}
 	undeleted := lo.Reject(r.members(p), func(m *machine, _ int) bool { return m.deleted() })

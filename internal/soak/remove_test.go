@@ -20,6 +20,7 @@ var _ = Describe("After a remove, the checker", func() {
 	DescribeTable("catches", catches,
 		Entry("another node that goes", soak.UnnamedNodeWent, Replicas(4), func(s *story) { s.name("a"); s.delete("b") }),
 		Entry("another that goes once the annotation is wiped", soak.UnnamedNodeWent, Replicas(4), func(s *story) { s.name("a"); s.reapply(); s.delete("b") }),
+		Entry("another that is put on record afterwards", soak.UnnamedNodeWent, Replicas(4), func(s *story) { s.name("a"); s.commit("b"); s.delete("b") }),
 		Entry("another that goes as well", soak.UnnamedNodeWent, Replicas(4), func(s *story) { s.name("a"); s.remove("a"); s.reapply(); s.delete("b") }),
 	)
 
@@ -44,6 +45,7 @@ var _ = Describe("After a remove, the checker", func() {
 			s.edit(Replicas(3))
 			s.remove("b")
 		}),
+		Entry("an earlier scale-down has waited for a surge", func(s *story) { s.commit("b"); s.name("a"); s.remove("ba"); s.commit(""); s.launch("e") }),
 		Entry("drift replaces another", func(s *story) { s.name("a"); s.remove("a"); s.choose("b", drifted); s.launch("e"); s.remove("b") }),
 	)
 })

@@ -75,7 +75,7 @@ func (r *Replay) Apply(change Change) {
 	case *appsv1.DaemonSet:
 		r.applyDaemonSet(object, change.Gone)
 	case *appsv1.Deployment:
-		r.applyDeployment(object)
+		r.applyDeployment(object, change.Gone)
 	case *policyv1.PodDisruptionBudget:
 		r.applyPDB(object, change.Gone)
 	case *corev1.Event:

@@ -72,6 +72,9 @@ func (r *Replay) checkStalls() {
 	for _, m := range r.waitingInVain() {
 		check(Finding{TurnNeverComes, m.Name + " waits for its turn, and no node of its pool is ahead"}, answerLimit+pauseOf(r.poolOf(m).NodePool), false)
 	}
+	for _, o := range r.orphans() {
+		check(o.finding, o.limit, false)
+	}
 	for _, d := range r.drains() {
 		if !d.explained() {
 			check(Finding{DrainUnexplained, d.position()}, answerLimit, false)
