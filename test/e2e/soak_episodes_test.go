@@ -33,6 +33,7 @@ var soakScripts = map[string]func(soakEpisode, context.Context){
 	"gang":     soakEpisode.growClosedGroup,
 	"remove":   soakEpisode.removeByName,
 	"replace":  soakEpisode.requestAny,
+	"surge":    soakEpisode.upsetSurges,
 }
 
 // soakLongScripts take minutes to get to their point, so only a thorough soak has them.

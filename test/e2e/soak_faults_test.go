@@ -47,7 +47,7 @@ func newSoakFaults(ctx context.Context, own *cluster.Cluster, seed int64, length
 	GinkgoHelper()
 	f := &soakFaults{own: own, dealt: map[soakFault]int{}}
 	for _, name := range []string{"a", "b"} {
-		replica, err := own.NewReplica(ctx, name, fmt.Sprint("--max-scale-down-parallelism=", soakCap), "--parallel-drift")
+		replica, err := own.NewReplica(ctx, name, fmt.Sprint("--max-scale-down-parallelism=", soakCap), "--parallel-drift", "--surge-before-evicting")
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(replica.Down)
 		Expect(replica.Start(ctx)).To(Succeed())

@@ -129,6 +129,7 @@ func (e soakEpisode) reapply(ctx context.Context, name string) {
 			apis.AtomicScaleDownAnnotationKey, apis.AtomicGroupLabelAnnotationKey, apis.MaxCompletionWaitAnnotationKey,
 			apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey,
 			apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey, apis.DrainPastBusyPDBsAnnotationKey,
+			apis.SurgeSingleReplicasAnnotationKey, apis.MaxSurgeWaitAnnotationKey,
 		})
 		if output, err := e.own.Kubectl(ctx, bytes.NewReader(lo.Must(json.Marshal(manifest))), "replace", "--validate=false", "-f", "-"); err != nil {
 			return fmt.Errorf("%w: %s", err, output)

@@ -83,13 +83,17 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 		c.create(ctx, &schedulingv1.PriorityClass{ObjectMeta: soakNamed(filler.name), Value: filler.priority})
 		c.create(ctx, deployment(filler.name, 0, inPool(soakBatch), CPU("800m"), SkipReschedule, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = filler.name }))
 	}
+	for _, s := range soakSurgers {
+		s.create(ctx, c)
+	}
+	singlesSurge, surgeWait := Key(apis.SurgeSingleReplicasAnnotationKey, "true"), Key(apis.MaxSurgeWaitAnnotationKey, soakSurgeWait.String())
 	byRow, byZone := Key(apis.RolloutDomainLabelAnnotationKey, soakRowLabel), Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone)
 	pastBusy, inBatches := Key(apis.DrainPastBusyPDBsAnnotationKey, "5m"), Key(apis.RolloutPauseAnnotationKey, soakRolloutPause)
 	pools := []*v1.NodePool{
-		soakPool(soakFleet, Replicas(5), Budget("2"), soakWithAgent, Require(soakRowLabel, "a", "b"), byRow, pastBusy),
+		soakPool(soakFleet, Replicas(5), Budget("2"), soakWithAgent, Require(soakRowLabel, "a", "b"), byRow, pastBusy, singlesSurge, surgeWait),
 		soakPool(soakSlice, Replicas(soakSliceSize), Budget("3"), atomicPool),
-		soakPool(soakMetal, Replicas(soakMetalSize), Budget("2"), soakWithAgent),
-		soakPool(soakWeb, Budget("2"), Key(apis.MinNodesAnnotationKey, "2"), Require(corev1.LabelTopologyZone, ZoneA, ZoneB), soakWithAgent, byZone, pastBusy),
+		soakPool(soakMetal, Replicas(soakMetalSize), Budget("2"), soakWithAgent, surgeWait),
+		soakPool(soakWeb, Budget("2"), Key(apis.MinNodesAnnotationKey, "2"), Require(corev1.LabelTopologyZone, ZoneA, ZoneB), soakWithAgent, byZone, pastBusy, surgeWait),
 		soakPool(soakRacks, Budget("3"), ByRack, Key(apis.MinResourcesAnnotationKey, "cpu=11"), byRow),
 		soakPool(soakGang, Budget("4"), atomicPool),
 		soakBatchPool(),

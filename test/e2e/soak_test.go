@@ -31,7 +31,8 @@ const (
 var soakEpisodeActivities = append([]soak.Activity{
 	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced, soak.DrainStalled,
 	soak.ParallelDrift,
-}, soakInBothKindsOfPool(soak.Aged, soak.Requested, soak.TakenBack, soak.TurnTaken, soak.PauseKept, soak.PastBusyPDB, soak.PastOpensOnDrain)...)
+}, soakInBothKindsOfPool(soak.Aged, soak.Requested, soak.TakenBack, soak.TurnTaken, soak.PauseKept, soak.PastBusyPDB, soak.PastOpensOnDrain,
+	soak.Surged, soak.PastSurgePDB)...)
 
 func soakInBothKindsOfPool(activities ...soak.Activity) []soak.Activity {
 	return lo.FlatMap(activities, func(a soak.Activity, _ int) []soak.Activity {
@@ -58,9 +59,10 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 	users := newSoakClient(own)
 	load, episodes := newSoakLoad(users, seed), newSoakEpisodes(ctx, users, startSoakCloud(users.kube), seed, length)
 
-	// tend stands in for a kubelet, and ends the run at the first violation.
+	// tend stands in for a kubelet and for whoever is on call, and ends the run at the first violation.
 	tend := func() soak.Report {
 		faults.revive(ctx)
+		users.unblockDrains(ctx)
 		report := recording.check()
 		Expect(report.Violations).To(BeEmpty())
 		return report
@@ -149,7 +151,7 @@ func keepSoakEvidence(own *cluster.Cluster, recording *soakRecording, replicas [
 		log, _ := os.ReadFile(replica.Log())
 		keep(replica.Name()+".log", log)
 	}
-	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,daemonsets,pdb,events", "-o=yaml")
+	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,deployments,replicasets,daemonsets,pdb,events", "-o=yaml")
 	keep("cluster.yaml", []byte(state))
 	journal := recording.check().Journal
 	keep("journal.txt", []byte(strings.Join(journal, "\n")))
