@@ -50,12 +50,12 @@ func rolling(deployment *appsv1.Deployment) {
 	deployment.Status.Replicas, deployment.Status.UpdatedReplicas = 2, 1
 }
 
-func (s *story) replica(name, node string, options ...PodOption) *corev1.Pod {
+func (s *story) replica(name, node string, options ...PodOption) {
 	usual := []PodOption{App("db"), OfReplicaSet, hashed("1"), Annotated(apis.SurgeAnnotationKey, "true"), readiness(corev1.ConditionTrue)}
-	return s.pod(name, node, append(usual, options...)...)
+	s.pod(name, node, append(usual, options...)...)
 }
 
-func (s *story) old(options ...PodOption) *corev1.Pod { return s.replica("old", "a", options...) }
+func (s *story) old(options ...PodOption) { s.replica("old", "a", options...) }
 
 func (s *story) successor(options ...PodOption) { s.replica("successor", "b", options...) }
 

@@ -79,6 +79,12 @@ func (c soakClient) claims(ctx context.Context, opts ...client.ListOption) []v1.
 	return list.Items
 }
 
+func (c soakClient) pods(ctx context.Context) []corev1.Pod {
+	list := &corev1.PodList{}
+	soakInsist(ctx, func() error { return c.kube.List(ctx, list) })
+	return list.Items
+}
+
 func (c soakClient) members(ctx context.Context, pool string) []v1.NodeClaim {
 	return c.claims(ctx, client.MatchingLabels{v1.NodePoolLabelKey: pool})
 }

@@ -60,6 +60,10 @@ func soakReleased(pod corev1.Pod) bool {
 	return lo.HasKey(pod.Annotations, apis.SurgeReleasedAnnotationKey)
 }
 
+func soakReady(pod corev1.Pod) bool {
+	return lo.SomeBy(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+}
+
 // restart rolls a Deployment, unless its last restart had the same cause.
 func (c soakClient) restart(ctx context.Context, name, cause string) {
 	const key = "example.com/restarted-for"
@@ -78,10 +82,9 @@ func (c soakClient) unblockDrains(ctx context.Context) {
 	if len(draining) == 0 {
 		return
 	}
-	pods := &corev1.PodList{}
-	soakInsist(ctx, func() error { return c.kube.List(ctx, pods) })
+	pods := c.pods(ctx)
 	for _, s := range soakSurgers {
-		held, found := lo.Find(pods.Items, func(pod corev1.Pod) bool {
+		held, found := lo.Find(pods, func(pod corev1.Pod) bool {
 			stays := pod.DeletionTimestamp == nil && !soakReleased(pod)
 			return stays && pod.Labels["app"] == s.name && lo.Contains(draining, pod.Spec.NodeName)
 		})
@@ -95,40 +98,46 @@ func (c soakClient) unblockDrains(ctx context.Context) {
 func (e soakEpisode) upsetSurges(ctx context.Context) {
 	upsets := []func(context.Context, soakSurger){e.scaleInSurge, e.rollInSurge, e.deleteInSurge, e.stallSuccessor}
 	for _, i := range e.random.Perm(len(upsets)) {
-		if s := soakOneOf(e.random, soakSurgers...); e.playing.Err() == nil {
+		if e.playing.Err() != nil {
+			return
+		}
+		takeBack := func() {}
+		if host := e.hostOf(ctx, soakOneOf(e.random, soakSurgers...).name); host != nil {
+			takeBack = e.request(ctx, v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname]), Status: v1.NodeClaimStatus{NodeName: host.Name}})
+		}
+		// A request can wait minutes for the cap, so any surge will do.
+		var s soakSurger
+		if e.awaitUpTo(soakTurnPatience, func() (found bool) { s, found = e.surging(ctx); return found }) {
 			upsets[i](ctx, s)
 		}
+		takeBack()
 	}
 }
 
-// inSurge asks for the replacement of the surger's node, and acts once a pod is released or that has taken too long.
-func (e soakEpisode) inSurge(ctx context.Context, s soakSurger, act func()) {
-	if host := e.hostOf(ctx, s.name); host != nil {
-		takeBack := e.request(ctx, v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname]), Status: v1.NodeClaimStatus{NodeName: host.Name}})
-		defer takeBack()
-	}
-	e.awaitUpTo(time.Minute, func() bool { return lo.SomeBy(e.podsOf(ctx, s.name), soakReleased) })
-	if e.playing.Err() == nil {
-		act()
-		// Taking the request back at once would end the surge for another cause.
-		e.pause(5 * time.Second)
-	}
+// surging finds a surger with a released pod whose successor is not Ready yet.
+func (e soakEpisode) surging(ctx context.Context) (soakSurger, bool) {
+	pods := e.pods(ctx)
+	return lo.Find(soakSurgers, func(s soakSurger) bool {
+		own := lo.Filter(pods, func(pod corev1.Pod, _ int) bool { return pod.Labels["app"] == s.name && pod.DeletionTimestamp == nil })
+		return lo.SomeBy(own, soakReleased) && lo.EveryBy(own, func(pod corev1.Pod) bool { return soakReleased(pod) || !soakReady(pod) })
+	})
 }
 
 func (e soakEpisode) scaleInSurge(ctx context.Context, s soakSurger) {
-	e.inSurge(ctx, s, func() { e.scaleDeployment(ctx, s.name, soakOneOf(e.random, 0, 2)) })
+	e.scaleDeployment(ctx, s.name, soakOneOf(e.random, 0, 2))
+	e.pause(soakSeconds(e.random, 2, 10))
 	e.scaleDeployment(ctx, s.name, 1)
 }
 
 func (e soakEpisode) rollInSurge(ctx context.Context, s soakSurger) {
-	e.inSurge(ctx, s, func() { e.restart(ctx, s.name, e.name) })
+	e.restart(ctx, s.name, e.name)
+	e.pause(soakSeconds(e.random, 2, 10))
 }
 
 func (e soakEpisode) deleteInSurge(ctx context.Context, s soakSurger) {
-	e.inSurge(ctx, s, func() {
-		soakLog("deployment %s is deleted", s.name)
-		e.delete(ctx, &appsv1.Deployment{ObjectMeta: soakInDefault(s.name)})
-	})
+	soakLog("deployment %s is deleted", s.name)
+	e.delete(ctx, &appsv1.Deployment{ObjectMeta: soakInDefault(s.name)})
+	e.pause(soakSeconds(e.random, 2, 10))
 	s.create(ctx, e.soakClient)
 }
 
@@ -143,9 +152,7 @@ func (e soakEpisode) stallSuccessor(ctx context.Context, s soakSurger) {
 		}
 		return lo.SomeBy(pods, soakReleased)
 	}
-	e.inSurge(ctx, s, func() {
-		soakLog("the new pods of %s do not start", s.name)
-		e.awaitUpTo(2*soakSurgeWait, func() bool { return !startIn("1h") })
-		startIn(soakStartTime)
-	})
+	soakLog("the new pods of %s do not start", s.name)
+	e.awaitUpTo(2*soakSurgeWait, func() bool { return !startIn("1h") })
+	startIn(soakStartTime)
 }
