@@ -18,6 +18,8 @@ type surge struct {
 	since time.Time
 	// wait is the max-surge-wait of its pool.
 	wait time.Duration
+	// failedAt is when the pod was handed back, if its time had run out by then.
+	failedAt time.Time
 }
 
 func (s surge) lateAt(then time.Time) bool {
@@ -62,6 +64,9 @@ func (r *Replay) trackSurge(before, p *pod) {
 	case before.released() && !p.released():
 		r.note("%s handed back", p.Name)
 		r.report.Seen[HandedBack]++
+		if p.surge.lateAt(r.now) {
+			p.surge.failedAt = r.now
+		}
 		// The next try may need another replacement. A hand-back without a cause earns none, or a loop would pass.
 		if p.surge.lateAt(r.now) || r.lately(p.deployment.upsetAt) {
 			p.launches = max(0, p.launches-1)
@@ -114,7 +119,7 @@ func (r *Replay) checkSurge(stopped *pod) {
 		excuse = "a node of its Deployment was lost or NotReady"
 	case !stopped.released() && stopped.readyAt.After(known):
 		excuse = "it had only just become Ready"
-	case m.scaledDown && stopped.released() && stopped.surge.lateAt(deletedAt):
+	case m.scaledDown && (stopped.released() && stopped.surge.lateAt(deletedAt) || stopped.surge.failedAt.After(known)):
 		excuse = "its surge ran out of time in a static scale-down"
 	case m.scaledDown && (surge{since: m.decidedAt, wait: r.poolOf(m).surgeWait()}).lateAt(deletedAt):
 		excuse = "its node's static scale-down waited for max-surge-wait"

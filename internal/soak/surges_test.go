@@ -96,6 +96,14 @@ var _ = Describe("Of surges, the checker", func() {
 		Entry("a node taken from under the pod", waiting, func(s *story) { s.choose("a", drifted); s.remove("a") }),
 		Entry("a successor that is still starting", waiting, func(s *story) { s.choose("a", drifted); s.release(); s.evictOld(released) }),
 		Entry("a scale-down that gives up early", waitingStatic, func(s *story) { s.commit("a"); s.release(); s.pass(surgeWait / 2); s.evictOld(released) }),
+		Entry("a scale-down that does not try, long after a failed surge", waitingStatic, func(s *story) {
+			s.release()
+			s.pass(surgeWait)
+			s.old()
+			s.successor(deleted)
+			s.pass(time.Minute)
+			s.evictOld()
+		}),
 		Entry("a static drift that goes on after a failed surge", waitingStatic, func(s *story) {
 			s.choose("a", drifted)
 			s.release()
@@ -149,6 +157,13 @@ var _ = Describe("Of surges, the checker", func() {
 			s.commit("a")
 			s.pass(surgeWait / 2)
 			s.evictOld(released)
+		}),
+		Entry("the same where the pod is handed back just before the delete", waitingStatic, func(s *story) {
+			s.release()
+			s.pass(surgeWait)
+			s.commit("a")
+			s.old()
+			s.evictOld()
 		}),
 		Entry("a gap after a scale-down that could release nothing", waitingStatic, func(s *story) { s.commit("a"); s.pass(surgeWait); s.evictOld() }),
 		Entry("a gap after a scale-down that took over from a drift", waitingStatic, func(s *story) {
