@@ -93,8 +93,9 @@ type estimator struct{}
 
 func (estimator) Ready(context.Context) bool { return true }
 
-func (estimator) Fits(_ context.Context, inv *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error) {
-	return steering.EstimateFits(inv, vacated, shunned), nil
+// Fits is asked only where the controller's own estimate has said yes.
+func (estimator) Fits(context.Context, []*inventory.Node, []*inventory.Node) (bool, error) {
+	return true, nil
 }
 
 func (estimator) Homeless(_ context.Context, inv *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error) {

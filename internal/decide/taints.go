@@ -46,5 +46,6 @@ func (c *cycle) prospects(methods Method) steering.Prospects {
 		QuietSince: func(n *inventory.Node) time.Time {
 			return lo.Latest(n.QuietSince, c.observed.Nodes[n.Claim.UID].LastJobAt)
 		},
+		LastJobAt: func(n *inventory.Node) time.Time { return c.observed.Nodes[n.Claim.UID].LastJobAt },
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -81,6 +83,24 @@ func (r Report) Message() string {
 		}
 	}
 	return cut(message, room) + expiry
+}
+
+// Gist is the same for two reports that differ only in which jobs run on a node that nothing wants gone. It is empty
+// for any other node.
+func (r Report) Gist() string {
+	if r.Cause != decide.CauseNone || r.Node == nil || !r.Node.Waiting() {
+		return ""
+	}
+	jobs := lo.Keyify(lo.Map(r.Node.Completing, func(pod *corev1.Pod, _ int) types.UID { return pod.UID }))
+	r.Blockers = lo.Map(r.Blockers, func(b decide.Blocker, _ int) decide.Blocker {
+		b.Sentence = lo.Map(b.Sentence, func(c decide.Clause, _ int) decide.Clause {
+			c.Objects = lo.Reject(c.Objects, func(o decide.Object, _ int) bool { return lo.HasKey(jobs, o.GetUID()) })
+			c.WithKind = c.WithKind && len(c.Objects) > 0
+			return c
+		})
+		return b
+	})
+	return string(r.Reason) + r.Message()
 }
 
 func cut(text string, bytes int) string {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -71,6 +72,7 @@ type Inventory struct {
 
 	// ordinaryShapes has one ordinary pending pod of each shape, so that a large backlog is not tried on every node.
 	ordinaryShapes func() []PendingPod
+	pods           map[string][]*corev1.Pod
 	// replicas has the active pods that each ReplicaSet controls, by its UID.
 	replicas func() map[types.UID][]*corev1.Pod
 }
@@ -83,6 +85,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		Now:      now,
 		Pools:    make(map[string]*Pool, len(objects.NodePools)),
 		Nodes:    make([]*Node, 0, len(objects.NodeClaims)),
+		pods:     objects.Pods,
 		replicas: sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
 	}
 	for _, nodePool := range objects.NodePools {
@@ -123,6 +126,16 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		pool.settleRequest()
 	}
 	return inv
+}
+
+// UnmanagedHosts returns entries for the Unmanaged Nodes that have only what it takes to judge their room.
+func (inv *Inventory) UnmanagedHosts() []*Node {
+	return lo.Map(inv.Unmanaged, func(node *corev1.Node, _ int) *Node {
+		return &Node{
+			Node: node, Pods: inv.pods[node.Name], Initialized: true, Cordoned: node.Spec.Unschedulable, Deleting: node.DeletionTimestamp != nil,
+			Ready: nodeutils.GetCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
+		}
+	})
 }
 
 // Removals returns the nodes that count against the cap: all that are leaving, but for those that wait for their jobs

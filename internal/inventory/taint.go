@@ -1,10 +1,12 @@
 package inventory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -83,4 +85,9 @@ func (n *Node) WaitState() WaitState {
 	default:
 		return WaitStateOpen
 	}
+}
+
+// HasDisruptedTaint reports whether the Node has the taint that core gives to one that is leaving.
+func HasDisruptedTaint(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&v1.DisruptedNoScheduleTaint) })
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,8 +49,8 @@ const (
 type Simulator interface {
 	// Ready reports whether simulations can be trusted now.
 	Ready(context.Context) bool
-	// Fits answers steering.Fits.
-	Fits(ctx context.Context, inv *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error)
+	// Fits answers steering.Fits, where an estimate has said yes and does not suffice.
+	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
 	// These answer steering.Placer.
 	HasLocalVolume(ctx context.Context, pod *corev1.Pod) bool
 	Homeless(ctx context.Context, inv *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error)
@@ -66,6 +67,7 @@ type Controller struct {
 
 	steering      steering.Steering
 	nextSteering  time.Time
+	simulated     answers
 	reopening     steering.Reopening
 	nextReopening time.Time
 	// told holds what each pod has been told of its deadline. After a restart all are told again.
@@ -129,7 +131,7 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 	}
 	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
-	c.steering, c.reopening = steering.Steering{}, steering.Reopening{}
+	c.steering, c.reopening, c.simulated = steering.Steering{}, steering.Reopening{}, answers{}
 	clear(c.told)
 }
 
@@ -140,10 +142,13 @@ func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions) (pe
 		return true, nil
 	}
 	revised := maps.Clone(unwanted)
+	estimator, remembered := steering.NewEstimator(inv), sync.OnceValue(func() answers { return c.simulated.refresh(inv) })
 	pending = c.steering.Revise(inv, revised, decisions.SteeringProspects(), func(vacated, shunned []*inventory.Node) (fits bool) {
-		if err == nil {
-			fits, err = c.simulator.Fits(ctx, inv, vacated, shunned)
+		// What the estimate leaves out can only take places away.
+		if fits = err == nil && estimator.Fits(vacated, shunned); !fits || estimator.Suffices(vacated) {
+			return fits
 		}
+		fits, err = remembered().to(vacated, shunned, func() (bool, error) { return c.simulator.Fits(ctx, vacated, shunned) })
 		return fits
 	})
 	c.nextSteering = inv.Now.Add(restFactor * c.source.Clock.Since(inv.Now))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
+	"github.com/samber/lo"
 	"k8s.io/utils/clock"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,9 +24,13 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
-// period is the time between passes. The controller polls, because much that changes an answer has no event: a timed
-// protection ends, a budget's schedule begins, a simulation returns.
-const period = 4 * time.Second
+// The controller polls, because much that changes an answer has no event: a timed protection ends, a budget's schedule
+// begins, a simulation returns.
+const (
+	period = 4 * time.Second
+	// restingPeriod is for a cluster that has had nothing to write for restAfter. A change must show within 10 seconds.
+	restingPeriod, restAfter = 8 * time.Second, time.Minute
+)
 
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
@@ -35,6 +40,8 @@ type Controller struct {
 	pools    *poolWriter
 	notifier notifier
 	meter    *meter
+	// busyAt is when a condition was last out of date.
+	busyAt time.Time
 }
 
 // NewController returns a Controller. Without a cloud provider, it has no prices and exports no costs.
@@ -65,7 +72,9 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	inv, reports := decisions.Inventory, explain.Reports(decisions)
 	c.journal = c.journal.log(ctx, reports)
 	c.meter.measure(ctx, inv, reports)
-	c.writer.write(ctx, inv, reports)
+	if outdated := c.writer.write(ctx, inv, reports); outdated || c.busyAt.IsZero() {
+		c.busyAt = inv.Now
+	}
 	// The companion has no right to a NodePool's status.
 	if !inv.Keys.Stock {
 		c.pools.write(ctx, inv, reports)
@@ -74,7 +83,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	c.notifier.warnSkipIgnored(inv)
 	c.notifier.warnSurgeRefused(reports)
 	c.notifier.warnUnusedLabels(inv)
-	return reconciler.Result{RequeueAfter: period}, nil
+	return reconciler.Result{RequeueAfter: lo.Ternary(inv.Now.Sub(c.busyAt) < restAfter, period, restingPeriod)}, nil
 }
 
 // Register implements operatorpkg's controller.Controller.

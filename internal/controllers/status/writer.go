@@ -32,6 +32,8 @@ const (
 	// startTime keeps our writes from getting in the way of a node that is starting.
 	startTime      = time.Minute
 	parallelWrites = 8
+	// jobsGap replaces writeGap where only the jobs have changed. With two passes it stays within two minutes.
+	jobsGap = 100 * time.Second
 )
 
 // answer is a report as it is written down.
@@ -51,6 +53,14 @@ type change struct {
 	// lastChanged is when the object says that we last wrote it, which outlasts a restart.
 	lastChanged time.Time
 	write       func(context.Context) error
+	// gist is the report's Gist.
+	gist string
+}
+
+// written is our last write of an object.
+type written struct {
+	at   time.Time
+	gist string
 }
 
 type writer struct {
@@ -59,23 +69,28 @@ type writer struct {
 	mirror options.Mirror
 
 	mu      sync.Mutex
-	written map[types.UID]time.Time
+	written map[types.UID]written
 	// refusedAt is when the API server last refused us nodes/status.
 	refusedAt time.Time
 	// refusals are those of the annotations, which need another right.
 	refusals refusal.Book
 }
 
-func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
+// write reports whether any object was out of date.
+func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) (outdated bool) {
 	var changes []*change
 	for i, n := range inv.Nodes {
 		if !n.Initialized && inv.Now.Sub(n.Claim.CreationTimestamp.Time) < startTime {
 			continue
 		}
 		a := answerOf(reports[i])
-		changes = append(changes, w.claimChange(reports[i], a))
+		own := []*change{w.claimChange(reports[i], a)}
 		if n.Node != nil {
-			changes = append(changes, w.nodeChange(n.Node, a, n.Pool != nil))
+			own = append(own, w.nodeChange(n.Node, a, n.Pool != nil))
+		}
+		for _, c := range lo.Compact(own) {
+			c.gist = reports[i].Gist()
+			changes = append(changes, c)
 		}
 	}
 	for _, node := range inv.Unmanaged {
@@ -85,13 +100,21 @@ func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []
 		}
 	}
 	if w.written == nil {
-		w.written = map[types.UID]time.Time{}
+		w.written = map[types.UID]written{}
 	}
-	maps.DeleteFunc(w.written, func(_ types.UID, at time.Time) bool { return inv.Now.Sub(at) >= writeGap })
-	changes = slices.DeleteFunc(changes, func(c *change) bool {
-		return c == nil || !w.written[c.object.GetUID()].IsZero() || inv.Now.Sub(c.lastChanged).Abs() < writeGap
-	})
+	maps.DeleteFunc(w.written, func(_ types.UID, last written) bool { return inv.Now.Sub(last.at) >= jobsGap })
+	changes = lo.Compact(changes)
+	outdated = len(changes) > 0
+	changes = slices.DeleteFunc(changes, func(c *change) bool { return w.tooSoon(c, inv.Now) })
 	workqueue.ParallelizeUntil(ctx, parallelWrites, len(changes), func(i int) { w.apply(ctx, changes[i]) })
+	return outdated
+}
+
+func (w *writer) tooSoon(c *change, now time.Time) bool {
+	last, recent := w.written[c.object.GetUID()]
+	// Without lastChanged, another writer has dropped the condition.
+	onlyJobs := recent && c.gist != "" && c.gist == last.gist && !c.lastChanged.IsZero()
+	return onlyJobs || recent && now.Sub(last.at) < writeGap || now.Sub(c.lastChanged).Abs() < writeGap
 }
 
 // apply never fails the pass: one object that cannot be written must not delay the others.
@@ -104,7 +127,7 @@ func (w *writer) apply(ctx context.Context, c *change) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.written[c.object.GetUID()] = w.clock.Now()
+	w.written[c.object.GetUID()] = written{at: w.clock.Now(), gist: lo.Ternary(err == nil, c.gist, "")}
 }
 
 func (w *writer) claimChange(report explain.Report, a answer) *change {

@@ -3,12 +3,15 @@ package disruption
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 type emptiness struct {
@@ -33,23 +36,43 @@ func (e *emptiness) ComputeCommands(ctx context.Context, budgets map[string]int,
 	if len(picked) == 0 {
 		return nil, nil
 	}
+	// A node that needs no wait is not kept for one that does. The loop comes straight back for that.
+	waitFor := func(u pack.Unit) time.Duration { return validationWait(u, p.decisions.Inventory) }
+	if due := lo.Filter(picked, func(u pack.Unit, _ int) bool { return waitFor(u) == 0 }); len(due) > 0 {
+		picked = due
+	}
 	// The pick is within the budgets, and core would charge a group's NotReady members a second time.
 	command, err := first(e.Method.ComputeCommands(ctx, countByPool(p.candidatesOf(picked...)), p.candidatesOf(picked...)...))
 	if err != nil || command.Decision() == coredisruption.NoOpDecision {
 		return nil, err
 	}
 	// Validation silently drops the nodes that no longer qualify. admit then drops their groups.
-	if command.Candidates, err = e.stillEmpty(ctx, p, command.Candidates); err != nil {
+	if command.Candidates, err = e.stillEmpty(ctx, p, command.Candidates, lo.Max(lo.Map(picked, func(u pack.Unit, _ int) time.Duration { return waitFor(u) }))); err != nil {
 		return nil, err
 	}
 	return e.admit(ctx, p, command, unitByUnit)
 }
 
+// validationWait is what is left of core's wait, whose purpose is to see whether the cluster needs an empty node after
+// all. The time for which a node has been steered counts towards that, unless a pending pod could use it.
+func validationWait(u pack.Unit, inv *inventory.Inventory) time.Duration {
+	var wait time.Duration
+	for _, n := range pack.Nodes(u) {
+		if n.TaintMode != inventory.Steered || n.TaintedAt.IsZero() || slices.ContainsFunc(inv.Pending, func(p inventory.PendingPod) bool {
+			return p.CouldUse(n, n.Node.Status.Allocatable)
+		}) {
+			return core.ValidationDelay
+		}
+		wait = max(wait, min(core.ValidationDelay, n.TaintedAt.Add(core.ValidationDelay).Sub(inv.Now)))
+	}
+	return wait
+}
+
 // stillEmpty waits, and has core's validator check the candidates that need a place in the budget. The others need only
 // be candidates still, under a budget that still counts them.
-func (e *emptiness) stillEmpty(ctx context.Context, p *pass, candidates []*coredisruption.Candidate) ([]*coredisruption.Candidate, error) {
+func (e *emptiness) stillEmpty(ctx context.Context, p *pass, candidates []*coredisruption.Candidate, wait time.Duration) ([]*coredisruption.Candidate, error) {
 	prepaid, charged := lo.FilterReject(candidates, func(c *coredisruption.Candidate, _ int) bool { return p.prepaid(c) })
-	valid, err := e.validate(ctx, e.validator, coredisruption.Command{Candidates: charged}, core.ValidationDelay)
+	valid, err := e.validate(ctx, e.validator, coredisruption.Command{Candidates: charged}, wait)
 	if err != nil || len(prepaid) == 0 {
 		return valid.Candidates, err
 	}

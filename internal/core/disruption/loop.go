@@ -22,19 +22,20 @@ const fullPassPeriod = 3 * time.Minute
 
 const firstRetry = 100 * time.Millisecond
 
-// Loop runs core's disruption loop without the methods that can have no candidate. Core would copy every node and pod
+// Loop runs core's disruption loop without the methods that can find nothing new. Core would copy every node and pod
 // for each of them, every ten seconds.
 type Loop struct {
 	parts    Parts
 	executor *executor
-	// build makes core's controllers for the methods that the work concerns.
+	// build makes core's controllers for the methods that the work concerns, and built keeps them.
 	build func(work) stages
+	built map[work]stages
 
-	// full has every method, and reduced those for the last work.
-	full, reduced stages
-	last          work
-	lastFullAt    time.Time
-	rest          rest
+	last       work
+	lastFullAt time.Time
+	// settled is the outlook of the last pass, if that looked at all that was due and found nothing to do.
+	settled *outlook
+	rest    rest
 }
 
 // NewLoop wraps core's methods, and fails if one is unknown.
@@ -53,11 +54,11 @@ func NewLoop(ctx context.Context, p Parts, clusterCost *cost.ClusterCost, method
 			return stage{
 				Controller: coredisruption.NewController(ctx, p.Source.Clock, p.View, p.Provisioner, p.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
 					coredisruption.WithMethods(run...)),
-				sight: sight,
+				sight: sight, methods: len(run),
 			}
 		})
 	}
-	return &Loop{parts: p, executor: shared, build: build, full: build(work{drifted: true, dynamic: true}), reduced: build(work{})}, nil
+	return &Loop{parts: p, executor: shared, build: build, built: map[work]stages{}}, nil
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -90,22 +91,46 @@ func (l *Loop) runPass(ctx context.Context) (_ reconciler.Result, err error) {
 	if err := l.clearAbandonedRepairs(ctx); err != nil {
 		return reconciler.Result{}, err
 	}
-	found, err := l.findWork(ctx)
+	due, current, err := l.findDue(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
+	if l.built[due] == nil {
+		l.built[due] = l.build(due)
+	}
+	result, began := reconciler.Result{RequeueAfter: core.PollingPeriod}, l.parts.Source.Clock.Now()
+	if l.built[due].hasMethods() || needsTidying(l.parts.Cluster) {
+		result, err = l.built[due].reconcile(ctx)
+	}
+	// A longer pass has had a command that failed its validation, or may have run out of time.
+	l.settled = lo.Ternary(foundNothing(result, err) && l.parts.Source.Clock.Since(began) < core.ValidationDelay, current, nil)
+	return result, err
+}
+
+// findDue returns the work of this pass, and the outlook if there is a dynamic pool.
+func (l *Loop) findDue(ctx context.Context) (due work, current *outlook, err error) {
+	if due, err = l.findWork(ctx); err != nil {
+		return due, nil, err
+	}
 	now := l.parts.Source.Clock.Now()
-	if found == l.last && now.Sub(l.lastFullAt) < fullPassPeriod {
-		return l.reduced.reconcile(ctx)
+	if due.dynamic {
+		if l.executor.decided, err = l.parts.Tracker.Decide(ctx); err != nil {
+			return due, nil, err
+		}
+		current = new(outlookOf(l.executor.decided, l.parts.Cluster))
 	}
 	// A method that has just run out of work still has to set its gauges to zero.
-	if l.parts.Cluster.Synced(ctx) {
-		if found != l.last {
-			l.last, l.reduced, l.full = found, l.build(found), l.build(work{drifted: true, dynamic: true, passesPDBs: found.passesPDBs})
+	if due != l.last || now.Sub(l.lastFullAt) >= fullPassPeriod {
+		if l.parts.Cluster.Synced(ctx) {
+			l.last, l.lastFullAt = due, now
 		}
-		l.lastFullAt = now
+		return work{drifted: true, dynamic: true, passesPDBs: due.passesPDBs}, current, nil
 	}
-	return l.full.reconcile(ctx)
+	// Core tells of a pool without instance types only while it builds candidates.
+	if current != nil && l.parts.Observer.poolsWithoutTypes(now).Len() == 0 {
+		due.idle = current.idleSince(l.settled)
+	}
+	return due, current, nil
 }
 
 // Register implements operatorpkg's controller.Controller.

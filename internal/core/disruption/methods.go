@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
@@ -54,6 +55,8 @@ type executor struct {
 	Parts
 	// issued are the commands that core has been given in this pass.
 	issued []coredisruption.Command
+	// decided are the decisions that the pass began with, until a method has used them.
+	decided *decide.Decisions
 }
 
 // handOver tells the tracker that core has started the commands of a pass, or has failed to with this error.
@@ -77,7 +80,7 @@ func (s *executor) handOver(passErr error) {
 		}
 		s.Tracker.Prepare(claimsOf(command.Candidates), append(names, bootingHosts(&command)...))
 	}
-	s.issued = nil
+	s.issued, s.decided = nil, nil
 }
 
 func claimsOf(candidates []*coredisruption.Candidate) []types.UID {

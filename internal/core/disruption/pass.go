@@ -3,6 +3,7 @@ package disruption
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,9 +27,12 @@ type pass struct {
 
 // begin starts a pass. Core's count of the budgets has the last word where it is the lower one.
 func (s *executor) begin(ctx context.Context, method decide.Method, budgets map[string]int, candidates []*coredisruption.Candidate) (*pass, error) {
-	decisions, err := s.Tracker.Decide(ctx)
-	if err != nil {
-		return nil, err
+	decisions := s.decided
+	if s.decided = nil; decisions == nil || s.Source.Clock.Since(decisions.Inventory.Now) > time.Second {
+		var err error
+		if decisions, err = s.Tracker.Decide(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return newPass(decisions, method, budgets, candidates), nil
 }

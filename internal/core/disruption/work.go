@@ -23,6 +23,7 @@ type work struct {
 	drifted, dynamic bool
 	// passesPDBs means that a key may let a drifted node start past a closed PodDisruptionBudget.
 	passesPDBs bool
+	idle       idle
 }
 
 func (l *Loop) findWork(ctx context.Context) (work, error) {
@@ -74,8 +75,10 @@ func (w work) concerns(method coredisruption.Method) bool {
 	switch method.Reason() {
 	case v1.DisruptionReasonDrifted:
 		return w.drifted
-	case v1.DisruptionReasonEmpty, v1.DisruptionReasonUnderutilized:
-		return w.dynamic
+	case v1.DisruptionReasonEmpty:
+		return w.dynamic && !w.idle.emptiness
+	case v1.DisruptionReasonUnderutilized:
+		return w.dynamic && !w.idle.consolidation
 	default:
 		return true
 	}
@@ -87,8 +90,11 @@ type stages []stage
 
 type stage struct {
 	*coredisruption.Controller
-	sight view.PDBSight
+	sight   view.PDBSight
+	methods int
 }
+
+func (all stages) hasMethods() bool { return all[0].methods > 0 }
 
 func (all stages) reconcile(ctx context.Context) (result reconciler.Result, err error) {
 	for _, s := range all {

@@ -21,6 +21,7 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -38,8 +39,10 @@ type Simulator struct {
 func (s Simulator) Ready(ctx context.Context) bool { return s.Cluster.Synced(ctx) }
 
 // Fits implements completion.Simulator.
-func (s Simulator) Fits(ctx context.Context, _ *inventory.Inventory, vacated, shunned []*inventory.Node) (bool, error) {
-	moving := podsOn(vacated)
+func (s Simulator) Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error) {
+	moving := lo.FlatMap(vacated, func(n *inventory.Node, _ int) []*corev1.Pod {
+		return slices.Concat(n.Movable, lo.Map(n.Completing, func(job *corev1.Pod, _ int) *corev1.Pod { return steering.NextJob(job) }))
+	})
 	if len(moving) == 0 {
 		return true, nil
 	}

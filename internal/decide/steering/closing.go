@@ -53,6 +53,8 @@ type Prospects struct {
 	CouldGo func(*inventory.Node) bool
 	// QuietSince is when the node was tainted, or last saw a pod come or go.
 	QuietSince func(*inventory.Node) time.Time
+	// LastJobAt is when it was last seen with a job, or zero.
+	LastJobAt func(*inventory.Node) time.Time
 }
 
 // Closing returns the nodes that should take no new pods, of those that static pools have chosen and those that have drifted.

@@ -1,20 +1,17 @@
 package steering
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // The companion cannot ask core's scheduler, so it estimates from requests, selectors and taints. A wrong estimate
-// harms no pod: a steered node still takes the pods that need it, and a reopened one closes again.
+// harms no pod: a reopened node closes again.
 
 const (
 	// launchTime outlasts core's batch of pending pods and its launch of a node for them.
@@ -22,30 +19,6 @@ const (
 	// bootTime is how long a node that is starting may pass for a pending pod's.
 	bootTime = 5 * time.Minute
 )
-
-// EstimateFits answers Fits. It gives each pod, the largest first, the first node that has room.
-func EstimateFits(inv *inventory.Inventory, vacated, shunned []*inventory.Node) bool {
-	unavailable := sets.New(slices.Concat(vacated, shunned)...)
-	open := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return takesPods(n) && !unavailable.Has(n) })
-	var moving []inventory.PendingPod
-	for _, n := range vacated {
-		for _, pod := range slices.Concat(n.Movable, n.Completing) {
-			moving = append(moving, inventory.AsPending(pod))
-		}
-	}
-	slices.SortStableFunc(moving, func(a, b inventory.PendingPod) int {
-		return cmp.Or(b.Requests.Cpu().Cmp(*a.Requests.Cpu()), b.Requests.Memory().Cmp(*a.Requests.Memory()))
-	})
-	left := rooms{}
-	for _, pod := range moving {
-		host, found := left.hostFor(pod, open)
-		if !found {
-			return false
-		}
-		left[host] = resources.Subtract(left[host], pod.Requests)
-	}
-	return true
-}
 
 // EstimateHomeless answers Placer.Homeless. That no new node would hold a pod shows only in Karpenter launching none.
 func EstimateHomeless(inv *inventory.Inventory, pods []*corev1.Pod) []*corev1.Pod {
@@ -67,11 +40,10 @@ func unschedulableSince(pod *corev1.Pod) time.Time {
 
 // beyondEstimate reports whether other pods or a volume could be what keeps the pod off a node that seems to fit.
 func beyondEstimate(pod *corev1.Pod) bool {
-	repelled := len(lo.FromPtr(lo.FromPtr(pod.Spec.Affinity).PodAntiAffinity).RequiredDuringSchedulingIgnoredDuringExecution) > 0
 	spread := slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule
 	})
-	return repelled || spread || followsOtherPods(pod) || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	return repelsOthers(pod) || spread || followsOtherPods(pod) || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 }
 
 func takesPods(n *inventory.Node) bool { return n.Initialized && !n.Leaving() && !isClosed(n) }
@@ -79,11 +51,13 @@ func takesPods(n *inventory.Node) bool { return n.Initialized && !n.Leaving() &&
 // rooms holds what is left on each node that has been looked at.
 type rooms map[*inventory.Node]corev1.ResourceList
 
+func (r rooms) of(n *inventory.Node) corev1.ResourceList {
+	if r[n] == nil {
+		r[n] = n.Room(func(*corev1.Pod) bool { return true })
+	}
+	return r[n]
+}
+
 func (r rooms) hostFor(pod inventory.PendingPod, nodes []*inventory.Node) (*inventory.Node, bool) {
-	return lo.Find(nodes, func(n *inventory.Node) bool {
-		if r[n] == nil {
-			r[n] = n.Room(func(*corev1.Pod) bool { return true })
-		}
-		return pod.CouldUse(n, r[n])
-	})
+	return lo.Find(nodes, func(n *inventory.Node) bool { return pod.CouldUse(n, r.of(n)) })
 }

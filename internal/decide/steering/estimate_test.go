@@ -27,7 +27,7 @@ var _ = Describe("An estimate without core's scheduler", func() {
 	DescribeTable("of whether the first node's pods fit on the others, but for the last",
 		func(fits bool, machines ...*Machine) {
 			inv := ClusterOf(Pool("pool"), append(machines, machine("shunned"))...).Inventory()
-			Expect(steering.EstimateFits(inv, inv.Nodes[:1], inv.Nodes[len(machines):])).To(Equal(fits))
+			Expect(steering.NewEstimator(inv).Fits(inv.Nodes[:1], inv.Nodes[len(machines):])).To(Equal(fits))
 		},
 		Entry("with room", true, machine("a", using("1", "1")), machine("b", using("1500m"))),
 		Entry("with room for each but not for both", false, machine("a", using("2", "1")), machine("b", using("1500m"))),

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// A node is steered once it has been surplus for settleTime, and reopened once it has been needed for graceTime.
-	// The taint is soft, so a pod that needs the room gets it meanwhile.
+	// The last surplus node of a pool is steered once it has been so for settleTime, since the next few jobs may need it.
+	// A node is reopened once it has been needed for graceTime. The taint is soft, so a pod gets its room meanwhile.
 	settleTime = 10 * time.Second
 	graceTime  = 20 * time.Second
 	// coolTime keeps a pool from steering again right after it had to reopen a node.
-	coolTime = time.Minute
+	coolTime = 20 * time.Second
 	// maxMisses bounds the nodes that one pass tries in vain, in each pool.
 	maxMisses = 4
 )
@@ -91,7 +91,9 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 	working := map[string][]pack.Unit{}
 	for name, pool := range inv.Pools {
 		units := steerableUnits(pool, unwanted, policy)
-		idle = append(idle, pack.Nodes(lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })...)...)
+		empty := lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })
+		idle = append(idle, pack.Nodes(empty...)...)
+		unwanted.add(Surplus, justEmptied(pool, empty, steeredNodes, policy, inv.Now)...)
 		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
 			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Guarded) == 0 })
 		})
@@ -109,10 +111,22 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 			surplus = memory.search(steered, pack.Units(pack.Nodes(working[name]...), order.ByLoad), within(fits, closed, idle))
 			steered = append(steered, surplus...)
 		}
-		unwanted.add(Surplus, memory.surplus.confirm(surplus, inv.Now, settleTime)...)
+		sure := max(0, len(surplus)-1)
+		unwanted.add(Surplus, slices.Concat(surplus[:sure], memory.surplus.confirm(surplus[sure:], inv.Now, settleTime))...)
 		pending = pending || len(reopen)+len(surplus) > 0 || cooling
 	}
 	return pending
+}
+
+// justEmptied returns those of a pool's empty units whose last job has ended a moment ago, while others still run. The
+// scheduler prefers the emptiest node, so each would get the very next job.
+func justEmptied(pool *inventory.Pool, empty []pack.Unit, steered []*inventory.Node, policy Prospects, now time.Time) []pack.Unit {
+	recent := pack.Where(empty, func(n *inventory.Node) bool { return now.Sub(policy.LastJobAt(n)) < settleTime })
+	if len(recent) == 0 || !slices.ContainsFunc(pool.Active, (*inventory.Node).Waiting) {
+		return nil
+	}
+	going := lo.Filter(steered, func(n *inventory.Node, _ int) bool { return n.Pool == pool })
+	return lo.Ternary(pack.AboveFloors(pool).Covers(append(going, pack.Nodes(empty...)...)), recent, nil)
 }
 
 // within returns the test of whether units can be given up after the idle nodes: by the floors, and by the room.

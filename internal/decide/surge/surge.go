@@ -4,14 +4,12 @@ package surge
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -99,7 +97,7 @@ func (a Attempt) AwaitedRollouts(n *inventory.Node) []*inventory.Surge {
 
 // Barred reports whether the node has core's taint, or no Node, so that no successor can land on it.
 func Barred(n *inventory.Node) bool {
-	return n.Node == nil || slices.ContainsFunc(n.Node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&v1.DisruptedNoScheduleTaint) })
+	return n.Node == nil || inventory.HasDisruptedTaint(n.Node)
 }
 
 // dropouts are the expected pods that can no longer surge. Their node has to be judged anew, by their budgets.
