@@ -25,6 +25,8 @@ settings:
   parallelDrift: false
   avoidableCost: false
   surgeBeforeEvicting: false
+  # Needs featureGates.PodDeletionCostManagement.
+  rankAllNodes: false
 
 # Core's feature gates. Set them here and not in extraArgs, so that they get their rights.
 featureGates:

@@ -23,6 +23,7 @@ type Options struct {
 	ParallelDrift                     bool
 	AvoidableCost                     bool
 	SurgeBeforeEvicting               bool
+	RankAllNodes                      bool
 	Mirror                            Mirror
 }
 
@@ -60,6 +61,7 @@ func (o *Options) definitions() []definition {
 		{"parallel-drift", (*word)(&o.ParallelDrift), "Keep the drift budgets full while replacements boot."},
 		{"avoidable-cost", (*word)(&o.AvoidableCost), "Work out what would be saved if each node's blockers were gone."},
 		{"surge-before-evicting", (*word)(&o.SurgeBeforeEvicting), "Give the pods that ask for it a Ready successor before their node is drained."},
+		{"rank-all-nodes", (*word)(&o.RankAllNodes), "Give pods deletion costs by the removal order, so that a Deployment that shrinks empties whole nodes."},
 	}...)
 }
 
@@ -112,7 +114,20 @@ func (f *Flags) Parse(fs *coreoptions.FlagSet, args ...string) error {
 			return fmt.Errorf("unexpected argument %q; write --%s=%s", fs.Arg(0), name, fs.Arg(0))
 		}
 	}
+	if f.options.RankAllNodes && !managesDeletionCosts(fs) {
+		return errors.New("--rank-all-nodes needs Karpenter's feature gate PodDeletionCostManagement; add PodDeletionCostManagement=true to --feature-gates")
+	}
 	return f.environmentErr
+}
+
+// managesDeletionCosts leaves it to core to report gates that cannot be read.
+func managesDeletionCosts(fs *coreoptions.FlagSet) bool {
+	given := fs.Lookup("feature-gates")
+	if given == nil {
+		return false
+	}
+	gates, err := coreoptions.ParseFeatureGates(given.Value.String())
+	return err != nil || gates.PodDeletionCostManagement
 }
 
 type contextKey struct{}

@@ -107,6 +107,6 @@ func (p provider) installation() installation {
 		flag(f.MaxScaleDownParallelism > 0, fmt.Sprint("--max-scale-down-parallelism=", f.MaxScaleDownParallelism)),
 		flag(f.HonorClusterAutoscalerAnnotations, "--honor-cluster-autoscaler-annotations"), flag(f.SteerFromDriftedNodes, "--steer-from-drifted-nodes"),
 		flag(f.BatchReplacements, "--batch-replacements"), flag(f.ParallelDrift, "--parallel-drift"), flag(f.AvoidableCost, "--avoidable-cost"),
-		flag(f.SurgeBeforeEvicting, "--surge-before-evicting"),
+		flag(f.SurgeBeforeEvicting, "--surge-before-evicting"), flag(f.RankAllNodes, "--rank-all-nodes"),
 	})}
 }

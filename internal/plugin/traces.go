@@ -74,7 +74,7 @@ var (
 			})
 		}},
 	}
-	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return append(eraseHold(pod), eraseRelease(pod)...) }}}
+	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return slices.Concat(eraseHold(pod), eraseRelease(pod), eraseRank(pod)) }}}
 	poolErasers = []eraser[*v1.NodePool]{
 		{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }},
 		{status: true, erase: func(pool *v1.NodePool) []trace {
@@ -117,9 +117,15 @@ func eraseRelease(pod *corev1.Pod) []trace {
 	return []trace{{annotationTrace, apis.SurgeReleasedAnnotationKey}}
 }
 
+func eraseRank(pod *corev1.Pod) []trace {
+	return lo.Map(marks.ClearRank(pod), func(key string, _ int) trace { return trace{annotationTrace, key} })
+}
+
 // markedPods includes those that have ended or have no node yet.
 func markedPods(objects inventory.Objects) []*corev1.Pod {
-	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool { return marks.HasHoldRecord(pod) || marks.IsReleased(pod) })
+	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool {
+		return marks.HasHoldRecord(pod) || marks.IsReleased(pod) || marks.HasRankMark(pod)
+	})
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})

@@ -72,6 +72,9 @@ const (
 	// AvoidableCostAnnotationKey, on a NodeClaim, holds as JSON what would be saved each hour if the node's blockers were
 	// gone. It is written only under --avoidable-cost.
 	AvoidableCostAnnotationKey = coreapis.Group + "/avoidable-cost"
+	// NodeRankAnnotationKey, on a Pod, repeats the pod-deletion-cost that --rank-all-nodes has written. A cost that differs
+	// from it is the user's.
+	NodeRankAnnotationKey = coreapis.Group + "/node-rank"
 )
 
 // Annotations of cluster-autoscaler.

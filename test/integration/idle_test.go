@@ -48,6 +48,21 @@ var _ = Describe("A disruption pass", func() {
 		Expect(published(events.DisruptionBlocked)).To(ContainElement(HavePrefix("Node/a: ")))
 	})
 
+	It("builds no candidates for a dynamic pool that has not changed, and takes up each change", func() {
+		a, b := NewMachine("pool", "a", Consolidatable, using("3")), NewMachine("pool", "b", Consolidatable, using("3"))
+		create(Pool("pool"))
+		join(a, b)
+		var lists int
+		r := extendedOn(countingPodLists(&lists))
+		r.disrupt()
+		lists = 0
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(lists).To(Equal(1), "the inventory's")
+
+		finish(a.Pods[0])
+		Expect(r.chosen()).To(ConsistOf("a"))
+	})
+
 	It("takes up drift in each pass from the moment that a node has drifted", func() {
 		pool, a := Pool("gpu", Replicas(1), Budget("0")), NewMachine("gpu", "a")
 		create(pool)

@@ -121,6 +121,25 @@ var _ = Describe("The status controller", func() {
 		Expect(published(apis.EventBlocksDisruption)).To(HaveLen(1))
 	})
 
+	It("takes up to two minutes over a change of jobs, unless the node is wanted gone or more has changed", func() {
+		open, steered := NewMachine("pool", "open", Consolidatable, Working), NewMachine("pool", "steered", Consolidatable, Working, Tainted(inventory.Steered, 0))
+		join(open, steered)
+		r := extended()
+		after := func(wait time.Duration) (onClaim, onNode string) {
+			clock.Step(wait)
+			r.explain()
+			return conditionOf(open).Message, mirrorOf(open).Message
+		}
+		first, _ := after(0)
+		bind(open, Pod(OnCompletion))
+		bind(steered, Pod(OnCompletion))
+		Expect(lo.T2(after(90 * time.Second))).To(Equal(lo.T2(first, first)))
+		Expect(conditionOf(steered).Message).To(ContainSubstring("steered-1"))
+		Expect(lo.T2(after(20 * time.Second))).To(And(HaveField("A", ContainSubstring("open-1")), HaveField("B", ContainSubstring("open-1"))))
+		bind(open, Pod(Protected))
+		Expect(lo.T2(after(15 * time.Second)).A).To(ContainSubstring("open-2"))
+	})
+
 	It("sends no write while nothing changes, across a restart too", func() {
 		join(NewMachine("pool", "a", Running(Pod(Annotated(v1.DoNotDisruptAnnotationKey, "1h")))), NewMachine("pool", "b", Consolidatable))
 		extended(annotating).explain()

@@ -63,6 +63,7 @@ type Settings struct {
 	ParallelDrift                     bool `json:"parallelDrift,omitempty"`
 	AvoidableCost                     bool `json:"avoidableCost,omitempty"`
 	SurgeBeforeEvicting               bool `json:"surgeBeforeEvicting,omitempty"`
+	RankAllNodes                      bool `json:"rankAllNodes,omitempty"`
 	// Companion is zero where the extension runs.
 	Companion Companion `json:"companion,omitzero"`
 }

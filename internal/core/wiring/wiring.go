@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
+	"sigs.k8s.io/karpenter/pkg/controllers/pod/deletioncost"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
@@ -36,6 +37,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/ranks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
@@ -82,6 +84,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		ParallelDrift:                     host.Options.ParallelDrift,
 		AvoidableCost:                     host.Options.AvoidableCost,
 		SurgeBeforeEvicting:               host.Options.SurgeBeforeEvicting,
+		RankAllNodes:                      host.Options.RankAllNodes,
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
@@ -121,6 +124,9 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, observer.Client(host.Client), host.OwnRecorder))
 		launcher, _ := find[*staticprovisioning.Controller](l)
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
+	}
+	if host.Options.RankAllNodes {
+		replace[*deletioncost.Controller](l, ranks.NewController(source, host.Client))
 	}
 	if l.err != nil {
 		return nil, l.err

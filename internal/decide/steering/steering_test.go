@@ -103,6 +103,12 @@ var _ = Describe("Steering", func() {
 			node("recent", steered), node("stuck", Tainted(inventory.Steered, time.Hour))),
 	)
 
+	It("takes all surplus nodes but the last at once", func() {
+		w := world{Cluster: ClusterOf(pool(), Alike(4, "pool", "n", jobs(1))...)}
+		Expect(w.after(time.Second)).To(HaveLen(2))
+		Expect(w.after(12 * time.Second)).To(HaveLen(3))
+	})
+
 	It("reaches a surplus node behind many whose pods cannot move", func() {
 		w := world{Cluster: ClusterOf(pool(), append(Alike(15, "pool", "pinned", jobs(1)), node("free", jobs(2)))...)}
 		Expect(w.after(time.Minute)).To(ConsistOf("free"))

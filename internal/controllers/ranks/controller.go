@@ -1,0 +1,98 @@
+// Package ranks keeps the deletion costs of --rank-all-nodes on pods, in place of core's controller of the same name.
+package ranks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/awslabs/operatorpkg/reconciler"
+	"github.com/awslabs/operatorpkg/singleton"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	controllerruntime "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/karpenter/pkg/operator/injection"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/ranking"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
+)
+
+const (
+	// A pass ends with the unit that brings it to writesPerPass, which is about the rate of core's own controller.
+	period, writesPerPass = 15 * time.Second, 400
+	parallelWrites        = 8
+)
+
+// Controller looks at the whole cluster in each pass.
+type Controller struct {
+	source   fetch.Source
+	writer   client.Writer
+	refusals refusal.Book
+}
+
+// NewController returns a Controller.
+func NewController(source fetch.Source, writer client.Writer) *Controller {
+	return &Controller{source: source, writer: writer, refusals: refusal.Book{Consequence: "not ranking the pods that may not be written; grant patch on pods"}}
+}
+
+// Name is core's name for this job, so that dashboards and log filters keep working.
+func (c *Controller) Name() string { return "pod.deletioncost" }
+
+// Reconcile makes one pass.
+func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
+	ctx = injection.WithControllerName(ctx, c.Name())
+	inv, err := c.source.Cluster(ctx)
+	if err != nil {
+		return reconciler.Result{}, err
+	}
+	var writes []func() error
+	for _, change := range ranking.Changes(inv) {
+		if len(writes) >= writesPerPass {
+			break
+		}
+		for _, pod := range change.Pods {
+			// Pods that cannot be written must not use up every pass.
+			if !c.refusals.Paused(pod, inv.Now) {
+				writes = append(writes, func() error { return c.write(ctx, pod, change.Rank) })
+			}
+		}
+	}
+	errs := make([]error, len(writes))
+	workqueue.ParallelizeUntil(ctx, parallelWrites, len(writes), func(i int) { errs[i] = writes[i]() })
+	if err := errors.Join(errs...); err != nil {
+		return reconciler.Result{}, err
+	}
+	return reconciler.Result{RequeueAfter: period}, nil
+}
+
+// write takes the lock, so that a cost which the user has just set stays.
+func (c *Controller) write(ctx context.Context, cached *corev1.Pod, rank *int32) error {
+	pod := cached.DeepCopy()
+	if rank == nil {
+		marks.ClearRank(pod)
+	} else {
+		marks.SetRank(pod, *rank)
+	}
+	err := client.IgnoreNotFound(c.writer.Patch(ctx, pod, locked.Patch(cached)))
+	if err == nil || apierrors.IsConflict(err) || c.refusals.Refused(ctx, cached, err, c.source.Clock.Now()) {
+		return nil
+	}
+	return fmt.Errorf("ranking pod %s, %w", client.ObjectKeyFromObject(pod), err)
+}
+
+// Register implements operatorpkg's controller.Controller.
+func (c *Controller) Register(_ context.Context, m manager.Manager) error {
+	return controllerruntime.NewControllerManagedBy(m).
+		Named(c.Name()).
+		WatchesRawSource(singleton.Source()).
+		WithOptions(debounce.Options(period)).
+		Complete(singleton.AsReconciler(c))
+}

@@ -1,0 +1,127 @@
+package ranking_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"pgregory.net/rapid"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/ranking"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+)
+
+func TestRanking(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Ranking")
+}
+
+// replicas gives a node of four CPUs so many pods of half a CPU.
+func replicas(count int) MachineOption {
+	return Running(slices.Repeat([]*corev1.Pod{Pod(OfReplicaSet, App("web"), CPU("500m"))}, count)...)
+}
+
+func node(name string, options ...MachineOption) *Machine {
+	return NewMachine("pool", name, options...)
+}
+
+// apply makes the changes, and names the nodes that were written to.
+func apply(c Cluster) (written []string) {
+	for _, change := range ranking.Changes(c.Inventory()) {
+		for _, pod := range change.Pods {
+			if written = append(written, pod.Spec.NodeName); change.Rank == nil {
+				marks.ClearRank(pod)
+			} else {
+				marks.SetRank(pod, *change.Rank)
+			}
+		}
+	}
+	return lo.Uniq(written)
+}
+
+func rankOf(m *Machine) int32 { return lo.T2(marks.RankOf(m.Pods[0])).A }
+
+// emptied names the ranked nodes in the order in which a ReplicaSet would empty them.
+func emptied(c Cluster) []string {
+	ranked := lo.Filter(c.Machines, func(m *Machine, _ int) bool { return rankOf(m) < 0 })
+	slices.SortStableFunc(ranked, func(a, b *Machine) int { return int(rankOf(a) - rankOf(b)) })
+	return lo.Map(ranked, func(m *Machine, _ int) string { return m.Claim.Name })
+}
+
+var _ = Describe("Ranks", func() {
+	DescribeTable("follow the order", func(pool *v1.NodePool, want []string, machines ...*Machine) {
+		c := ClusterOf(pool, machines...)
+		apply(c)
+		Expect(emptied(c)).To(HaveExactElements(want))
+		Expect(apply(c)).To(BeEmpty())
+	},
+		Entry("the emptier first", Pool("pool"), []string{"b", "a"}, node("a", replicas(7)), node("b", replicas(2))),
+		Entry("a priority before that", Pool("pool"), []string{"a", "b"}, node("a", replicas(7), Priority(1)), node("b", replicas(2))),
+		Entry("a drifted node before its equals", Pool("pool"), []string{"b", "a"}, node("a", replicas(1)), node("b", replicas(7), Drifted)),
+		Entry("a protected node last", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9), DoNotDisrupt), node("b", replicas(7))),
+		Entry("a leaving node first", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9)), node("b", replicas(7), Condition(v1.ConditionTypeDisruptionReason))),
+		Entry("zone by zone", Pool("pool"), []string{"a", "c", "b"}, node("a", replicas(1)), node("b", replicas(1), Age(2*time.Hour)), node("c", replicas(1), Zone(ZoneB))),
+		Entry("with none in a static pool", Pool("pool", Replicas(1)), []string{}, node("a", replicas(1))),
+		Entry("with none for other owners' pods", Pool("pool"), []string{}, node("a", Running(Pod(OfJob)))),
+	)
+
+	It("are the same throughout a group", func() {
+		c := ClusterOf(Pool("pool", ByRack), node("a", Rack("x"), replicas(1)), node("b", Rack("x"), replicas(7)), node("c", replicas(4)))
+		apply(c)
+		Expect(rankOf(c.Machines[0])).To(And(Equal(rankOf(c.Machines[1])), BeNumerically(">", rankOf(c.Machines[2]))))
+	})
+
+	It("leave a user's cost alone, also one that replaces ours", func() {
+		m := node("a", replicas(2), Running(Pod(OfReplicaSet, Annotated(corev1.PodDeletionCost, "5"))))
+		c := ClusterOf(Pool("pool"), m)
+		apply(c)
+		m.Pods[1].Annotations[corev1.PodDeletionCost] = "7"
+		apply(c)
+		Expect(m.Pods[1].Annotations).To(Equal(map[string]string{corev1.PodDeletionCost: "7"}))
+		Expect(m.Pods[2].Annotations).To(Equal(map[string]string{corev1.PodDeletionCost: "5"}))
+	})
+
+	It("sit out a pod that comes, and a budget that is busy", func() {
+		c := ClusterOf(Pool("pool"), node("a", replicas(3)), node("b", Running(Pod(OfReplicaSet, CPU("1600m")))))
+		apply(c)
+		before := emptied(c)
+		replicas(1)(c.Machines[0])
+		c.PDBs = []*policyv1.PodDisruptionBudget{BusyPDB("web", "web", time.Minute)}
+		Expect(ranking.Changes(c.Inventory())).To(ConsistOf(HaveField("Pods", HaveLen(1))))
+		Expect(emptied(c)).To(Equal(before))
+	})
+
+	It("are rewritten on one node when that one moves, and stay in order", func() {
+		Property(func(t *rapid.T, g Gomega) {
+			c := ClusterOf(Pool("pool"), Alike(rapid.IntRange(1, 8).Draw(t, "nodes"), "pool", "n", replicas(1))...)
+			apply(c)
+			priorities := map[string]int{}
+			for range rapid.IntRange(1, 6).Draw(t, "moves") {
+				m := rapid.SampledFrom(c.Machines).Draw(t, "node")
+				priorities[m.Claim.Name] = rapid.IntRange(-3, 3).Draw(t, "priority")
+				Priority(priorities[m.Claim.Name])(m)
+				g.Expect(len(apply(c))).To(BeNumerically("<=", 1))
+				g.Expect(lo.UniqBy(c.Machines, rankOf)).To(HaveLen(len(c.Machines)))
+				g.Expect(slices.IsSortedFunc(emptied(c), func(a, b string) int { return priorities[b] - priorities[a] })).To(BeTrue())
+			}
+		})
+	})
+
+	It("are numbered anew once there is no room between two", func() {
+		c := ClusterOf(Pool("pool"), node("first", replicas(1), Priority(100)), node("last", replicas(1)))
+		for i := range 30 {
+			c.Machines = append(c.Machines, node(fmt.Sprint("n", i), replicas(1), Priority(1+i)))
+			apply(c)
+			Expect(emptied(c)[:2]).To(Equal([]string{"first", fmt.Sprint("n", i)}))
+			Expect(lo.UniqBy(c.Machines, rankOf)).To(HaveLen(len(c.Machines)))
+		}
+	})
+})

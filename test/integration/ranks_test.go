@@ -1,0 +1,53 @@
+package integration
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+var _ = Describe("--rank-all-nodes", func() {
+	var (
+		low, high *Machine
+		r         rig
+	)
+	cost := func(pod *corev1.Pod) string { return fresh(pod).Annotations[corev1.PodDeletionCost] }
+	BeforeEach(func() {
+		coreoptions.FromContext(ctx).FeatureGates.PodDeletionCostManagement = true
+		replica := Pod(OfReplicaSet)
+		low = NewMachine("pool", "low", Running(replica, replica, Pod(OfReplicaSet, Annotated(corev1.PodDeletionCost, "5"))))
+		high = NewMachine("pool", "high", Priority(1), Running(replica))
+		create(Pool("pool", Budget("0")))
+		join(low, high)
+		r = extended(func(o *options.Options) { o.RankAllNodes = true })
+	})
+
+	It("ranks beyond the budget, takes over from core's ranking, and then writes nothing", func() {
+		byCore := low.Pods[1].DeepCopy()
+		byCore.Annotations = map[string]string{corev1.PodDeletionCost: "-1"}
+		Expect(kube.Patch(ctx, byCore, client.MergeFrom(low.Pods[1]), client.FieldOwner("karpenter"))).To(Succeed())
+		r.reconcile("pod.deletioncost")
+		Expect(lo.Must(marks.RankOf(fresh(high.Pods[0])))).To(BeNumerically("<", lo.Must(marks.RankOf(fresh(low.Pods[0])))))
+		Expect([]string{cost(low.Pods[1]), cost(low.Pods[2])}).To(Equal([]string{cost(low.Pods[0]), "5"}))
+
+		settled := pods()
+		extended(func(o *options.Options) { o.RankAllNodes = true }).reconcile("pod.deletioncost")
+		Expect(pods()).To(Equal(settled))
+	})
+
+	It("leaves only the users' costs after cleanup", func() {
+		r.reconcile("pod.deletioncost")
+		annotate(low.Pods[1], corev1.PodDeletionCost, "9")
+		Expect(newShell().out("cleanup --timeout=1ms")).To(ContainSubstring(apis.NodeRankAnnotationKey))
+		Expect(lo.Map(pods(), func(pod corev1.Pod, _ int) map[string]string { return pod.Annotations })).To(ConsistOf(
+			BeEmpty(), BeEmpty(), Equal(map[string]string{corev1.PodDeletionCost: "9"}), Equal(map[string]string{corev1.PodDeletionCost: "5"})))
+	})
+})
