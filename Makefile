@@ -55,8 +55,8 @@ fuzz: ## Run each fuzz target for FUZZ_TIME, a minute by default (FOCUS=regexp p
 soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
 	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h
 
-bench: build ## Measure against stock Karpenter, for over an hour (FOCUS=regexp picks workloads)
-	go run ./test/bench -focus='$(FOCUS)'
+bench: build ## Measure against stock Karpenter, for some hours (FOCUS=regexp picks workloads, TRACE=scenario adds a real trace)
+	go run ./test/bench -focus='$(FOCUS)' -trace='$(TRACE)'
 
 conformance: conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge ## Run the next five (FOCUS=regexp picks specs)
 

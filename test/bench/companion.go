@@ -26,11 +26,11 @@ func companionBatch(name string, nodeTimeRatio float64) func(bench, context.Cont
 		}
 		stock, ours := r.Stock, r.Scaledown
 		return []row{
-			{"node-hours", stock.NodeHours, ours.NodeHours, ratioAtMost(nodeTimeRatio)},
-			{"jobs lost", float64(stock.JobsLost), float64(ours.JobsLost), atMost(0)},
-			{"pod wait p99 after the burst (s)", stock.PodWaitByPhase[trickle].P99Seconds, ours.PodWaitByPhase[trickle].P99Seconds, nil},
-			{"CPU, with the companion's (s)", stock.Controller.CPUSeconds, ours.Controller.CPUSeconds + ours.Companion.CPUSeconds, nil},
-			{"API writes, with the companion's", float64(stock.Controller.APIWrites), float64(ours.Controller.APIWrites + ours.Companion.APIWrites), nil},
+			newRow("node-hours", stock.NodeHours, ours.NodeHours, ratioAtMost(nodeTimeRatio)),
+			newRow("jobs lost", float64(stock.JobsLost), float64(ours.JobsLost), atMost(0)),
+			newRow("pod wait p99 after the burst (s)", stock.PodWaitByPhase[trickle].P99Seconds, ours.PodWaitByPhase[trickle].P99Seconds, nil),
+			newRow("CPU, with the companion's (s)", stock.Controller.CPUSeconds, ours.Controller.CPUSeconds+ours.Companion.CPUSeconds, nil),
+			newRow("API writes, with the companion's", float64(stock.Controller.APIWrites), float64(ours.Controller.APIWrites+ours.Companion.APIWrites), nil),
 		}, nil
 	}
 }
@@ -44,13 +44,16 @@ func (b bench) companionIdle(ctx context.Context) ([]row, error) {
 			return err
 		}
 		both, ctx := errgroup.WithContext(ctx)
-		both.Go(func() (err error) { stock, err = scrapeWhileIdle(ctx, p.MetricsURL()); return err })
-		both.Go(func() (err error) { companion, err = scrapeWhileIdle(ctx, p.CompanionMetricsURL()); return err })
+		both.Go(func() (err error) { stock, err = scrapeWhileIdle(ctx, p.MetricsURL(), idleTime); return err })
+		both.Go(func() (err error) {
+			companion, err = scrapeWhileIdle(ctx, p.CompanionMetricsURL(), idleTime)
+			return err
+		})
 		return both.Wait()
 	}); err != nil {
 		return nil, err
 	}
-	return idleRows(b.companionNodes, stock, companion, idleTargets{cpu: ratioAtMost(0.2), memory: ratioAtMost(0.5), writes: atMost(0)}), nil
+	return idleRows(b.companionNodes, idleTime, stock, companion, idleTargets{cpu: ratioAtMost(0.2), memory: ratioAtMost(0.5), writes: atMost(0)}), nil
 }
 
 // restWithCompanion grows the pool, and waits until neither stock nor the companion, with every power, has work left.

@@ -7,31 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/compare"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
 )
-
-// trickle is the phase of batch-burst that follows the burst.
-const trickle = 2
-
-func batchBurst(seed uint64) func(bench, context.Context) ([]row, error) {
-	return func(b bench, ctx context.Context) ([]row, error) {
-		r, err := b.compare(ctx, "batch-burst", seed, cluster.Options{})
-		if err != nil {
-			return nil, err
-		}
-		stock, ours := r.Stock, r.Scaledown
-		return []row{
-			{"node-hours", stock.NodeHours, ours.NodeHours, ratioAtMost(0.7)},
-			{"jobs lost", float64(stock.JobsLost), float64(ours.JobsLost), atMost(0)},
-			{"pod wait p99 after the burst (s)", stock.PodWaitByPhase[trickle].P99Seconds, ours.PodWaitByPhase[trickle].P99Seconds, atMostMore(1)},
-			{"controller CPU (s)", stock.Controller.CPUSeconds, ours.Controller.CPUSeconds, nil},
-			{"API writes", float64(stock.Controller.APIWrites), float64(ours.Controller.APIWrites), nil},
-		}, nil
-	}
-}
 
 func (b bench) rollout(ctx context.Context) ([]row, error) {
 	r, err := b.compare(ctx, "rollout", 0, cluster.Options{})
@@ -39,8 +22,8 @@ func (b bench) rollout(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		{"restarts per pod", r.Stock.RestartsPerPod, r.Scaledown.RestartsPerPod, atMost(1)},
-		{"time to settle (s)", r.Stock.SettleSeconds, r.Scaledown.SettleSeconds, nil},
+		newRow("restarts per pod", r.Stock.RestartsPerPod, r.Scaledown.RestartsPerPod, atMost(1)),
+		newRow("time to settle (s)", r.Stock.SettleSeconds, r.Scaledown.SettleSeconds, nil),
 	}, nil
 }
 
@@ -51,7 +34,7 @@ func (b bench) oversized(ctx context.Context) ([]row, error) {
 	}
 	minutes := r.Seconds / 60
 	return []row{
-		{"nodes replaced a minute", float64(r.Stock.NodesRemoved) / minutes, float64(r.Scaledown.NodesRemoved) / minutes, ratioAtLeast(3)},
+		newRow("nodes replaced a minute", float64(r.Stock.NodesRemoved)/minutes, float64(r.Scaledown.NodesRemoved)/minutes, ratioAtLeast(3)),
 	}, nil
 }
 
@@ -67,11 +50,11 @@ func (b bench) parallelDrift(ctx context.Context) ([]row, error) {
 	// Each side's own time, since the faster one then waits for the other.
 	perMinute := func(o compare.Outcome) float64 { return float64(o.NodesRemoved) / (o.SettleSeconds / 60) }
 	return []row{
-		{"nodes replaced a minute", perMinute(stock), perMinute(ours), ratioAtLeast(5)},
-		{"time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil},
-		{"most nodes in flight", float64(stock.MostInFlight), float64(ours.MostInFlight), atMost(driftBudget)},
-		{"restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, atMost(1)},
-		{"nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), atMostMore(2)},
+		newRow("nodes replaced a minute", perMinute(stock), perMinute(ours), ratioAtLeast(5)),
+		newRow("time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil),
+		newRow("most nodes in flight", float64(stock.MostInFlight), float64(ours.MostInFlight), atMost(driftBudget)),
+		newRow("restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, atMost(1)),
+		newRow("nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), atMostMore(2)),
 	}, nil
 }
 
@@ -82,30 +65,50 @@ func (b bench) singleReplicas(ctx context.Context) ([]row, error) {
 	}
 	stock, ours := r.Stock, r.Scaledown
 	return []row{
-		{"seconds without a ready replica", stock.SecondsWithoutReadyReplica, ours.SecondsWithoutReadyReplica, atMost(0)},
-		{"nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), sameAsStock()},
-		{"restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, nil},
-		{"time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil},
+		newRow("seconds without a ready replica", stock.SecondsWithoutReadyReplica, ours.SecondsWithoutReadyReplica, atMost(0)),
+		newRow("nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), sameAsStock()),
+		newRow("restarts per pod", stock.RestartsPerPod, ours.RestartsPerPod, nil),
+		newRow("time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, nil),
 	}, nil
 }
 
-// compare plays a built-in workload on stock alone and on a cluster with those options at once. It saves the page, its
-// chart and the JSON.
+// shrink gives stock core's gate too, which is the best that it can do.
+func (b bench) shrink(ctx context.Context) ([]row, error) {
+	r, err := b.compare(ctx, "shrink", 0, cluster.Options{})
+	if err != nil {
+		return nil, err
+	}
+	stock, ours := r.Stock, r.Scaledown
+	return []row{
+		newRow("evictions", float64(stock.Evictions), float64(ours.Evictions), atMost(3)),
+		newRow("nodes at the end", float64(stock.NodesAtEnd), float64(ours.NodesAtEnd), ratioAtMost(1)),
+		newRow("time to settle (s)", stock.SettleSeconds, ours.SettleSeconds, ratioAtMost(1)),
+	}, nil
+}
+
+// compare plays a built-in workload on stock alone and on a cluster with those options at once.
 func (b bench) compare(ctx context.Context, name string, seed uint64, options cluster.Options) (compare.Result, error) {
+	return b.play(ctx, compare.Run, name, seed, options)
+}
+
+type runner func(context.Context, string, *scenario.Scenario, cluster.Options) (compare.Result, error)
+
+// play also takes a scenario's path for its name. It saves the page, its chart and the JSON.
+func (b bench) play(ctx context.Context, run runner, name string, seed uint64, options cluster.Options) (compare.Result, error) {
 	s, err := scenario.Load(name)
 	if err != nil {
 		return compare.Result{}, err
 	}
 	s.Seed = seed
 	options.ControllerPath, options.ControllerArgs, options.Progress = b.ours, s.ControllerFlags, os.Stderr
-	r, err := compare.Run(ctx, name, s, options)
+	r, err := run(ctx, name, s, options)
 	if err != nil {
 		return r, err
 	}
-	if unmet := slices.Concat(r.Stock.Unmet, r.Scaledown.Unmet); len(unmet) > 0 {
+	if unmet := slices.Concat(r.Stock.Unmet, r.Scaledown.Unmet, lo.FromPtr(r.MostAllocated).Unmet); len(unmet) > 0 {
 		return r, fmt.Errorf("the workload did not go as written: %s", unmet[0])
 	}
-	file := filepath.Join(b.out, fmt.Sprintf("%s-%d", name, seed))
+	file := filepath.Join(b.out, fmt.Sprintf("%s-%d", strings.TrimSuffix(filepath.Base(name), ".yaml"), seed))
 	if options.Companion {
 		file += "-companion"
 	}

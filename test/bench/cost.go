@@ -46,8 +46,8 @@ func (b bench) avoidableCost(ctx context.Context) ([]row, error) {
 	}
 	minutes := idleTime.Minutes()
 	return []row{
-		{"CPU without and with the flag (s a minute)", off.used.CPUSeconds / minutes, on.used.CPUSeconds / minutes, ratioAtMost(1.1)},
-		{"nodes with a figure", float64(off.estimated), float64(on.estimated), nil},
+		newRow("CPU without and with the flag (s a minute)", off.used.CPUSeconds/minutes, on.used.CPUSeconds/minutes, ratioAtMost(1.1)),
+		newRow("nodes with a figure", float64(off.estimated), float64(on.estimated), nil),
 	}, nil
 }
 
@@ -57,15 +57,15 @@ func together(a, b func() error) error {
 }
 
 func (p *costSide) prepare(ctx context.Context, s *site) (err error) {
-	if p.pool, err = newPool(ctx, s); err != nil {
+	// With full nodes, each blocked one takes a simulation of its own.
+	if p.pool, err = newPool(ctx, s, fullCPU); err != nil {
 		return err
 	}
-	// With full nodes, each blocked one takes a simulation of its own.
-	p.podCPU = "385m"
 	if err := p.growTo(ctx, costPool); err != nil {
 		return err
 	}
-	return p.makeDynamic(ctx)
+	// That keeps every node, and core's own simulations, which would dwarf ours, from running.
+	return p.makeDynamic(ctx, "24h")
 }
 
 func (p *costSide) measure(ctx context.Context, flag bool) (err error) {
@@ -76,7 +76,7 @@ func (p *costSide) measure(ctx context.Context, flag bool) (err error) {
 	churned := lo.Async(func() error { return p.churn(churning) })
 	// This outlasts the first conditions, and the simulations that the controller may do at once.
 	if err = pause(ctx, time.Minute); err == nil {
-		p.used, err = scrapeWhileIdle(ctx, p.MetricsURL())
+		p.used, err = scrapeWhileIdle(ctx, p.MetricsURL(), idleTime)
 	}
 	stop()
 	claims := &v1.NodeClaimList{}
@@ -85,15 +85,14 @@ func (p *costSide) measure(ctx context.Context, flag bool) (err error) {
 	return err
 }
 
-// makeDynamic hands the nodes to a dynamic pool of the same name, since replicas cannot be taken off one. Its
-// consolidateAfter keeps every node, and core's own simulations, which would dwarf ours, from running.
-func (p *pool) makeDynamic(ctx context.Context) error {
+// makeDynamic hands the nodes to a dynamic pool of the same name, since replicas cannot be taken off one.
+func (p *pool) makeDynamic(ctx context.Context, consolidateAfter string) error {
 	static := fixture.Pool(poolName)
 	if err := p.kube.Delete(ctx, static, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
 		return err
 	}
 	return await(ctx, "the static pool to go", func(ctx context.Context) (bool, error) {
-		err := p.kube.Create(ctx, fixture.Pool(poolName, fixture.ConsolidateAfter("24h")))
+		err := p.kube.Create(ctx, fixture.Pool(poolName, fixture.ConsolidateAfter(consolidateAfter)))
 		return err == nil, client.IgnoreAlreadyExists(err)
 	})
 }

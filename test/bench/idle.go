@@ -23,15 +23,15 @@ const (
 )
 
 // idle returns what the controller uses while nothing changes, and saves a CPU profile of that time.
-func (p *pool) idle(ctx context.Context) (usage.Usage, error) {
+func (p *pool) idle(ctx context.Context, length time.Duration) (usage.Usage, error) {
 	if _, err := p.rest(ctx); err != nil {
 		return usage.Usage{}, err
 	}
 	var used usage.Usage
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return p.profile(ctx, fmt.Sprintf("%s-idle-%d.pprof", p.profilePrefix, p.size)) })
+	group.Go(func() error { return p.profile(ctx, fmt.Sprintf("%s-idle-%d.pprof", p.profilePrefix, p.size), length) })
 	group.Go(func() (err error) {
-		used, err = scrapeWhileIdle(ctx, p.MetricsURL())
+		used, err = scrapeWhileIdle(ctx, p.MetricsURL(), length)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -41,11 +41,11 @@ func (p *pool) idle(ctx context.Context) (usage.Usage, error) {
 	return used, nil
 }
 
-// scrapeWhileIdle returns what the program with those metrics uses over idleTime.
-func scrapeWhileIdle(ctx context.Context, metricsURL string) (usage.Usage, error) {
+// scrapeWhileIdle returns what the program with those metrics uses over some time.
+func scrapeWhileIdle(ctx context.Context, metricsURL string, length time.Duration) (usage.Usage, error) {
 	var readings []usage.Usage
 	start := time.Now()
-	for at := time.Duration(0); at <= idleTime; at += scrapePeriod {
+	for at := time.Duration(0); at <= length; at += scrapePeriod {
 		if err := pause(ctx, time.Until(start.Add(at))); err != nil {
 			return usage.Usage{}, err
 		}
@@ -58,8 +58,8 @@ func scrapeWhileIdle(ctx context.Context, metricsURL string) (usage.Usage, error
 	return usage.Over(readings), nil
 }
 
-func (s *site) profile(ctx context.Context, file string) error {
-	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", strings.TrimSuffix(s.MetricsURL(), "/metrics"), idleTime.Seconds())
+func (s *site) profile(ctx context.Context, file string, length time.Duration) error {
+	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", strings.TrimSuffix(s.MetricsURL(), "/metrics"), length.Seconds())
 	var profile bytes.Buffer
 	if err := web.Get(ctx, url, nil, &profile); err != nil {
 		return err

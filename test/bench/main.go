@@ -23,6 +23,8 @@ import (
 // bench has the paths of the two controllers and the companion, and the folder for pages and profiles.
 type bench struct {
 	stock, ours, companion, out string
+	// trace is the path of a scenario that plays a real trace, or empty.
+	trace string
 	// companionNodes is the size of the pool of companion-idle.
 	companionNodes int
 }
@@ -37,12 +39,18 @@ var workloads = []workload{
 	{"batch-burst-1", batchBurst(1)},
 	{"batch-burst-2", batchBurst(2)},
 	{"batch-burst-3", batchBurst(3)},
+	{"batch-lognormal-1", batchLogNormal(1)},
+	{"batch-lognormal-2", batchLogNormal(2)},
+	{"batch-lognormal-3", batchLogNormal(3)},
+	{"trace", bench.realTrace},
+	{"shrink", bench.shrink},
 	{"rollout", bench.rollout},
 	{"oversized", bench.oversized},
 	{"parallel-drift", bench.parallelDrift},
 	{"single-replicas", bench.singleReplicas},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
+	{"dynamic-idle", bench.dynamicIdle},
 	{"avoidable-cost", bench.avoidableCost},
 	{"companion-burst", companionBatch("batch-burst", 0.7)},
 	{"companion-lognormal", companionBatch("batch-lognormal", 0.78)},
@@ -56,6 +64,7 @@ func main() {
 	flag.StringVar(&b.ours, "controller", "bin/karpenter-kwok", "the extension's controller")
 	flag.StringVar(&b.companion, "companion", "bin/scaledown-companion", "the companion")
 	flag.IntVar(&b.companionNodes, "companion-nodes", largePool, "the number of nodes in companion-idle; its targets are set for the default")
+	flag.StringVar(&b.trace, "trace", "", "the scenario of the workload trace, which is skipped without one")
 	focus := flag.String("focus", "", "run only the workloads whose name matches this regular expression")
 	flag.StringVar(&b.out, "out", "bin/bench", "the folder for pages and CPU profiles")
 	flag.Parse()
@@ -98,7 +107,7 @@ func (b bench) run(focus string) error {
 			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
 		}
 		for _, r := range rows {
-			log.Println(r.cells())
+			log.Println(r.cells(), r.third())
 		}
 		results = append(results, result{workload: w.name, rows: rows})
 	}

@@ -21,6 +21,8 @@ const (
 	poolName       = "pool"
 	podsPerNode    = 10
 	protectedEvery = 5
+	// Pods of lightCPU leave most of a node free, and those of fullCPU fill it.
+	lightCPU, fullCPU = "100m", "385m"
 	// quietTime is longer than the gap that the extension keeps between two writes of a condition.
 	quietTime = 16 * time.Second
 )
@@ -40,11 +42,11 @@ type pool struct {
 	profilePrefix string
 }
 
-func newPool(ctx context.Context, s *site) (*pool, error) {
+func newPool(ctx context.Context, s *site, podCPU string) (*pool, error) {
 	if err := s.kube.Create(ctx, fixture.Pool(poolName, fixture.Replicas(1))); err != nil {
 		return nil, err
 	}
-	p := &pool{site: s, size: 1, podCPU: "100m"}
+	p := &pool{site: s, size: 1, podCPU: podCPU}
 	if _, err := p.awaitClaims(ctx, 1); err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func (b bench) scaleUp(ctx context.Context) ([]row, error) {
 		}
 		log.Printf("stock %.1f s, scaledown %.1f s", seconds[b.stock], seconds[b.ours])
 	}
-	return []row{{"200 nodes up and their pods running (s)", median(seconds[b.stock]), median(seconds[b.ours]), ratioAtMost(1.1)}}, nil
+	return []row{newRow("200 nodes up and their pods running (s)", median(seconds[b.stock]), median(seconds[b.ours]), ratioAtMost(1.1))}, nil
 }
 
 // timeScaleUp starts from pods that need a node each. The pool comes last, so that all are provisioned in one batch.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,22 +37,23 @@ func (b bench) static(ctx context.Context) ([]row, error) {
 	}
 	const growth = largePool / smallPool
 	level := idleTargets{cpu: ratioAtMost(1), memory: ratioAtMost(1.15), writes: ratioAtMost(1)}
-	return append(append(idleRows(smallPool, stock.small, ours.small, level), idleRows(largePool, stock.large, ours.large, level)...),
-		row{"idle CPU, 1000 nodes over 100", stock.large.CPUSeconds / stock.small.CPUSeconds, ours.large.CPUSeconds / ours.small.CPUSeconds, atMost(growth)},
-		row{"idle memory, 1000 nodes over 100", mebibytes(stock.large) / mebibytes(stock.small), mebibytes(ours.large) / mebibytes(ours.small), atMost(growth)},
-		row{"first deletion, a tenth off (s)", stock.firstDeletion, ours.firstDeletion, ratioAtMost(1.5)},
-		row{"the same after a restart (s)", stock.afterRestart, ours.afterRestart, ratioAtMost(0.25)},
+	lower := idleTargets{cpu: ratioAtMost(0.8), memory: ratioAtMost(1), writes: ratioAtMost(1)}
+	return append(append(idleRows(smallPool, idleTime, stock.small, ours.small, level), idleRows(largePool, idleTime, stock.large, ours.large, lower)...),
+		newRow("idle CPU, 1000 nodes over 100", stock.large.CPUSeconds/stock.small.CPUSeconds, ours.large.CPUSeconds/ours.small.CPUSeconds, atMost(growth)),
+		newRow("idle memory, 1000 nodes over 100", mebibytes(stock.large)/mebibytes(stock.small), mebibytes(ours.large)/mebibytes(ours.small), atMost(growth)),
+		newRow("first deletion, a tenth off (s)", stock.firstDeletion, ours.firstDeletion, ratioAtMost(1.5)),
+		newRow("the same after a restart (s)", stock.afterRestart, ours.afterRestart, ratioAtMost(0.25)),
 	), nil
 }
 
 type idleTargets struct{ cpu, memory, writes *target }
 
-func idleRows(nodes int, stock, ours usage.Usage, targets idleTargets) []row {
-	idle, minutes := fmt.Sprintf("%d idle nodes, ", nodes), idleTime.Minutes()
+func idleRows(nodes int, length time.Duration, stock, ours usage.Usage, targets idleTargets) []row {
+	idle, minutes := fmt.Sprintf("%d idle nodes, ", nodes), length.Minutes()
 	return []row{
-		{idle + "CPU (s a minute)", stock.CPUSeconds / minutes, ours.CPUSeconds / minutes, targets.cpu},
-		{idle + "memory (MiB)", mebibytes(stock), mebibytes(ours), targets.memory},
-		{idle + "writes a minute", float64(stock.APIWrites) / minutes, float64(ours.APIWrites) / minutes, targets.writes},
+		newRow(idle+"CPU (s a minute)", stock.CPUSeconds/minutes, ours.CPUSeconds/minutes, targets.cpu),
+		newRow(idle+"memory (MiB)", mebibytes(stock), mebibytes(ours), targets.memory),
+		newRow(idle+"writes a minute", float64(stock.APIWrites)/minutes, float64(ours.APIWrites)/minutes, targets.writes),
 	}
 }
 
@@ -59,7 +61,7 @@ func mebibytes(used usage.Usage) float64 { return float64(used.MemoryBytes) / (1
 
 func onPool(ctx context.Context, controller, profilePrefix string, measure func(context.Context, *pool) error) error {
 	return onSite(ctx, controller, func(s *site) error {
-		p, err := newPool(ctx, s)
+		p, err := newPool(ctx, s, lightCPU)
 		if err != nil {
 			return err
 		}
@@ -75,7 +77,7 @@ func (f *staticFigures) measureSmall(ctx context.Context, p *pool) (err error) {
 	if err := p.start(ctx); err != nil {
 		return err
 	}
-	f.small, err = p.idle(ctx)
+	f.small, err = p.idle(ctx, idleTime)
 	return err
 }
 
@@ -87,7 +89,7 @@ func (f *staticFigures) measureLarge(ctx context.Context, p *pool) (err error) {
 	if f.afterRestart, err = p.timeShrinkAtStart(ctx); err != nil {
 		return err
 	}
-	if f.large, err = p.idle(ctx); err != nil {
+	if f.large, err = p.idle(ctx, idleTime); err != nil {
 		return err
 	}
 	for range trials {

@@ -22,6 +22,12 @@ type row struct {
 	figure      string
 	stock, ours float64
 	target      *target
+	// mostAllocated is the figure of stock under that scoring of the scheduler's, where it was measured.
+	mostAllocated *float64
+}
+
+func newRow(figure string, stock, ours float64, goal *target) row {
+	return row{figure: figure, stock: stock, ours: ours, target: goal}
 }
 
 type target struct {
@@ -60,16 +66,28 @@ func (r row) cells() []string {
 	return cells
 }
 
+// third is the last column.
+func (r row) third() string {
+	switch {
+	case r.mostAllocated == nil:
+		return ""
+	case r.stock > 0:
+		return fmt.Sprintf("%s (%.2f)", number(*r.mostAllocated), *r.mostAllocated/r.stock)
+	default:
+		return number(*r.mostAllocated)
+	}
+}
+
 func number(value float64) string {
 	return strconv.FormatFloat(value, 'f', lo.Ternary(value >= 100 || value == math.Trunc(value), 0, 2), 64)
 }
 
 func writeTable(out io.Writer, results []result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "WORKLOAD\tFIGURE\tSTOCK\tSCALEDOWN\tRATIO\tTARGET\tRESULT")
+	_, _ = fmt.Fprintln(table, "WORKLOAD\tFIGURE\tSTOCK\tSCALEDOWN\tRATIO\tTARGET\tRESULT\tSTOCK, MOST ALLOCATED")
 	for _, result := range results {
 		for _, r := range result.rows {
-			_, _ = fmt.Fprintf(table, "%s\t%s\n", result.workload, strings.Join(r.cells(), "\t"))
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", result.workload, strings.Join(r.cells(), "\t"), r.third())
 		}
 	}
 	return table.Flush()

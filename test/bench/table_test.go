@@ -12,9 +12,14 @@ func TestBench(t *testing.T) {
 	RunSpecs(t, "Bench")
 }
 
+var _ = It("A row gives the third side's figure with its ratio to stock", func() {
+	Expect(row{stock: 4, ours: 2, mostAllocated: new(3.0)}.third()).To(Equal("3 (0.75)"))
+	Expect(newRow("figure", 4, 2, nil).third()).To(BeEmpty())
+})
+
 var _ = DescribeTable("A row judges the unrounded figures",
 	func(stock, ours float64, goal *target, want ...string) {
-		Expect(row{"figure", stock, ours, goal}.cells()[1:]).To(Equal(want))
+		Expect(newRow("figure", stock, ours, goal).cells()[1:]).To(Equal(want))
 	},
 	Entry(nil, 10.0, 7.0, ratioAtMost(0.7), "10", "7", "0.70", "ratio at most 0.7", "met"),
 	Entry(nil, 10.0, 7.004, ratioAtMost(0.7), "10", "7.00", "0.70", "ratio at most 0.7", "MISSED"),

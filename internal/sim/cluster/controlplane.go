@@ -22,6 +22,9 @@ import (
 //go:embed kwokctl.yaml.tmpl
 var kwokctlConfig string
 
+//go:embed most-allocated.yaml
+var mostAllocatedConfig []byte
+
 func (c *Cluster) startControlPlane(ctx context.Context) error {
 	return withPorts(6, func(ports []int) error {
 		// An earlier attempt may have got part of the way.
@@ -72,13 +75,20 @@ func (c *Cluster) launch(ctx context.Context, config string) error {
 }
 
 func (c *Cluster) writeConfig(path string, ports []int) error {
+	var scheduler string
+	if c.MostAllocated {
+		scheduler = c.dir.path("most-allocated.yaml")
+		if err := os.WriteFile(scheduler, mostAllocatedConfig, 0o600); err != nil {
+			return err
+		}
+	}
 	var config bytes.Buffer
 	err := template.Must(template.New("kwokctl").Parse(kwokctlConfig)).Execute(&config, struct {
-		Address, Version, PluginDir string
-		Tools                       tools.Paths
-		Ports                       []int
-		AdmissionPolicies           bool
-	}{loopback, tools.KubernetesVersion, c.dir.path("volume-plugins"), c.Tools, ports, c.AdmissionPolicies})
+		Address, Version, PluginDir, SchedulerConfig string
+		Tools                                        tools.Paths
+		Ports                                        []int
+		AdmissionPolicies                            bool
+	}{loopback, tools.KubernetesVersion, c.dir.path("volume-plugins"), scheduler, c.Tools, ports, c.AdmissionPolicies})
 	if err != nil {
 		return err
 	}

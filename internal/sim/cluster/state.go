@@ -31,8 +31,8 @@ type record struct {
 	CompanionPath  string
 	// Stock, unless it is zero, is what StartController runs instead of ControllerPath.
 	Stock tools.Stock
-	// AdmissionPolicies is that of the Options.
-	AdmissionPolicies bool
+	// AdmissionPolicies and MostAllocated are those of the Options.
+	AdmissionPolicies, MostAllocated bool
 }
 
 // A folder holds the state of one cluster.

@@ -28,6 +28,8 @@ type Options struct {
 	StockVersion string
 	// AdmissionPolicies makes the API server serve MutatingAdmissionPolicy, which our version of Kubernetes has off.
 	AdmissionPolicies bool
+	// MostAllocated makes the scheduler prefer the fullest node that has room, and not the emptiest.
+	MostAllocated bool
 	// ControllerArgs follow the default arguments, and so override them. They apply to the first start only.
 	ControllerArgs []string
 	// NoController leaves the controller to a later StartController.
@@ -63,7 +65,7 @@ func Up(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) up(ctx context.Context, opts Options) (err error) {
-	c.AdmissionPolicies = opts.AdmissionPolicies
+	c.AdmissionPolicies, c.MostAllocated = opts.AdmissionPolicies, opts.MostAllocated
 	startsOurs := !opts.NoController && opts.StockVersion == ""
 	if startsOurs || c.ControllerPath != "" {
 		if c.ControllerPath, err = findController(ctx, c.ControllerPath, opts.Progress); err != nil {

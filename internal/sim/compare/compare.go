@@ -11,10 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
@@ -25,7 +28,16 @@ const tick = 10 * time.Second
 
 // Run compares on two fresh clusters, and stops them. The options are those of the cluster that is compared with
 // stock alone, and must have a Progress.
-func Run(ctx context.Context, name string, s *scenario.Scenario, options cluster.Options) (_ Result, err error) {
+func Run(ctx context.Context, name string, s *scenario.Scenario, options cluster.Options) (Result, error) {
+	return run(ctx, name, s, options, false)
+}
+
+// RunBesideMostAllocated is Run with a third cluster: stock under a scheduler that prefers the fullest node.
+func RunBesideMostAllocated(ctx context.Context, name string, s *scenario.Scenario, options cluster.Options) (Result, error) {
+	return run(ctx, name, s, options, true)
+}
+
+func run(ctx context.Context, name string, s *scenario.Scenario, options cluster.Options, mostAllocated bool) (_ Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	coreVersion := cmp.Or(options.StockVersion, cluster.CurrentStock)
@@ -38,12 +50,18 @@ func Run(ctx context.Context, name string, s *scenario.Scenario, options cluster
 	coreFlags, _ := SplitFlags(options.ControllerArgs)
 	stock := newSide(stockName, cluster.Options{ControllerPath: options.ControllerPath, StockVersion: coreVersion, ControllerArgs: coreFlags, Progress: progress})
 	ours := newSide(ourName(options.Companion), options)
-	c := comparison{sides: [2]*side{stock, ours}, progress: progress}
-	defer func() { err = errors.Join(err, stock.down(ctx), ours.down(ctx)) }()
+	c := comparison{sides: []*side{stock, ours}, progress: progress}
+	if mostAllocated {
+		packing := stock.options
+		packing.MostAllocated = true
+		c.sides = append(c.sides, newSide(mostAllocatedName, packing))
+	}
+	defer func() { err = errors.Join(err, c.each(func(s *side) error { return s.down(ctx) })) }()
 
 	starts, startCtx := errgroup.WithContext(ctx)
-	starts.Go(func() error { return stock.up(startCtx) })
-	starts.Go(func() error { return ours.up(startCtx) })
+	for _, s := range c.sides {
+		starts.Go(func() error { return s.up(startCtx) })
+	}
 	if err := starts.Wait(); err != nil {
 		return Result{}, err
 	}
@@ -51,19 +69,27 @@ func Run(ctx context.Context, name string, s *scenario.Scenario, options cluster
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{
+	result := Result{
 		Version: resultVersion, Scenario: name, Description: s.Description, Seed: s.Seed, CoreVersion: core.Version,
 		Seconds: window.to.Sub(window.from).Seconds(), Stock: stock.finish(window), Scaledown: ours.finish(window),
-	}, nil
+	}
+	if mostAllocated {
+		result.MostAllocated = new(c.sides[2].finish(window))
+	}
+	return result, nil
 }
 
-// comparison is two sides in step.
+// comparison is some sides in step.
 type comparison struct {
-	sides    [2]*side
+	sides    []*side
 	progress io.Writer
 }
 
-// play runs the scenario on both sides, and returns the time from when both were set up until both were done.
+func (c comparison) each(do func(*side) error) error {
+	return errors.Join(lo.Map(c.sides, func(s *side, _ int) error { return do(s) })...)
+}
+
+// play runs the scenario on each side, and returns the time from when all were set up until all were done.
 func (c comparison) play(ctx context.Context, s *scenario.Scenario) (span, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	ready, done, started := make(chan struct{}, len(c.sides)), make(chan struct{}, len(c.sides)), make(chan struct{})
@@ -129,11 +155,11 @@ func (c comparison) await(ctx context.Context, signals <-chan struct{}, meanwhil
 }
 
 func (c comparison) readUsage(ctx context.Context) error {
-	return errors.Join(c.sides[0].readUsage(ctx), c.sides[1].readUsage(ctx))
+	return c.each(func(s *side) error { return s.readUsage(ctx) })
 }
 
 func (c comparison) show(when string) {
-	_, _ = fmt.Fprintf(c.progress, "%6s  %s   %s\n", when, c.sides[0].status(), c.sides[1].status())
+	_, _ = fmt.Fprintf(c.progress, "%6s  %s\n", when, strings.Join(lo.Map(c.sides, func(s *side, _ int) string { return s.status() }), "   "))
 }
 
 // lockedWriter lets two clusters report to one writer.

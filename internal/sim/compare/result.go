@@ -24,6 +24,8 @@ type Result struct {
 	Stock   Outcome `json:"stock"`
 	// Scaledown is the side of the extension, or of stock with the companion.
 	Scaledown Outcome `json:"scaledown"`
+	// MostAllocated is nil unless there was a third side, of stock under that scoring of the scheduler's.
+	MostAllocated *Outcome `json:"mostAllocated,omitempty"`
 }
 
 // Outcome is how one side did.

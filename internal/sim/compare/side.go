@@ -17,9 +17,10 @@ import (
 type sideName string
 
 const (
-	stockName     sideName = "stock"
-	extensionName sideName = "scaledown"
-	companionName sideName = "companion"
+	stockName         sideName = "stock"
+	extensionName     sideName = "scaledown"
+	companionName     sideName = "companion"
+	mostAllocatedName sideName = "most-allocated"
 )
 
 // ourName names the side that is compared with stock alone.
@@ -63,7 +64,7 @@ func (s *side) play(ctx context.Context, played *scenario.Scenario, measure func
 		return s.blame(fmt.Errorf("watching the cluster, %w", err))
 	}
 	return s.blame(played.RunAs(ctx, s.cluster, scenario.Side{
-		Stock:   s.name == stockName,
+		Stock:   s.name == stockName || s.name == mostAllocatedName,
 		Measure: measure,
 		Remark:  func(text string) { s.outcome.Remarks = append(s.outcome.Remarks, text) },
 		Unmet: func(err error) {
