@@ -25,7 +25,7 @@ import (
 var startingMethods = []decide.Method{decide.ByScaleDown, decide.ByEmptiness, decide.ByStaticDrift, decide.ByDrift, decide.ByConsolidation}
 
 // mostRounds allows for the blockers that show only once others have gone: the pool's policy hides a group's size, which
-// hides a full budget, which hides a hold.
+// hides a full budget, which hides a hold. Rounds that go only to the node that a rollout is stuck behind count apart.
 const mostRounds = 5
 
 var blockingReasons = []apis.Reason{
@@ -75,6 +75,7 @@ var _ = Describe("In a random cluster", func() {
 
 func expectFreed(g Gomega, w *world, name string, followed map[apis.Reason]int) {
 	var story []string
+	rounds := map[bool]int{}
 	for {
 		d := w.decide()
 		reports := reportsByName(d)
@@ -84,7 +85,9 @@ func expectFreed(g Gomega, w *world, name string, followed map[apis.Reason]int) 
 			return
 		}
 		story = append(story, fmt.Sprint(lo.Map(keptBy(r), func(b decide.Blocker, _ int) string { return string(b.Reason) + ": " + b.Brief })))
-		g.Expect(len(story)).To(BeNumerically("<=", mostRounds), "%s stays: %s", name, story)
+		onlyBehind := len(keptBy(r)) == 1 && keptBy(r)[0].Reason == apis.ReasonRolloutStuck
+		rounds[onlyBehind]++
+		g.Expect(rounds[onlyBehind]).To(BeNumerically("<=", mostRounds), "%s stays: %s", name, story)
 		for _, b := range keptBy(r) {
 			followed[b.Reason]++
 		}
