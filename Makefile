@@ -21,7 +21,7 @@ IMAGE ?= karpenter-kwok:dev
 COMPANION_IMAGE ?= scaledown-companion:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,12 +32,12 @@ build: ## Build the commands into bin/
 demo: build ## Show annotated nodes leaving a static pool on a local cluster
 	bin/scaledown-sim run static-priority
 
-test: test-unit test-compat test-e2e ## Run every test
+test: test-unit test-compat test-e2e ## Run all tests but the long ones of "make conformance" and "make soak"
 
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration)
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 ./test/integration
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 --label-filter='!variants' ./test/integration
 
 test-compat: build ## Hold the product to the committed record of the release; needs no git history
 	COMPAT_RELEASE= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
@@ -58,7 +58,7 @@ soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by defa
 bench: build ## Measure against stock Karpenter, for some hours (FOCUS=regexp picks workloads, TRACE=scenario adds a real trace)
 	go run ./test/bench -focus='$(FOCUS)' -trace='$(TRACE)'
 
-conformance: conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge ## Run the next five (FOCUS=regexp picks specs)
+conformance: conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants ## Run the next six (FOCUS=regexp picks specs)
 
 conformance-core: build ## Run core's own end-to-end specs against karpenter-kwok
 	go run ./test/conformance -focus='$(FOCUS)'
@@ -77,6 +77,10 @@ conformance-rollouts: build ## Run the long specs of paced rollouts, in static a
 
 conformance-surge: build ## Run the long specs of surges: each method, failure and crash
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=surge ./test/e2e
+
+conformance-variants: build ## Run the larger and further cases of what "make test" tries
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok $(LONG_SPECS) --race --procs=3 --label-filter=variants ./test/integration
+	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=variants ./test/e2e
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

@@ -131,10 +131,10 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 			})).To(Equal(protections))
 		},
 		Entry("one", 1),
-		Entry("another", 2),
+		Entry("another", longVariant, 2),
 	)
 
-	It("costs an idle cluster of 100 nodes no write in three minutes", SpecPriority(3), func() {
+	It("costs an idle cluster of 100 nodes no write in three minutes", longVariant, SpecPriority(3), func() {
 		nodes := staticPool(100)
 		for _, m := range nodes[:20] {
 			place(m, Protected)

@@ -52,9 +52,9 @@ var _ = DescribeTable("The highest priority goes first and a negative one last, 
 		}
 		Expect(history.Peak()).To(Equal(width))
 	},
-	Entry("emptiness", 1, false, []PoolOption{Policy(v1.ConsolidationPolicyWhenEmpty)}),
+	Entry("emptiness", longVariant, 1, false, []PoolOption{Policy(v1.ConsolidationPolicyWhenEmpty)}),
 	Entry("drift", 1, true, []PoolOption{ConsolidateAfter("Never")}, NewTemplate),
 	Entry("static drift", 1, false, nil, NewTemplate),
 	Entry("single-node consolidation", 1, true, []PoolOption{}),
-	Entry("multi-node consolidation", 2, true, []PoolOption{}),
+	Entry("multi-node consolidation", longVariant, 2, true, []PoolOption{}),
 )

@@ -68,7 +68,7 @@ var _ = Describe("Groups and the cap", func() {
 			Expect(history.Peak()).To(Equal(5))
 		},
 		Entry("first", true),
-		Entry("last", false),
+		Entry("last", longVariant, false),
 	)
 
 	DescribeTable("finish a group after kill -9 between two deletes, though nothing wants it gone any more, in",
@@ -106,11 +106,11 @@ var _ = Describe("Groups and the cap", func() {
 		Eventually(stream.pods).Should(ContainElement(beRunning))
 		Expect(stream.status().Failed).To(BeZero())
 	},
-		Entry("an atomic static pool", func() []machine { return staticPool(3, atomicPool) }),
+		Entry("an atomic static pool", longVariant, func() []machine { return staticPool(3, atomicPool) }),
 		Entry("an atomic dynamic pool", func() []machine { return dynamicPool("pool", 3, atomicPool, ConsolidateAfter("Never")) }),
 	)
 
-	It("hold the cap while static scale-down and consolidation run at once", func() {
+	It("hold the cap while static scale-down and consolidation run at once", longVariant, func() {
 		startKarpenter("--max-scale-down-parallelism=2")
 		anchorWithRoom()
 		static, dynamic := staticPool(7), dynamicPool("dynamic", 3)

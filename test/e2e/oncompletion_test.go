@@ -74,10 +74,10 @@ var _ = Describe("An on-completion Job", func() {
 		// Any ordinary pod keeps a node from being empty. With skip-reschedule, only on-completion does.
 		Entry("emptiness", chosenPath{pool: []PoolOption{Policy(v1.ConsolidationPolicyWhenEmpty)}, trigger: open, pods: SkipReschedule}),
 		Entry("single-node consolidation", chosenPath{trigger: open}),
-		Entry("multi-node consolidation", chosenPath{trigger: open, width: 2}),
-		Entry("drift", chosenPath{pool: []PoolOption{never}, trigger: drift}),
+		Entry("multi-node consolidation", longVariant, chosenPath{trigger: open, width: 2}),
+		Entry("drift", longVariant, chosenPath{pool: []PoolOption{never}, trigger: drift}),
 		Entry("drift with a terminationGracePeriod", chosenPath{pool: []PoolOption{never, grace}, trigger: drift}),
-		Entry("static drift", chosenPath{static: true, trigger: drift}),
+		Entry("static drift", longVariant, chosenPath{static: true, trigger: drift}),
 		Entry("static drift with a terminationGracePeriod", chosenPath{static: true, pool: []PoolOption{grace}, trigger: drift}),
 		Entry("static scale-down", chosenPath{static: true, pool: []PoolOption{grace}, trigger: []PoolOption{Replicas(1)}}),
 	)
@@ -179,7 +179,7 @@ var _ = Describe("An on-completion Job", func() {
 		}
 	})
 
-	It("lets a rollout over 20 job nodes close two at a time and finish", func() {
+	It("lets a rollout over 20 job nodes close two at a time and finish", longVariant, func() {
 		nodes := dynamicPool("pool", 20, never)
 		jobs := map[string]job{}
 		for _, m := range nodes {

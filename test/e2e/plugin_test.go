@@ -18,7 +18,7 @@ var _ = Describe("kubectl scaledown", func() {
 		Eventually(func() string { return kubectl("scaledown why -o json") }).Should(ContainSubstring(`"stock": false`))
 	}
 
-	It("plans exactly what the scale then removes, groups included", func() {
+	It("plans exactly what the scale then removes, groups included", longVariant, func() {
 		startKarpenter()
 		m := staticPool(6, ByRack)
 		intoRack(m[0], m[1], m[2])

@@ -10,7 +10,7 @@ import (
 )
 
 var _ = Describe("A rollout", func() {
-	It("moves each pod once when it steers from drifted nodes", func() {
+	It("moves each pod once when it steers from drifted nodes", longVariant, func() {
 		startKarpenter("--steer-from-drifted-nodes")
 		nodes := dynamicPool("pool", 5, ConsolidateAfter("Never"))
 		create(deployment("web", 15, CPU("500m")))

@@ -30,6 +30,8 @@ var _ = Describe("The built-in scenario", func() {
 		var labels Labels
 		if slices.Contains(rolloutScenarios, name) {
 			labels = Label("long", "rollouts")
+		} else if name == "dynamic-priority" || name == "skip-reschedule" {
+			labels = longVariant
 		}
 		It(name+" meets its expectations", labels, func(ctx context.Context) {
 			play := exec.CommandContext(ctx, filepath.Join(bin, "scaledown-sim"), "run", name)

@@ -46,7 +46,7 @@ var _ = Describe("The simulator, on stock with the companion,", func() {
 		Expect(running()).To(BeEmpty())
 	})
 
-	It("meets the expectations of companion-drift, and compares that with stock alone", func(ctx context.Context) {
+	It("meets the expectations of companion-drift, and compares that with stock alone", longVariant, func(ctx context.Context) {
 		file := filepath.Join(GinkgoT().TempDir(), "result.json")
 		simulate(ctx, "run", "companion-drift", "--compare", "--json="+file, "--companion-flag=--floors")
 

@@ -53,7 +53,7 @@ var _ = Describe("Skip-reschedule pods", func() {
 		Expect(history.Launched()).To(HaveLen(2))
 	})
 
-	It("leave consolidateAfter running, where ordinary short pods keep a node for ever", func() {
+	It("leave consolidateAfter running, where ordinary short pods keep a node for ever", longVariant, func() {
 		nodes := dynamicPool("pool", 2, ConsolidateAfter("30s"), Policy(v1.ConsolidationPolicyWhenEmpty))
 		edit("pool", Budget("100%"))
 		Eventually(func() []string {

@@ -22,6 +22,9 @@ var olderStock = os.Getenv("STOCK_VERSION")
 // Specs labelled "long" would take "make test" past its 20 minutes, and are left to "make conformance".
 var longSpecs = os.Getenv("LONG_SPECS") != ""
 
+// longVariant is for a larger or further case of something that "make test" also tries.
+var longVariant = Label("long", "variants")
+
 var _ = BeforeEach(func() {
 	if !longSpecs && slices.Contains(CurrentSpecReport().Labels(), "long") {
 		Skip("make conformance runs this spec")

@@ -103,7 +103,7 @@ var _ = DescribeTable("With no key set, dynamic pools decide as stock does, with
 		AddReportEntry("decisions", decisions, ReportEntryVisibilityFailureOrVerbose)
 		Expect(published(apis.EventScaleDownSelected)).To(BeEmpty())
 	},
-	Entry(nil, v1.ConsolidationPolicyWhenEmpty),
+	Entry(nil, longVariant, v1.ConsolidationPolicyWhenEmpty),
 	Entry(nil, v1.ConsolidationPolicyWhenEmptyOrUnderutilized),
-	Entry(nil, v1.ConsolidationPolicyBalanced),
+	Entry(nil, longVariant, v1.ConsolidationPolicyBalanced),
 )

@@ -73,7 +73,7 @@ var _ = Describe("Priority in a dynamic pool", func() {
 		Expect(commands).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", HaveLen(1)))))
 	})
 
-	It("removes 200 nodes with 200 priorities many to a command, the highest first", func() {
+	It("removes 200 nodes with 200 priorities many to a command, the highest first", longVariant, func() {
 		create(Pool("pool"))
 		join(append(ranked(200, using("10m")), anchor(CPUs(8)))...)
 		simulations := 0

@@ -46,6 +46,9 @@ var (
 	coreState *state.Cluster
 )
 
+// longVariant leaves a spec to "make conformance".
+var longVariant = Label("variants")
+
 func TestIntegration(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(30 * time.Second)
