@@ -99,7 +99,12 @@ func (l *Loop) runPass(ctx context.Context) (_ reconciler.Result, err error) {
 		l.built[due] = l.build(due)
 	}
 	result, began := reconciler.Result{RequeueAfter: core.PollingPeriod}, l.parts.Source.Clock.Now()
-	if l.built[due].hasMethods() || needsTidying(l.parts.Cluster) {
+	untidy := needsTidying(l.parts.Cluster)
+	if untidy {
+		// Core is about to free the nodes of failed commands, which these decisions still take to be leaving.
+		l.executor.decided = nil
+	}
+	if l.built[due].hasMethods() || untidy {
 		result, err = l.built[due].reconcile(ctx)
 	}
 	// A longer pass has had a command that failed its validation, or may have run out of time.
