@@ -74,7 +74,7 @@ var (
 			})
 		}},
 	}
-	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return slices.Concat(eraseHold(pod), eraseRelease(pod), eraseRank(pod)) }}}
+	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return slices.Concat(eraseHold(pod), eraseRank(pod), eraseRelease(pod)) }}}
 	poolErasers = []eraser[*v1.NodePool]{
 		{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }},
 		{status: true, erase: func(pool *v1.NodePool) []trace {

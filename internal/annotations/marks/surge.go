@@ -74,6 +74,8 @@ func RestorePod(pod *corev1.Pod) bool {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
 	}
 	delete(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+	// With the rank of a node that was about to go, the ReplicaSet would delete this pod and not its successor.
+	ClearRank(pod)
 	return true
 }
 

@@ -59,9 +59,7 @@ type unit struct {
 
 // ordered leaves the units that the order finds equal as they are ranked now, with new ones after them.
 func ordered(inv *inventory.Inventory) []unit {
-	dynamic := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
-		return n.Pool != nil && !n.Pool.Static() && n.Node != nil && !n.Deleting
-	})
+	dynamic := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return n.Pool != nil && !n.Pool.Static() && n.Node != nil })
 	units := lo.FilterMap(pack.Units(dynamic, order.Method{Rank: placeOf}), func(members pack.Unit, _ int) (unit, bool) {
 		pods := lo.FlatMap(pack.Nodes(members), func(n *inventory.Node, _ int) []*corev1.Pod { return lo.Filter(n.Movable, takesRank) })
 		return unit{pods: pods, place: members.Last().Rank, rank: commonRank(pods)}, len(pods) > 0

@@ -67,6 +67,7 @@ var _ = Describe("Ranks", func() {
 		Entry("a priority before that", Pool("pool"), []string{"a", "b"}, node("a", replicas(7), Priority(1)), node("b", replicas(2))),
 		Entry("a drifted node before its equals", Pool("pool"), []string{"b", "a"}, node("a", replicas(1)), node("b", replicas(7), Drifted)),
 		Entry("a protected node last", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9), DoNotDisrupt), node("b", replicas(7))),
+		Entry("a draining node first", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9)), node("b", replicas(7), Deleting)),
 		Entry("a leaving node first", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9)), node("b", replicas(7), Condition(v1.ConditionTypeDisruptionReason))),
 		Entry("zone by zone", Pool("pool"), []string{"a", "c", "b"}, node("a", replicas(1)), node("b", replicas(1), Age(2*time.Hour)), node("c", replicas(1), Zone(ZoneB))),
 		Entry("with none in a static pool", Pool("pool", Replicas(1)), []string{}, node("a", replicas(1))),

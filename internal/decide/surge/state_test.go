@@ -144,7 +144,8 @@ var _ = Describe("A pod", func() {
 		Expect(marks.RestorePod(s.pod)).To(BeTrue())
 		Expect(s.pod).To(Equal(before))
 		Expect(marks.RestorePod(s.pod)).To(BeFalse())
-	}, Entry("by its record", PodOption(func(*corev1.Pod) {})), Entry("without a usable one", Annotated(apis.SurgeReleasedAnnotationKey, "?")))
+	}, Entry("by its record", PodOption(func(*corev1.Pod) {})), Entry("without a usable one", Annotated(apis.SurgeReleasedAnnotationKey, "?")),
+		Entry("but for its rank", PodOption(func(pod *corev1.Pod) { marks.SetRank(pod, -9) })))
 })
 
 func counts(expected, desired, healthy int32) policyv1.PodDisruptionBudgetStatus {
