@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -26,6 +27,11 @@ func (c *cycle) taints(started map[*inventory.Node]Method) steering.Unwanted {
 
 // SteeringProspects tells the search for surplus nodes which nodes it may consider.
 func (d *Decisions) SteeringProspects() steering.Prospects { return d.cycle.prospects(byPolicy) }
+
+// HoldsBuffers reports whether a CapacityBuffer has room on some node. Only core's scheduler knows how much.
+func (d *Decisions) HoldsBuffers() bool {
+	return slices.ContainsFunc(d.Inventory.Nodes, func(n *inventory.Node) bool { return d.cycle.observed.Nodes[n.Claim.UID].Buffered })
+}
 
 func (c *cycle) prospects(methods Method) steering.Prospects {
 	couldGo := sets.New[*inventory.Node]()

@@ -64,6 +64,32 @@ var _ = Describe("Steering", func() {
 		Expect(simulations).To(BeZero())
 	})
 
+	It("asks core's scheduler where a CapacityBuffer holds room", func() {
+		create(Pool("pool"))
+		join(NewMachine("pool", "a", Working), NewMachine("pool", "b", Working, Working))
+		var simulations int
+		r := extendedOn(countingSimulations(&simulations))
+		coreState.UpdateBufferPodCounts(map[string]int{"kwok://b": 1})
+		r.complete()
+		Expect(simulations).NotTo(BeZero())
+	})
+
+	It("leaves a node open when its last job ends just after the pool has had to reopen another", func() {
+		big := Running(Pod(OnCompletion, CPU("3")))
+		a, b := NewMachine("pool", "a", big, Tainted(inventory.Steered, 0)), NewMachine("pool", "b", big)
+		create(Pool("pool"))
+		join(a, b)
+		r := extended()
+		for range 2 {
+			clock.Step(21 * time.Second)
+			r.reconcile("scaledown.completion")
+		}
+		finish(b.Pods[0])
+		clock.Step(2 * time.Second)
+		r.reconcile("scaledown.completion")
+		Expect(tainted(inventory.Steered)).To(BeEmpty())
+	})
+
 	It("counts the room of a node that no pool manages", func() {
 		create(Pool("pool"), NewMachine("", "fixed", func(m *Machine) { m.Node.Labels = nil }).Node)
 		join(NewMachine("pool", "a", Working))

@@ -37,6 +37,25 @@ var _ = Describe("An estimate without core's scheduler", func() {
 			machine("b", NotReady), machine("c", Deleting), machine("d", Tainted(inventory.Closed, time.Minute)), machine("e", Unregistered)),
 	)
 
+	It("does not depend on the order in which nodes are listed", func() {
+		a, b, c := machine("a", using("2", "1500m", "1500m")), machine("b", using("900m")), machine("c", using("1900m"))
+		fits := func(machines ...*Machine) bool {
+			inv := ClusterOf(Pool("pool"), machines...).Inventory()
+			return steering.NewEstimator(inv).Fits(inv.Nodes[:1], nil)
+		}
+		Expect(fits(a, b, c)).To(Equal(fits(a, c, b)))
+	})
+
+	DescribeTable("beside a pending pod", func(fits, suffices bool, options ...PodOption) {
+		inv := ClusterOf(Pool("pool"), machine("a", using("2")), machine("b")).Inventory()
+		inv.Pending = append(inv.Pending, inventory.AsPending(Pod(append(options, CPU("3"))...)))
+		estimator := steering.NewEstimator(inv)
+		Expect([]bool{estimator.Fits(inv.Nodes[:1], nil), estimator.Suffices(inv.Nodes[:1])}).To(HaveExactElements(fits, suffices))
+	},
+		Entry("gives that the room first", false, true),
+		Entry("leaves one that may never be placed to the simulation", true, false, Beside("db", corev1.LabelHostname)),
+	)
+
 	DescribeTable("of whether a pending pod is homeless",
 		func(homeless bool, age time.Duration, pod *corev1.Pod, machines ...*Machine) {
 			pod.CreationTimestamp = metav1.NewTime(Now.Add(-age))

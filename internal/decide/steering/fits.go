@@ -19,8 +19,9 @@ import (
 type Estimator struct {
 	inv   *inventory.Inventory
 	hosts func() []*inventory.Node
-	// rivals are the pods that are on their way to a node, and compete for the same room.
-	rivals func() []inventory.PendingPod
+	// rivals are the pods that are on their way to a node, and compete for the same room. Those that need a simulation are
+	// kept apart: one that can never be placed would be given room here.
+	rivals func() (plain, unclear []inventory.PendingPod)
 	// repels reports whether any pod keeps others away.
 	repels func() bool
 	rooms  rooms
@@ -30,13 +31,17 @@ type Estimator struct {
 // NewEstimator does no work until it is asked.
 func NewEstimator(inv *inventory.Inventory) *Estimator {
 	hosts := sync.OnceValue(func() []*inventory.Node {
-		return lo.Filter(slices.Concat(inv.Nodes, inv.UnmanagedHosts()), func(n *inventory.Node, _ int) bool { return takesPods(n) })
+		open := lo.Filter(slices.Concat(inv.Nodes, inv.UnmanagedHosts()), func(n *inventory.Node, _ int) bool { return takesPods(n) })
+		// The cache lists in a new order each time, and the answer must not change with that.
+		return slices.SortedFunc(slices.Values(open), func(a, b *inventory.Node) int { return cmp.Compare(a.Name(), b.Name()) })
 	})
 	return &Estimator{
 		inv: inv, hosts: hosts, rooms: rooms{}, pods: map[*inventory.Node][]inventory.PendingPod{},
-		rivals: sync.OnceValue(func() []inventory.PendingPod {
+		rivals: sync.OnceValues(func() (plain, unclear []inventory.PendingPod) {
 			displaced := lo.FlatMap(inv.Nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return lo.Ternary(n.Leaving(), n.Movable, nil) })
-			return append(asPending(displaced), lo.Filter(inv.Pending, func(p inventory.PendingPod, _ int) bool { return p.Ordinary })...)
+			all := append(asPending(displaced), lo.Filter(inv.Pending, func(p inventory.PendingPod, _ int) bool { return p.Ordinary })...)
+			slices.SortFunc(all, largestFirst)
+			return lo.FilterReject(all, func(p inventory.PendingPod, _ int) bool { return !needsSimulation(p.Pod) })
 		}),
 		repels: sync.OnceValue(func() bool {
 			return slices.ContainsFunc(hosts(), func(n *inventory.Node) bool { return slices.ContainsFunc(n.Pods, repelsOthers) })
@@ -46,6 +51,11 @@ func NewEstimator(inv *inventory.Inventory) *Estimator {
 
 func asPending(pods []*corev1.Pod) []inventory.PendingPod {
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) inventory.PendingPod { return inventory.AsPending(pod) })
+}
+
+func largestFirst(a, b inventory.PendingPod) int {
+	return cmp.Or(b.Requests.Cpu().Cmp(*a.Requests.Cpu()), b.Requests.Memory().Cmp(*a.Requests.Memory()),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 // Fits gives each pod, the largest first, the first node that has room.
@@ -59,9 +69,7 @@ func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 	if len(moving) == 0 {
 		return true
 	}
-	slices.SortStableFunc(moving, func(a, b inventory.PendingPod) int {
-		return cmp.Or(b.Requests.Cpu().Cmp(*a.Requests.Cpu()), b.Requests.Memory().Cmp(*a.Requests.Memory()))
-	})
+	slices.SortFunc(moving, largestFirst)
 	unavailable := sets.New(slices.Concat(vacated, shunned)...)
 	open := lo.Reject(e.hosts(), func(n *inventory.Node, _ int) bool { return unavailable.Has(n) })
 	for _, n := range open {
@@ -77,7 +85,8 @@ func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 	}
 	// A rival that fits nowhere gets a new node. So would the rest of its shape, of which a backlog can have thousands.
 	homeless := sets.New[string]()
-	for _, pod := range e.rivals() {
+	rivals, _ := e.rivals()
+	for _, pod := range rivals {
 		if shape := pod.Shape(); !homeless.Has(shape) && !place(pod) {
 			homeless.Insert(shape)
 		}
@@ -87,7 +96,8 @@ func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 
 // Suffices reports whether nothing that a yes from Fits leaves out could keep the nodes' pods from a place.
 func (e *Estimator) Suffices(vacated []*inventory.Node) bool {
-	return !e.repels() && !slices.ContainsFunc(vacated, func(n *inventory.Node) bool {
+	_, unclear := e.rivals()
+	return len(unclear) == 0 && !e.repels() && !slices.ContainsFunc(vacated, func(n *inventory.Node) bool {
 		return slices.ContainsFunc(n.Movable, needsSimulation) ||
 			slices.ContainsFunc(n.Completing, func(job *corev1.Pod) bool { return needsSimulation(NextJob(job)) })
 	})

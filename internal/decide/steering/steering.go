@@ -40,6 +40,8 @@ type poolMemory struct {
 	cursor int
 }
 
+func (m *poolMemory) cooling(now time.Time) bool { return now.Sub(m.reopenedAt) < coolTime }
+
 // Keep adds the steered nodes that are still fit to be steered, without asking whether there is room for their pods.
 func Keep(inv *inventory.Inventory, unwanted Unwanted, policy Prospects) {
 	for _, pool := range inv.Pools {
@@ -93,7 +95,9 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 		units := steerableUnits(pool, unwanted, policy)
 		empty := lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })
 		idle = append(idle, pack.Nodes(empty...)...)
-		unwanted.add(Surplus, justEmptied(pool, empty, steeredNodes, policy, inv.Now)...)
+		if !memories[name].cooling(inv.Now) && !slices.ContainsFunc(needed, func(u pack.Unit) bool { return u.Pool() == pool }) {
+			unwanted.add(Surplus, justEmptied(pool, empty, steeredNodes, policy, inv.Now)...)
+		}
 		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
 			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Guarded) == 0 })
 		})
@@ -105,7 +109,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 			delete(unwanted, n)
 			memory.reopenedAt = inv.Now
 		}
-		cooling := inv.Now.Sub(memory.reopenedAt) < coolTime
+		cooling := memory.cooling(inv.Now)
 		var surplus []pack.Unit
 		if len(needed) == 0 && !cooling {
 			surplus = memory.search(steered, pack.Units(pack.Nodes(working[name]...), order.ByLoad), within(fits, closed, idle))
