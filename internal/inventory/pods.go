@@ -83,9 +83,7 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 		case r.stopping(pod):
 			n.Stopping = append(n.Stopping, pod)
 		}
-		if podutils.IsActive(pod) && (r.inv.Keys.MaySurge(asks, n.PoolKeys) || marks.IsReleased(pod)) {
-			n.Surges = append(n.Surges, &Surge{Pod: pod, Node: n})
-		}
+		r.readSurge(n, pod, asks)
 		if protected := r.readProtection(n, pod, asks, completing); !protected && !awaited {
 			r.readPDBs(n, pod)
 		}
@@ -93,6 +91,12 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
 	n.DisruptionCost = r.disruptionCost(ctx, n)
 	return skipIgnored
+}
+
+func (r podReader) readSurge(n *Node, pod *corev1.Pod, asks keys.Pod) {
+	if podutils.IsActive(pod) && (r.inv.Keys.MaySurge(asks, n.PoolKeys) || marks.IsReleased(pod)) {
+		n.Surges = append(n.Surges, &Surge{Pod: pod, Node: n})
+	}
 }
 
 // readProtection reports whether the pod has a user's do-not-disrupt.

@@ -35,11 +35,7 @@ func (s *snapshot) losses() *sweep {
 			result.Warnings = append(result.Warnings, fmt.Sprintf(format, strings.Join(namesOf(found), " ")))
 		}
 	}
-	surging := func(n *inventory.Node) bool { return len(n.Surges) > 0 }
-	warn("A group is half removed, and stock Karpenter will not finish it. Delete the rest yourself: %s",
-		func(n *inventory.Node) bool {
-			return n.Committed && !n.Deleting && (!surging(n) || n.Pool.GroupName(n) != "")
-		})
+	warn("A group is half removed, and stock Karpenter will not finish it. Delete the rest yourself: %s", halfRemoved)
 	warn("A static pool's scale-down was waiting for a surge, and stock Karpenter may take other nodes than %s",
 		func(n *inventory.Node) bool { return n.Committed && !n.Deleting && surging(n) })
 	warn("Stock Karpenter starts no successor before it evicts the pods that may surge on %s", surging)
@@ -62,6 +58,13 @@ func (s *snapshot) losses() *sweep {
 		result.Warnings = append(result.Warnings, stampCaveat)
 	}
 	return result
+}
+
+func surging(n *inventory.Node) bool { return len(n.Surges) > 0 }
+
+// halfRemoved is false of a single node that is committed only because it waits for a surge.
+func halfRemoved(n *inventory.Node) bool {
+	return n.Committed && !n.Deleting && (!surging(n) || n.Pool.GroupName(n) != "")
 }
 
 func unprotectedOn(p provider, n *inventory.Node) []unprotected {

@@ -15,7 +15,7 @@ import (
 
 var _ = Describe("A surge that comes to nothing", longSurge, func() {
 	BeforeEach(func() { startKarpenter(surgeFlag) })
-	drift := func(options ...PoolOption) { edit("pool", append(options, NewTemplate, Budget("100%"))...) }
+	drift := func() { edit("pool", NewTemplate, Budget("100%")) }
 
 	DescribeTable("is undone with all of its node's, costs no uptime, and is tried again after a minute", func(kind poolKind) {
 		old := poolOf(kind, 1, SurgingSingles, waitingAtMost(40*time.Second))
@@ -112,8 +112,8 @@ var _ = Describe("A surge that comes to nothing", longSurge, func() {
 		crash(surgeFlag)
 		expectMoved(old, web)
 	},
-		Entry("in a dynamic pool", dynamicKind, func() { drift() }),
-		Entry("in a static pool", staticKind, func() { drift() }),
+		Entry("in a dynamic pool", dynamicKind, drift),
+		Entry("in a static pool", staticKind, drift),
 		Entry("in a static scale-down", staticKind, func() {
 			create(Pool("other", Replicas(1)))
 			settled("other", 1)

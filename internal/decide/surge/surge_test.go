@@ -58,8 +58,7 @@ var _ = Describe("An attempt", func() {
 			}
 			a := surge.Attempt{Since: Now, MustGo: rapid.Bool().Draw(t, "must go")}
 			plan, late, open := surge.Next(a, nodes, Now), lo.Contains(drawn, 4), lo.Some(drawn, []int{0, 1, 2})
-			g.Expect(plan.Step == surge.Undo).To(Equal(late && !a.MustGo))
-			g.Expect(plan.Step == surge.Proceed).To(Equal(!open && (!late || a.MustGo)))
+			g.Expect(plan.Step).To(Equal(lo.If(late && !a.MustGo, surge.Undo).ElseIf(open, surge.Wait).Else(surge.Proceed)))
 			g.Expect(plan.Release).To(HaveLen(lo.Ternary(plan.Step == surge.Wait, lo.Count(drawn, 0), 0)))
 		})
 	})
