@@ -28,7 +28,7 @@ manifests:
           labels: {app: shop}
           annotations:
             karpenter.sh/surge: "true"
-            sim.karpenter.sh/start-time: 10s
+            sim.karpenter.sh/start-time: 20s
         spec:
           containers:
             - {name: shop, image: shop, resources: {requests: {cpu: 1}}}
