@@ -18,6 +18,8 @@ const (
 	// A node is reopened once it has been needed for graceTime. The taint is soft, so a pod gets its room meanwhile.
 	settleTime = 10 * time.Second
 	graceTime  = 20 * time.Second
+	// dipTime covers the moment between the end of a Job's pods and the start of its next ones.
+	dipTime = 5 * time.Second
 	// coolTime keeps a pool from steering again right after it had to reopen a node.
 	coolTime = 20 * time.Second
 	// maxMisses bounds the nodes that one pass tries in vain, in each pool.
@@ -36,11 +38,29 @@ type Steering struct {
 type poolMemory struct {
 	surplus, needed streak
 	reopenedAt      time.Time
+	// dipSince is when a streak of needed nodes was interrupted, or zero.
+	dipSince time.Time
 	// cursor skips the nodes that earlier passes tried in vain, so that they cannot hide the ones behind them.
 	cursor int
 }
 
 func (m *poolMemory) cooling(now time.Time) bool { return now.Sub(m.reopenedAt) < coolTime }
+
+// confirmNeeded sits out a short dip in demand. Otherwise too many nodes could stay steered, and share the pods that
+// the open ones have no room for, so that none of them runs empty.
+func (m *poolMemory) confirmNeeded(units []pack.Unit, now time.Time) []pack.Unit {
+	if !m.dipSince.IsZero() && now.Sub(m.dipSince) >= dipTime {
+		m.needed, m.dipSince = nil, time.Time{}
+	}
+	if len(units) > 0 {
+		m.dipSince = time.Time{}
+		return m.needed.confirm(units, now, graceTime)
+	}
+	if len(m.needed) > 0 && m.dipSince.IsZero() {
+		m.dipSince = now
+	}
+	return nil
+}
 
 // Keep adds the steered nodes that are still fit to be steered, without asking whether there is room for their pods.
 func Keep(inv *inventory.Inventory, unwanted Unwanted, policy Prospects) {
@@ -105,7 +125,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 	for _, name := range slices.Sorted(maps.Keys(inv.Pools)) {
 		memory := memories[name]
 		reopen := lo.Filter(needed, func(u pack.Unit, _ int) bool { return u.Pool().Name == name })
-		for _, n := range pack.Nodes(memory.needed.confirm(reopen, inv.Now, graceTime)...) {
+		for _, n := range pack.Nodes(memory.confirmNeeded(reopen, inv.Now)...) {
 			delete(unwanted, n)
 			memory.reopenedAt = inv.Now
 		}

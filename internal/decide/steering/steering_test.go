@@ -123,6 +123,19 @@ var _ = Describe("Steering", func() {
 		Expect(w.after(time.Minute)).To(ConsistOf("one"))
 	})
 
+	It("reopens a node that is needed but for the moments in which a Job replaces its pods", func() {
+		open := node("open")
+		w := world{Cluster: ClusterOf(pool(), open, node("one", jobs(1), steered), node("two", jobs(2), steered))}
+		for range 5 {
+			jobs(1)(open)
+			w.after(4 * time.Second)
+			jobs(3)(open)
+			w.after(8 * time.Second)
+		}
+		Expect(w.after(2 * time.Second)).To(ConsistOf("one"))
+		Expect(w.changes).To(Equal(1))
+	})
+
 	It("sits out demand that keeps crossing the line", func() {
 		for _, start := range []inventory.TaintMode{inventory.Open, inventory.Steered} {
 			other := node("other")
