@@ -143,9 +143,10 @@ func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions) (pe
 	}
 	revised := maps.Clone(unwanted)
 	estimator, remembered := steering.NewEstimator(inv), sync.OnceValue(func() answers { return c.simulated.refresh(inv) })
+	buffered := decisions.HoldsBuffers()
 	pending = c.steering.Revise(inv, revised, decisions.SteeringProspects(), func(vacated, shunned []*inventory.Node) (fits bool) {
 		// What the estimate leaves out can only take places away.
-		if fits = err == nil && estimator.Fits(vacated, shunned); !fits || estimator.Suffices(vacated) && !decisions.HoldsBuffers() {
+		if fits = err == nil && estimator.Fits(vacated, shunned); !fits || estimator.Suffices(vacated) && !buffered {
 			return fits
 		}
 		fits, err = remembered().to(vacated, shunned, func() (bool, error) { return c.simulator.Fits(ctx, vacated, shunned) })

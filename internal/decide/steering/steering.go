@@ -18,7 +18,9 @@ const (
 	// A node is reopened once it has been needed for graceTime. The taint is soft, so a pod gets its room meanwhile.
 	settleTime = 10 * time.Second
 	graceTime  = 20 * time.Second
-	// dipTime covers the moment between the end of a Job's pods and the start of its next ones.
+	// A node still counts as needed through a dip of under dipTime, such as that between a Job's pods and its next ones.
+	// Otherwise too many nodes could stay steered, and share the pods that the open ones have no room for, so that none
+	// of them runs empty.
 	dipTime = 5 * time.Second
 	// coolTime keeps a pool from steering again right after it had to reopen a node.
 	coolTime = 20 * time.Second
@@ -38,29 +40,11 @@ type Steering struct {
 type poolMemory struct {
 	surplus, needed streak
 	reopenedAt      time.Time
-	// dipSince is when a streak of needed nodes was interrupted, or zero.
-	dipSince time.Time
 	// cursor skips the nodes that earlier passes tried in vain, so that they cannot hide the ones behind them.
 	cursor int
 }
 
 func (m *poolMemory) cooling(now time.Time) bool { return now.Sub(m.reopenedAt) < coolTime }
-
-// confirmNeeded sits out a short dip in demand. Otherwise too many nodes could stay steered, and share the pods that
-// the open ones have no room for, so that none of them runs empty.
-func (m *poolMemory) confirmNeeded(units []pack.Unit, now time.Time) []pack.Unit {
-	if !m.dipSince.IsZero() && now.Sub(m.dipSince) >= dipTime {
-		m.needed, m.dipSince = nil, time.Time{}
-	}
-	if len(units) > 0 {
-		m.dipSince = time.Time{}
-		return m.needed.confirm(units, now, graceTime)
-	}
-	if len(m.needed) > 0 && m.dipSince.IsZero() {
-		m.dipSince = now
-	}
-	return nil
-}
 
 // Keep adds the steered nodes that are still fit to be steered, without asking whether there is room for their pods.
 func Keep(inv *inventory.Inventory, unwanted Unwanted, policy Prospects) {
@@ -108,6 +92,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 		needed = pack.Without(steered, kept)
 		slices.Reverse(needed)
 	}
+	neededIn := lo.GroupBy(needed, func(u pack.Unit) string { return u.Pool().Name })
 	// Empty nodes are about to go, and steering work onto them would keep them.
 	var idle []*inventory.Node
 	working := map[string][]pack.Unit{}
@@ -115,7 +100,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 		units := steerableUnits(pool, unwanted, policy)
 		empty := lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })
 		idle = append(idle, pack.Nodes(empty...)...)
-		if !memories[name].cooling(inv.Now) && !slices.ContainsFunc(needed, func(u pack.Unit) bool { return u.Pool() == pool }) {
+		if !memories[name].cooling(inv.Now) && len(neededIn[name]) == 0 {
 			unwanted.add(Surplus, justEmptied(pool, empty, steeredNodes, policy, inv.Now)...)
 		}
 		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
@@ -123,9 +108,8 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.Pools)) {
-		memory := memories[name]
-		reopen := lo.Filter(needed, func(u pack.Unit, _ int) bool { return u.Pool().Name == name })
-		for _, n := range pack.Nodes(memory.confirmNeeded(reopen, inv.Now)...) {
+		memory, reopen := memories[name], neededIn[name]
+		for _, n := range pack.Nodes(memory.needed.confirm(reopen, inv.Now, graceTime, dipTime)...) {
 			delete(unwanted, n)
 			memory.reopenedAt = inv.Now
 		}
@@ -136,7 +120,7 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 			steered = append(steered, surplus...)
 		}
 		sure := max(0, len(surplus)-1)
-		unwanted.add(Surplus, slices.Concat(surplus[:sure], memory.surplus.confirm(surplus[sure:], inv.Now, settleTime))...)
+		unwanted.add(Surplus, slices.Concat(surplus[:sure], memory.surplus.confirm(surplus[sure:], inv.Now, settleTime, 0))...)
 		pending = pending || len(reopen)+len(surplus) > 0 || cooling
 	}
 	return pending
