@@ -74,6 +74,7 @@ var (
 			})
 		}},
 	}
+	// The rank goes first: eraseRelease would take it along without reporting it.
 	podErasers  = []eraser[*corev1.Pod]{{erase: func(pod *corev1.Pod) []trace { return slices.Concat(eraseHold(pod), eraseRank(pod), eraseRelease(pod)) }}}
 	poolErasers = []eraser[*v1.NodePool]{
 		{erase: func(pool *v1.NodePool) []trace { return eraseAnnotations(pool, marks.OnNodePools...) }},
