@@ -10,9 +10,13 @@ import (
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
 // soakScripts are the rarer things that befall a cluster. Each takes several steps, and then undoes whatever would
@@ -66,6 +70,18 @@ func (e soakEpisode) awaitUpTo(limit time.Duration, done func() bool) bool {
 // await is for what must happen. If it does not, the soak does not come to rest, and names the episode.
 func (e soakEpisode) await(ctx context.Context, done func() bool) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) { return done(), nil })
+}
+
+// deleteFor deletes an object, pauses, and returns once its name can be used again. While the watch of Kubernetes'
+// garbage collector is down after an outage, it would take a namesake for an edit, and keep the old one's dependents for ever.
+func (e soakEpisode) deleteFor(ctx context.Context, object client.Object, pause time.Duration) {
+	Expect(e.get(ctx, object)).To(BeTrue())
+	dependent := &corev1.ConfigMap{ObjectMeta: soakInDefault(e.name)}
+	Expect(controllerutil.SetOwnerReference(object, dependent, e.kube.Scheme())).To(Succeed())
+	e.create(ctx, dependent)
+	e.delete(ctx, object)
+	e.pause(pause)
+	e.await(ctx, func() bool { return !e.get(ctx, dependent) })
 }
 
 // soakEpisodes starts every script once a round, in a random order. They run side by side, and through the faults.

@@ -22,8 +22,7 @@ func (e soakEpisode) deletePool(ctx context.Context) {
 	e.startJob(ctx, e.name, soakBatch, lasting(soakSeconds(e.random, 20, 35)))
 	e.awaitUpTo(time.Minute, func() bool { return e.hostOf(ctx, e.name) != nil })
 	soakLog("%s is deleted", soakBatch)
-	e.delete(ctx, soakBatchPool())
-	e.pause(soakSeconds(e.random, 10, 30))
+	e.deleteFor(ctx, soakBatchPool(), soakSeconds(e.random, 10, 30))
 	soakLog("%s is created again", soakBatch)
 	e.create(ctx, soakBatchPool())
 }

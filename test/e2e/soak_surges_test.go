@@ -136,8 +136,7 @@ func (e soakEpisode) rollInSurge(ctx context.Context, s soakSurger) {
 
 func (e soakEpisode) deleteInSurge(ctx context.Context, s soakSurger) {
 	soakLog("deployment %s is deleted", s.name)
-	e.delete(ctx, &appsv1.Deployment{ObjectMeta: soakInDefault(s.name)})
-	e.pause(soakSeconds(e.random, 2, 10))
+	e.deleteFor(ctx, &appsv1.Deployment{ObjectMeta: soakInDefault(s.name)}, soakSeconds(e.random, 2, 10))
 	s.create(ctx, e.soakClient)
 }
 
