@@ -76,7 +76,7 @@ var _ = Describe("Steering", func() {
 
 	It("leaves a node open when its last job ends just after the pool has had to reopen another", func() {
 		big := Running(Pod(OnCompletion, CPU("3")))
-		a, b := NewMachine("pool", "a", big, Tainted(inventory.Steered, 0)), NewMachine("pool", "b", big)
+		a, b := NewMachine("pool", "a", big, Tainted(inventory.Steered, 0)), NewMachine("pool", "b", big, Working)
 		create(Pool("pool"))
 		join(a, b)
 		r := extended()
@@ -85,6 +85,7 @@ var _ = Describe("Steering", func() {
 			r.reconcile("scaledown.completion")
 		}
 		finish(b.Pods[0])
+		finish(b.Pods[1])
 		clock.Step(2 * time.Second)
 		r.reconcile("scaledown.completion")
 		Expect(tainted(inventory.Steered)).To(BeEmpty())
@@ -98,8 +99,8 @@ var _ = Describe("Steering", func() {
 	})
 
 	It("takes a node at once when its last job ends, unless the pool has no other or needs it for a floor", func() {
-		big := Running(Pod(OnCompletion, CPU("3")))
-		pool, nodes := Pool("pool", Key(apis.MinNodesAnnotationKey, "2")), Alike(3, "pool", "n", big)
+		half := Running(Pod(OnCompletion, CPU("1500m")))
+		pool, nodes := Pool("pool", Key(apis.MinNodesAnnotationKey, "2")), Alike(3, "pool", "n", half)
 		create(pool)
 		join(nodes...)
 		r := extended()

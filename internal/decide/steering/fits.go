@@ -66,11 +66,15 @@ func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 		}
 		return e.pods[n]
 	})
+	slices.SortFunc(moving, largestFirst)
+	return e.hasRoom(moving, slices.Concat(vacated, shunned))
+}
+
+func (e *Estimator) hasRoom(moving []inventory.PendingPod, without []*inventory.Node) bool {
 	if len(moving) == 0 {
 		return true
 	}
-	slices.SortFunc(moving, largestFirst)
-	unavailable := sets.New(slices.Concat(vacated, shunned)...)
+	unavailable := sets.New(without...)
 	open := lo.Reject(e.hosts(), func(n *inventory.Node, _ int) bool { return unavailable.Has(n) })
 	for _, n := range open {
 		e.rooms.of(n)

@@ -40,6 +40,7 @@ type Steering struct {
 type poolMemory struct {
 	surplus, needed streak
 	reopenedAt      time.Time
+	jobs            turnover
 	// cursor skips the nodes that earlier passes tried in vain, so that they cannot hide the ones behind them.
 	cursor int
 }
@@ -72,8 +73,9 @@ func steerableUnits(pool *inventory.Pool, unwanted Unwanted, policy Prospects) [
 // All steered nodes are judged together. One by one, two nodes could each be surplus because of the other.
 func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Prospects, fits Fits) (pending bool) {
 	memories := make(map[string]*poolMemory, len(inv.Pools))
-	for name := range inv.Pools {
+	for name, pool := range inv.Pools {
 		memories[name] = lo.ValueOr(s.pools, name, &poolMemory{})
+		memories[name].jobs.follow(pool, inv.Now)
 	}
 	s.pools = memories
 
@@ -95,13 +97,17 @@ func (s *Steering) Revise(inv *inventory.Inventory, unwanted Unwanted, policy Pr
 	neededIn := lo.GroupBy(needed, func(u pack.Unit) string { return u.Pool().Name })
 	// Empty nodes are about to go, and steering work onto them would keep them.
 	var idle []*inventory.Node
-	working := map[string][]pack.Unit{}
+	working, estimate := map[string][]pack.Unit{}, NewEstimator(inv)
 	for name, pool := range inv.Pools {
 		units := steerableUnits(pool, unwanted, policy)
 		empty := lo.Filter(units, func(u pack.Unit, _ int) bool { return u.All((*inventory.Node).Empty) })
 		idle = append(idle, pack.Nodes(empty...)...)
 		if !memories[name].cooling(inv.Now) && len(neededIn[name]) == 0 {
-			unwanted.add(Surplus, justEmptied(pool, empty, steeredNodes, policy, inv.Now)...)
+			emptied := justEmptied(pool, empty, steeredNodes, policy, inv.Now)
+			// Without room elsewhere the next jobs would land there all the same, and the node would be reopened.
+			if len(emptied) > 0 && estimate.hasRoom(memories[name].jobs.expected(), slices.Concat(closed, steeredNodes, pack.Nodes(empty...))) {
+				unwanted.add(Surplus, emptied...)
+			}
 		}
 		working[name] = lo.Filter(units, func(u pack.Unit, _ int) bool {
 			return u.Any(func(n *inventory.Node) bool { return len(n.Completing) > 0 }) && u.All(func(n *inventory.Node) bool { return len(n.Guarded) == 0 })

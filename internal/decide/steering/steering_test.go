@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -36,6 +37,8 @@ type world struct {
 	memory  steering.Steering
 	elapsed time.Duration
 	changes int
+	// seen is nil unless the passes are to know when each node last had a job.
+	seen map[types.UID]decide.ObservedNode
 }
 
 func fitsIn(inv *inventory.Inventory) steering.Fits {
@@ -58,7 +61,12 @@ func (w *world) after(period time.Duration) []string {
 	var unwanted steering.Unwanted
 	for end := w.elapsed + period; w.elapsed < end; w.elapsed += 2 * time.Second {
 		inv := inventory.Build(CoreContext(), w.Objects(), w.Settings, Now.Add(w.elapsed))
-		decisions := decide.Decide(inv, decide.Observed{})
+		for _, n := range inv.Nodes {
+			if w.seen != nil && len(n.Completing) > 0 {
+				w.seen[n.Claim.UID] = decide.ObservedNode{LastJobAt: inv.Now}
+			}
+		}
+		decisions := decide.Decide(inv, decide.Observed{Nodes: w.seen})
 		unwanted = decisions.Taints
 		w.memory.Revise(inv, unwanted, decisions.SteeringProspects(), fitsIn(inv))
 		for i, n := range inv.Nodes {
