@@ -85,6 +85,7 @@ type poolFacts struct {
 	short int
 	// drifting means that the pool has a drifted node whose removal has not begun.
 	drifting bool
+	marking  marking
 	// keepers is nil unless the companion keeps the pool's floors.
 	keepers pack.Keepers
 }
@@ -113,7 +114,7 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 		c.chosen = append(c.chosen, chosen...)
 		c.pools[pool] = &poolFacts{
 			spare: pack.AboveFloors(pool), budgets: map[v1.DisruptionReason]*budget{}, short: pool.Surplus() - pack.Size(chosen...),
-			drifting: slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted), keepers: keepersOf(inv, pool),
+			drifting: slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted), marking: markingOf(pool, inv.Now), keepers: keepersOf(inv, pool),
 		}
 	}
 	return c

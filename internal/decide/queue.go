@@ -58,7 +58,7 @@ func (d *Decisions) Queue(turn Turn) Queue { return d.cycle.queue(turn, d.cycle.
 
 func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
 	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
-		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r)
+		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r) && !c.awaitsMarks(r)
 		return free && (turn.Offered == nil || lo.EveryBy(r.nodes, turn.Offered))
 	})
 	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}

@@ -117,7 +117,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err := errors.Join(steeringErr, reopeningErr, c.apply(ctx, inv, unwanted)); err != nil {
 		return reconciler.Result{}, err
 	}
-	if pending || podsPending {
+	if pending || podsPending || decisions.AwaitsMarks() {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
 	return reconciler.Result{RequeueAfter: restingPeriod}, nil
