@@ -88,6 +88,12 @@ var _ = Describe("A decision", func() {
 		Expect(w.reports()["a0"].Reason).To(Equal(apis.ReasonNotEvaluated))
 	})
 
+	It("names a CapacityBuffer even in a pool that never consolidates, since the node would stay for it", func() {
+		w := alone(pool(ConsolidateAfter("Never")))
+		w.observe("a0", func(o *decide.ObservedNode) { o.Buffered = true })
+		Expect(w.reports()["a0"].BlockerReasons()).To(ConsistOf(apis.ReasonConsolidationDisabled, apis.ReasonCapacityBuffer))
+	})
+
 	DescribeTable("advises to wait for a schedule only if that helps",
 		func(until time.Time, p *v1.NodePool) {
 			Expect(within(0, p, Alike(3, "pool", "a", Rack("r"))).reports()["a0"].Blockers).To(ConsistOf(HaveField("Until", BeTemporally("==", until))))

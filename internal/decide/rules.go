@@ -41,6 +41,7 @@ var rules = []struct {
 	{nodeStage, always, heldByCompanion},
 	{nodeStage, byReplicas | byCore, notInitialized},
 	{nodeStage, byPolicy, consolidationPolicy},
+	{nodeStage, byPolicy, capacityBuffer},
 	{nodeStage, byPolicy, consolidateAfter},
 	{nodeStage, byCore, nominated},
 	{nodeStage, byCore, runsSuccessor},

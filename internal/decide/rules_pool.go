@@ -153,11 +153,18 @@ func consolidationPolicy(s subject) []Blocker {
 	case len(pods) > 0:
 		return s.notEmpty(pods)
 	default:
-		return []Blocker{{
-			Reason: apis.ReasonCapacityBuffer, Brief: "holds spare capacity", WayOut: shrinkBuffer, Routine: true, Observed: true,
-			Sentence: []Clause{say("The node holds room for a CapacityBuffer")},
-		}}
+		return nil
 	}
+}
+
+func capacityBuffer(s subject) []Blocker {
+	if !s.observed().Buffered || len(podsToMove(s.Node)) > 0 {
+		return nil
+	}
+	return []Blocker{{
+		Reason: apis.ReasonCapacityBuffer, Brief: "holds spare capacity", WayOut: shrinkBuffer, Routine: true, Observed: true,
+		Sentence: []Clause{say("The node holds room for a CapacityBuffer")},
+	}}
 }
 
 // notEmpty tells apart the pods that are stuck. Core counts a StatefulSet's pod until it is gone, which on a dead node is never.
