@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
@@ -92,6 +93,18 @@ var _ = Describe("A decision", func() {
 		w := alone(pool(ConsolidateAfter("Never")))
 		w.observe("a0", func(o *decide.ObservedNode) { o.Buffered = true })
 		Expect(w.reports()["a0"].BlockerReasons()).To(ConsistOf(apis.ReasonConsolidationDisabled, apis.ReasonCapacityBuffer))
+	})
+
+	It("names the pods of a WhenEmpty pool that never consolidates, for the same reason", func() {
+		w := alone(pool(ConsolidateAfter("Never"), Policy(v1.ConsolidationPolicyWhenEmpty)), Busy)
+		Expect(w.reports()["a0"].BlockerReasons()).To(ConsistOf(apis.ReasonConsolidationDisabled, apis.ReasonNotEmpty))
+	})
+
+	It("gives another pool the place under the cap that a paced pool cannot use", func() {
+		w := worldOf(2, []*v1.NodePool{pool(pausing("10m"), Budget("2")), Pool("other")},
+			Alike(1, "pool", "a", Busy, Drifted, Priority(2)), Alike(1, "pool", "b", Busy, Drifted, Priority(1)), Alike(1, "other", "c", Busy, Drifted))
+		marks.SetTurn(w.Pools[0], &marks.Turn{Since: Now.Add(-time.Minute), Size: 2, Done: 1})
+		Expect(w.starting()).To(ConsistOf("a0", "c0"))
 	})
 
 	DescribeTable("advises to wait for a schedule only if that helps",

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // After a change to a pool, core marks its NodeClaims as drifted one by one, in no order. A choice made meanwhile would
@@ -43,8 +44,19 @@ func markedAt(n *inventory.Node) time.Time {
 	return lo.Ternary(n.Due == inventory.NotDue, n.DriftedAt, time.Time{})
 }
 
+const waitForMarks WayOut = "Wait: this lasts 30 seconds at most."
+
+func awaitingMarks(s subject) []Blocker {
+	if !s.cycle.awaitsMarks(s.route) {
+		return nil
+	}
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "a higher priority may drift too", WayOut: waitForMarks, Lasting: true},
+		say("Karpenter may still be marking the nodes of NodePool %s as drifted, and one with a higher priority would go first", s.Pool.Name))}
+}
+
 // awaitsMarks reports whether drift should leave the unit for a moment, since a node that goes before it may be about
-// to drift too. That is no blocker: the unit goes next, unless that node goes in its place.
+// to drift too.
 func (c *cycle) awaitsMarks(r *route) bool {
 	if !r.method.is(byAnyDrift) || c.inv.Keys.Stock {
 		return false

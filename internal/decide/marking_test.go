@@ -23,6 +23,10 @@ var _ = Describe("While core is still marking a pool's nodes as drifted", func()
 	}
 	preferred := func() []*Machine { return node("preferred", Busy, Priority(1)) }
 
+	It("a node that waits says so", func() {
+		Expect(dynamic(node("a", Busy, marked(time.Second)), preferred()).reports()["a"]).To(keptFor(apis.ReasonAwaitingRolloutTurn, "higher priority"))
+	})
+
 	DescribeTable("a marked node", func(want decide.Step, w *world) {
 		Expect(w.reports()["a"].Step).To(Equal(want))
 	},

@@ -58,7 +58,7 @@ func (d *Decisions) Queue(turn Turn) Queue { return d.cycle.queue(turn, d.cycle.
 
 func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
 	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
-		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r) && !c.awaitsMarks(r)
+		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r)
 		return free && (turn.Offered == nil || lo.EveryBy(r.nodes, turn.Offered))
 	})
 	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}
@@ -93,7 +93,15 @@ func (q Queue) Starts() []pack.Unit { return q.Pick(pack.Where(q.Units, q.ready.
 
 // Pick returns as many of the units as may start together, beside those that the turn has taken already.
 func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
-	return withinTurns(q.rollouts, taken, pack.Pick(units, q.Limits.After(taken...)))
+	picked := pack.Pick(units, q.Limits.After(taken...))
+	admitted := withinTurns(q.rollouts, taken, picked)
+	if len(admitted) == len(picked) {
+		return picked
+	}
+	// The places that a paced pool cannot use go to the other pools.
+	paced := sets.New(lo.Map(pack.Without(picked, admitted), func(u pack.Unit, _ int) *inventory.Pool { return u.Pool() })...)
+	others := lo.Reject(pack.Without(units, picked), func(u pack.Unit, _ int) bool { return paced.Has(u.Pool()) })
+	return slices.Concat(admitted, q.Pick(others, slices.Concat(taken, admitted)...))
 }
 
 // starts gives each method its turn, and returns the method that takes each node.

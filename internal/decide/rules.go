@@ -40,7 +40,8 @@ var rules = []struct {
 	{nodeStage, always, awaitingCompletion},
 	{nodeStage, always, heldByCompanion},
 	{nodeStage, byReplicas | byCore, notInitialized},
-	{nodeStage, byPolicy, consolidationPolicy},
+	{nodeStage, byPolicy, consolidationDisabled},
+	{nodeStage, byPolicy, notEmpty},
 	{nodeStage, byPolicy, capacityBuffer},
 	{nodeStage, byPolicy, consolidateAfter},
 	{nodeStage, byCore, nominated},
@@ -60,6 +61,7 @@ var rules = []struct {
 
 	{turnStage, byAnyDrift, rolloutPaused},
 	{turnStage, byAnyDrift, awaitingTurn},
+	{turnStage, byAnyDrift, awaitingMarks},
 
 	{limitStage, byCore, budgetExhausted},
 	{limitStage, byAnyStart, capReached},

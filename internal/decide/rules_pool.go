@@ -142,19 +142,13 @@ func atFloor(s subject) []Blocker {
 	return found
 }
 
-func consolidationPolicy(s subject) []Blocker {
-	switch pods := podsToMove(s.Node); {
-	case !s.cycle.keptByPolicy(s.Node):
-		return nil
-	case !s.Pool.Consolidates():
-		return []Blocker{s.byPool(
-			Blocker{Reason: apis.ReasonConsolidationDisabled, Brief: "consolidateAfter is Never", WayOut: enableConsolidation, Lasting: true, Routine: true},
-			say("NodePool %s has consolidateAfter: Never", s.Pool.Name))}
-	case len(pods) > 0:
-		return s.notEmpty(pods)
-	default:
+func consolidationDisabled(s subject) []Blocker {
+	if s.Pool.Consolidates() {
 		return nil
 	}
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonConsolidationDisabled, Brief: "consolidateAfter is Never", WayOut: enableConsolidation, Lasting: true, Routine: true},
+		say("NodePool %s has consolidateAfter: Never", s.Pool.Name))}
 }
 
 func capacityBuffer(s subject) []Blocker {
@@ -168,8 +162,11 @@ func capacityBuffer(s subject) []Blocker {
 }
 
 // notEmpty tells apart the pods that are stuck. Core counts a StatefulSet's pod until it is gone, which on a dead node is never.
-func (s subject) notEmpty(pods []*corev1.Pod) []Blocker {
-	stuck, running := lo.FilterReject(pods, func(pod *corev1.Pod, _ int) bool { return stuckTerminating(pod, s.cycle.inv.Now) })
+func notEmpty(s subject) []Blocker {
+	if s.Pool.Spec.Disruption.ConsolidationPolicy != v1.ConsolidationPolicyWhenEmpty {
+		return nil
+	}
+	stuck, running := lo.FilterReject(podsToMove(s.Node), func(pod *corev1.Pod, _ int) bool { return stuckTerminating(pod, s.cycle.inv.Now) })
 	var found []Blocker
 	if objects := podObjects(running); len(objects) > 0 {
 		found = append(found, Blocker{

@@ -37,7 +37,7 @@ func (c *cycle) prospects(methods Method) steering.Prospects {
 	couldGo := sets.New[*inventory.Node]()
 	for _, r := range c.routes {
 		for _, m := range r.members {
-			if r.method.is(methods) && !m.lasting() && !c.awaitsMarks(r) {
+			if r.method.is(methods) && !m.lasting() {
 				couldGo.Insert(m.Node)
 			}
 		}

@@ -190,7 +190,8 @@ var provocations = []provocation{
 	},
 	{
 		reason: apis.ReasonMinimalResourceLimitExceeded, wayOut: "lowerMinResources", message: "NodePool pool needs the node for its min-resources, cpu=5.",
-		pool: []PoolOption{Key(apis.MinResourcesAnnotationKey, "memory=1Gi,cpu=5")}, a: idle, b: idle, clear: editing(Key(apis.MinResourcesAnnotationKey, "cpu=4")),
+		pool: []PoolOption{Key(apis.MinResourcesAnnotationKey, "memory=1Gi,cpu=5")}, a: traits{Consolidatable, Priority(1)}, b: idle,
+		clear: editing(Key(apis.MinResourcesAnnotationKey, "cpu=4")),
 	},
 	{
 		reason: apis.ReasonConsolidationDisabled, wayOut: "enableConsolidation", message: "NodePool pool has consolidateAfter: Never.",
@@ -235,6 +236,12 @@ var provocations = []provocation{
 		message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. NodePool pool has finished topology.kubernetes.io/zone=test-zone-b, " +
 			"and its rollout-pause, 1h0m0s, lasts until 2030-01-01T13:00:00Z.",
 		clear: editing(Key(apis.RolloutPauseAnnotationKey, "30s")),
+	},
+	{
+		reason: apis.ReasonAwaitingRolloutTurn, wayOut: "waitForMarks", a: traits{ConditionFor(v1.ConditionTypeDrifted, 0)}, b: traits{Priority(1)},
+		message: "Wanted gone: drifted since 2030-01-01T12:00:00Z. Karpenter may still be marking the nodes of NodePool pool as drifted, " +
+			"and one with a higher priority would go first.",
+		clear: func(*stage) {},
 	},
 	{
 		reason: apis.ReasonAwaitingRolloutTurn, wayOut: "waitForTurn", pool: []PoolOption{ZoneByZone}, a: traits{Drifted}, b: traits{Drifted, Zone(ZoneB), Priority(1)},
