@@ -32,12 +32,15 @@ func markingOf(pool *inventory.Pool, now time.Time) marking {
 	m := marking{topUnmarked: math.MinInt32}
 	for _, n := range pool.Active {
 		m.lastAt = lo.Latest(m.lastAt, markedAt(n))
-		if !n.DriftedWithGroup() || now.Sub(markedAt(n)) < markingGap {
+		if !n.DriftedWithGroup() || isFresh(markedAt(n), now) {
 			m.topUnmarked = max(m.topUnmarked, n.Priority)
 		}
 	}
 	return m
 }
+
+// isFresh is false for a mark far in the future too, or a wrong clock would make the wait as long as its error.
+func isFresh(mark, now time.Time) bool { return now.Sub(mark).Abs() < markingGap }
 
 // markedAt is zero for a node that is due by age or request: that is read off the keys, for all nodes at once.
 func markedAt(n *inventory.Node) time.Time {
@@ -66,7 +69,7 @@ func (c *cycle) awaitsMarks(r *route) bool {
 		return n.TaintMode == inventory.Closed || n.Drifted() && c.inv.Now.Sub(markedAt(n)) >= markingLimit
 	}
 	outranked := func(n *inventory.Node) bool { return n.Priority < m.topUnmarked }
-	return c.inv.Now.Sub(m.lastAt) < markingGap && slices.ContainsFunc(r.nodes, outranked) && !slices.ContainsFunc(r.nodes, waitedEnough)
+	return isFresh(m.lastAt, c.inv.Now) && slices.ContainsFunc(r.nodes, outranked) && !slices.ContainsFunc(r.nodes, waitedEnough)
 }
 
 // AwaitsMarks reports whether some unit is in that wait, whose end no event announces.

@@ -38,6 +38,7 @@ var _ = Describe("While core is still marking a pool's nodes as drifted", func()
 		Entry("goes after 30 seconds, though marks still arrive", decide.Start,
 			dynamic(node("a", Busy, marked(30*time.Second)), node("b", Busy, marked(time.Second)), preferred())),
 		Entry("goes once the marks have stopped", decide.Start, dynamic(node("a", Busy, marked(5*time.Second)), preferred())),
+		Entry("goes where a wrong clock puts its mark in the future", decide.Start, dynamic(node("a", Busy, marked(-time.Hour)), preferred())),
 		Entry("closes once the marks have stopped", decide.Close, dynamic(node("a", Working, marked(5*time.Second)), preferred())),
 		Entry("stays closed", decide.Close,
 			dynamic(node("a", Working, marked(time.Second), Tainted(inventory.Closed, time.Second)), preferred())),
