@@ -238,7 +238,7 @@ var provocations = []provocation{
 		clear: editing(Key(apis.RolloutPauseAnnotationKey, "30s")),
 	},
 	{
-		reason: apis.ReasonAwaitingRolloutTurn, wayOut: "waitForMarks", a: traits{ConditionFor(v1.ConditionTypeDrifted, 0)}, b: traits{Priority(1)},
+		reason: apis.ReasonAwaitingRolloutTurn, a: traits{ConditionFor(v1.ConditionTypeDrifted, 0)}, b: traits{Priority(1)},
 		message: "Wanted gone: drifted since 2030-01-01T12:00:00Z. Karpenter may still be marking the nodes of NodePool pool as drifted, " +
 			"and one with a higher priority would go first.",
 		clear: func(*stage) {},
