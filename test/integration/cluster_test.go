@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/awslabs/operatorpkg/controller"
 	. "github.com/onsi/ginkgo/v2"
@@ -25,36 +28,49 @@ import (
 )
 
 // create stores the objects with their status, which the API server drops on creation.
+//
+// The API server also sets their age, in whole seconds, and of two equal nodes the newer goes first, and then the first
+// by name. So NodeClaims are stored from the last name to the first, which gives one order wherever a second ends.
 func create(objects ...client.Object) {
 	GinkgoHelper()
+	claims, others := lo.FilterReject(objects, func(object client.Object, _ int) bool {
+		_, isClaim := object.(*v1.NodeClaim)
+		return isClaim
+	})
+	slices.SortFunc(claims, func(a, b client.Object) int { return cmp.Compare(b.GetName(), a.GetName()) })
 	var group errgroup.Group
 	group.SetLimit(8)
-	for _, object := range objects {
-		group.Go(func() error {
-			wanted := object.DeepCopyObject().(client.Object)
-			object.SetUID("")
-			if err := kube.Create(ctx, object); err != nil {
-				return err
-			}
-			switch object := object.(type) {
-			case *v1.NodePool:
-				object.StatusConditions().SetTrue(v1.ConditionTypeValidationSucceeded)
-				object.StatusConditions().SetTrue(v1.ConditionTypeNodeClassReady)
-			case *v1.NodeClaim:
-				object.Status = wanted.(*v1.NodeClaim).Status
-			case *policyv1.PodDisruptionBudget:
-				object.Status = wanted.(*policyv1.PodDisruptionBudget).Status
-			case *corev1.Pod:
-				qos := object.Status.QOSClass
-				object.Status = wanted.(*corev1.Pod).Status
-				object.Status.QOSClass = qos
-			default:
-				return nil
-			}
-			return kube.Status().Update(ctx, object)
-		})
+	group.Go(func() error {
+		return errors.Join(lo.Map(claims, func(claim client.Object, _ int) error { return store(claim) })...)
+	})
+	for _, object := range others {
+		group.Go(func() error { return store(object) })
 	}
 	Expect(group.Wait()).To(Succeed())
+}
+
+func store(object client.Object) error {
+	wanted := object.DeepCopyObject().(client.Object)
+	object.SetUID("")
+	if err := kube.Create(ctx, object); err != nil {
+		return err
+	}
+	switch object := object.(type) {
+	case *v1.NodePool:
+		object.StatusConditions().SetTrue(v1.ConditionTypeValidationSucceeded)
+		object.StatusConditions().SetTrue(v1.ConditionTypeNodeClassReady)
+	case *v1.NodeClaim:
+		object.Status = wanted.(*v1.NodeClaim).Status
+	case *policyv1.PodDisruptionBudget:
+		object.Status = wanted.(*policyv1.PodDisruptionBudget).Status
+	case *corev1.Pod:
+		qos := object.Status.QOSClass
+		object.Status = wanted.(*corev1.Pod).Status
+		object.Status.QOSClass = qos
+	default:
+		return nil
+	}
+	return kube.Status().Update(ctx, object)
 }
 
 // join creates machines.
