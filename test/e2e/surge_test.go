@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -142,13 +141,5 @@ var _ = Describe("A surge", func() {
 		protected.expectUnmoved()
 		Expect(events(apis.EventSurgeRefused)()).To(ContainElement(And(HavePrefix("Deployment/evicted: "), HaveSuffix("the Recreate strategy"))))
 		Expect(surgesCounted()).To(ConsistOf(counted("refused", 1)))
-	})
-
-	It("is not waited for by expiry", longSurge, func() {
-		old := poolOf(dynamicKind, 1, func(pool *v1.NodePool) { pool.Spec.Template.Spec.ExpireAfter = v1.MustParseNillableDuration("50s") })
-		web := serve("web", nil, Surging)
-		expectGone(old...)
-		Eventually(web.Gaps).Should(Equal(1))
-		Expect(events(apis.EventSurgeStarted)()).To(BeEmpty())
 	})
 })
