@@ -107,6 +107,24 @@ var _ = Describe("A decision", func() {
 		Expect(w.starting()).To(ConsistOf("a0", "c0"))
 	})
 
+	It("names the floor on a member that is still starting, but not on such a node by itself", func() {
+		w := within(0, pool(ByRack, Key(apis.MinNodesAnnotationKey, "3"), Key(apis.MinResourcesAnnotationKey, "cpu=100")),
+			Alike(1, "pool", "started", Rack("r")), Alike(1, "pool", "member", Rack("r"), stillStarting), Alike(1, "pool", "single", stillStarting))
+		Expect(w.reports()["member0"].BlockerReasons()).To(ConsistOf(
+			apis.ReasonNotInitialized, apis.ReasonNodeGroupMinSizeReached, apis.ReasonMinimalResourceLimitExceeded))
+		Expect(w.reports()["single0"].BlockerReasons()).To(ConsistOf(apis.ReasonNotInitialized))
+	})
+
+	DescribeTable("names limits.nodes during a scale-down only if it will still keep a drifted node afterwards",
+		func(limit int, want ...apis.Reason) {
+			pools := []*v1.NodePool{Pool("pool", Replicas(1), NodeLimit(limit))}
+			w := worldOf(0, pools, Alike(1, "pool", "stays", Drifted), Alike(1, "pool", "goes", Priority(1)))
+			Expect(w.reports()["stays0"].BlockerReasons()).To(Equal(want))
+		},
+		Entry("a limit at the replicas", 1, apis.ReasonNodeLimitReached, apis.ReasonScaleDownInProgress),
+		Entry("a limit that only the surplus fills", 2, apis.ReasonScaleDownInProgress),
+	)
+
 	DescribeTable("advises to wait for a schedule only if that helps",
 		func(until time.Time, p *v1.NodePool) {
 			Expect(within(0, p, Alike(3, "pool", "a", Rack("r"))).reports()["a0"].Blockers).To(ConsistOf(HaveField("Until", BeTemporally("==", until))))

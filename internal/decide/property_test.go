@@ -26,7 +26,7 @@ var startingMethods = []decide.Method{decide.ByScaleDown, decide.ByEmptiness, de
 
 // mostRounds allows for the blockers that show only once others have gone: the pool's policy hides a group's size, which
 // hides a full budget, which hides a hold. Rounds that go only to the node that a rollout is stuck behind count apart.
-// The rules do not guarantee it: about one seed in 25 finds a node with six rounds of different blockers.
+// The rules do not guarantee it: designs/decision.md lists what may hide, and a rare seed finds six rounds of that.
 const mostRounds = 5
 
 var blockingReasons = []apis.Reason{

@@ -127,12 +127,12 @@ func (ro *rollout) rest() {
 	case len(ro.replacing) > 0:
 		ro.begin(ro.replacing)
 	case pausing && !ro.sameDomainAgain():
-		ro.pausedUntil = end
+		ro.pausedUntil, ro.next = end, ro.chooseNext()
 	case len(ro.closed()) > 0:
 		ro.begin(ro.closed())
 	case !pausing && len(ro.waiting)+len(ro.leaving) == 0:
 		ro.turn = nil
-	case !ro.inBatches():
+	default:
 		ro.next = ro.chooseNext()
 	}
 }
@@ -162,7 +162,7 @@ func compareDomains(a, b marks.Domain) int {
 // chooseNext goes by priority, and then round the domains in order. It passes over those in which nothing could begin.
 func (ro *rollout) chooseNext() *marks.Domain {
 	able := lo.Filter(ro.waiting, func(r *route, _ int) bool { return couldBegin(r) })
-	if len(able) == 0 || ro.cycle.budget(ro.pool, ByDrift).Allowed == 0 {
+	if ro.inBatches() || len(able) == 0 || ro.cycle.budget(ro.pool, ByDrift).Allowed == 0 {
 		return nil
 	}
 	nextRound := func(r *route) int {

@@ -103,6 +103,15 @@ var _ = Describe("A rollout zone by zone", func() {
 		Entry("nothing under an unusable pause", "[]", rolloutOf(Pool("pool", pausing("soon")), oldIn(ZoneA, 1))),
 	)
 
+	It("tells the later zones during the pause that its end will not free them", func() {
+		w := rolloutOf(Pool("pool", ZoneByZone, pausing("10m")), oldIn(ZoneA, 1), oldIn(ZoneB, 1), oldIn(ZoneC, 1))
+		Expect(w.turns()).To(Equal([][]string{{"a0"}}))
+		Expect(w.reports()["b0"].BlockerReasons()).To(HaveExactElements(apis.ReasonRolloutPaused))
+		Expect(w.reports()["c0"].BlockerReasons()).To(HaveExactElements(apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn))
+		w.elapse(10 * time.Minute)
+		Expect(w.act()).To(ConsistOf("b0"))
+	})
+
 	It("keeps the next zone until the last old NodeClaim is gone, and then for the pause", func() {
 		w := rolloutOf(Pool("pool", ZoneByZone, pausing("10m")), oldIn(ZoneA, 1), oldIn(ZoneB, 1))
 		Expect(w.act()).To(ConsistOf("a0"))

@@ -55,6 +55,7 @@ var rules = []struct {
 	{unitStage, beforeDrain, groupTooLarge},
 	{unitStage, byAnyStart, groupMemberBlocked},
 	{unitStage, ByStaticDrift, noRoomToReplace},
+	{unitStage, ByStaticDrift, scaleDownInProgress},
 	{unitStage, byReplicas, atReplicas},
 	{unitStage, byPolicy, atFloor},
 	{unitStage, byAnyDrift | ByConsolidation, replacementFailing},

@@ -68,18 +68,24 @@ func invalidConfiguration(s subject) []Blocker {
 	})
 }
 
-func noRoomToReplace(s subject) []Blocker {
-	size, replicas := len(s.route.nodes), *s.Pool.Spec.Replicas
-	lasting := !s.Pool.CanReplace(size)
-	if s.Pool.Surplus() > 0 {
-		return []Blocker{s.byPool(
-			Blocker{Reason: apis.ReasonScaleDownInProgress, Brief: fmt.Sprintf("%d nodes for %d replicas", len(s.Pool.Active), replicas), WayOut: finishScaleDown, Lasting: lasting},
-			say("Drift is paused while NodePool %s is above its replicas, %d", s.Pool.Name, replicas))}
+func scaleDownInProgress(s subject) []Blocker {
+	if s.Pool.Surplus() == 0 {
+		return nil
 	}
+	replicas, lasting := *s.Pool.Spec.Replicas, !s.Pool.CanReplace(len(s.route.nodes))
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonScaleDownInProgress, Brief: fmt.Sprintf("%d nodes for %d replicas", len(s.Pool.Active), replicas), WayOut: finishScaleDown, Lasting: lasting},
+		say("Drift is paused while NodePool %s is above its replicas, %d", s.Pool.Name, replicas))}
+}
+
+func noRoomToReplace(s subject) []Blocker {
+	size := len(s.route.nodes)
+	lasting := !s.Pool.CanReplace(size)
 	limit, limited := s.Pool.Spec.Limits[resources.Node]
 	hasRoom := !limited || limit.Value()-int64(len(s.Pool.Nodes)) >= int64(size)
 	terminatesFirst := s.cycle.inv.TerminateFirst && size == 1 || s.Pool.TerminatesFirst(size)
-	if hasRoom || terminatesFirst {
+	roomAfterScaleDown := s.Pool.Surplus() > 0 && !lasting
+	if hasRoom || terminatesFirst || roomAfterScaleDown {
 		return nil
 	}
 	return []Blocker{s.byPool(
@@ -120,9 +126,6 @@ func (c *cycle) floorsBroken(r *route) []corev1.ResourceName {
 }
 
 func atFloor(s subject) []Blocker {
-	if !s.Initialized {
-		return nil
-	}
 	var found []Blocker
 	var amounts []string
 	for _, name := range s.cycle.floorsBroken(s.route) {
