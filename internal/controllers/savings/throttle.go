@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// slowdown gives the simulations a hundredth of the time.
-	slowdown = 100
+	// slowdown gives the simulations one second in 400. On a fast machine, more would add over a tenth to the CPU of a
+	// controller with 300 nodes.
+	slowdown = 400
 	// burst is how much simulation a rest can save up, which lets a small cluster have its figures at once.
 	burst = 2 * time.Second
 )

@@ -22,7 +22,7 @@ func (c skippingClock) After(wait time.Duration) <-chan time.Time {
 	return c.FakeClock.After(wait)
 }
 
-var _ = It("The throttle lets a burst through, and then gives work a hundredth of the time", func(ctx SpecContext) {
+var _ = It("The throttle lets a burst through, and then gives work one second in 400", func(ctx SpecContext) {
 	clock := skippingClock{clocktesting.NewFakeClock(time.Now())}
 	t, begun := throttle{clock: clock}, clock.Now()
 	work := func(times int) time.Duration {
@@ -35,5 +35,5 @@ var _ = It("The throttle lets a burst through, and then gives work a hundredth o
 		return clock.Since(begun)
 	}
 	Expect(work(20)).To(Equal(2 * time.Second))
-	Expect(work(100)).To(BeNumerically("~", 1000*time.Second, 15*time.Second))
+	Expect(work(100)).To(BeNumerically("~", 4000*time.Second, 60*time.Second))
 })
