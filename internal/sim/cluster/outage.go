@@ -24,6 +24,9 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	if err := p.kill(); err != nil {
 		return err
 	}
+	if err := awaitFreePort(ctx, ports.KubeApiserverPort); err != nil {
+		return fmt.Errorf("restarting %s: %w", apiServer, err)
+	}
 	// kwokctl starts the components that it has no record of.
 	if err := errors.Join(os.Remove(p.pidFile), os.Remove(p.log)); err != nil {
 		return err

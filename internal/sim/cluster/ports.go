@@ -1,11 +1,15 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -53,6 +57,19 @@ func (r *reservation) release() {
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// awaitFreePort is for a server that must come back on its port. A killed process counts as ended once its memory is
+// taken away, and the kernel closes its sockets only after that.
+func awaitFreePort(ctx context.Context, port int) error {
+	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		probe, err := net.Listen("tcp", address(port))
+		return err == nil && probe.Close() == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for %s to be free: %w", address(port), err)
+	}
+	return nil
+}
 
 // withPorts calls start with free ports, and again with others if a stranger takes one first.
 func withPorts(count int, start func(ports []int) error) error {
