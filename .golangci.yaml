@@ -34,7 +34,7 @@ linters:
           files: ["**/internal/**/*.go", "**/pkg/**/*.go", "!**/internal/sim/**/*.go", "!$test"]
           deny:
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/sim, desc: providers must not inherit the simulator}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/fixture, desc: providers must not inherit test code}
+            - {pkg: github.com/karpenter-scaledown/scaledown/test/fixture, desc: providers must not inherit test code}
     gocyclo:
       min-complexity: 20
     nolintlint:

@@ -12,9 +12,9 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // follow changes the world as the blockers of one node say, going only by their reasons and their objects. Those are

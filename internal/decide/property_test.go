@@ -17,9 +17,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var startingMethods = []decide.Method{decide.ByScaleDown, decide.ByEmptiness, decide.ByStaticDrift, decide.ByDrift, decide.ByConsolidation}

@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // closeAsReleased writes the release's taint, whose timeAdded is all that the release stored of a deadline.

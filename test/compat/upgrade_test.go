@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // upgrade replaces the released controller with today's, and returns a time before today's started.

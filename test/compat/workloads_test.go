@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var onCompletion = Annotated("karpenter.sh/safe-to-evict", "on-completion")

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // companionProcess is the binary with the arguments of the chart's Deployment, and nothing but its ServiceAccount's token.

@@ -12,10 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // reasonsByClaim has "" for a NodeClaim without the condition.

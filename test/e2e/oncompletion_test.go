@@ -12,9 +12,9 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coreevents "sigs.k8s.io/karpenter/pkg/events"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // chosenPath is a way in which Karpenter decides to remove nodes.

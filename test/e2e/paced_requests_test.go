@@ -7,9 +7,9 @@ import (
 	. "github.com/onsi/gomega"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("The replace key", func() {

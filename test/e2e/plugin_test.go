@@ -7,9 +7,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("kubectl scaledown", func() {

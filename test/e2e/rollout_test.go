@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	coreevents "sigs.k8s.io/karpenter/pkg/events"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("A rollout", func() {

@@ -15,7 +15,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // soakClient makes the requests of the cluster's users, and repeats them through an outage.

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // soakKeys are where etcd has what the checker reads. Nodes go by their old name there.

@@ -14,7 +14,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 const (

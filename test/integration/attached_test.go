@@ -24,9 +24,9 @@ import (
 	"sigs.k8s.io/karpenter/pkg/operator"
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // attached builds the controllers as a provider does. The spec's own client stands in for the cache, so that the

@@ -24,7 +24,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // create stores the objects with their status, which the API server drops on creation.

@@ -16,9 +16,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
 	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func tainted(want inventory.TaintMode) []string {

@@ -15,9 +15,9 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // frozenAtOddHours adds a scheduled budget of 0 that begins an hour after Now, and every two hours from then.

@@ -24,10 +24,10 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // drainRig also runs core's termination, and stands in for the kubelet.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // brokenNodeClass is a provider that lists no instance type while broken is set.

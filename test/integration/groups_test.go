@@ -19,8 +19,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func member(name string, options ...MachineOption) *Machine {

@@ -15,8 +15,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // countingPodLists returns a client of the real API server that counts its lists of whole pods.

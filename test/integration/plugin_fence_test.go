@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/nodepool/validation"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // stockStatus keeps the status of a NodePool as stock Karpenter does, and does nothing else.

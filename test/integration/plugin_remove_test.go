@@ -13,8 +13,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // answerProbes runs the one controller that shows the plugin that the extension is there.

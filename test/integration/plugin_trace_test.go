@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("kubectl scaledown trace", func() {

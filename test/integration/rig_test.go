@@ -23,8 +23,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 type controllerList = []controller.Controller

@@ -16,9 +16,9 @@ import (
 	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("Steering from drifted nodes", func() {

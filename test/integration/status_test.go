@@ -24,11 +24,11 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func annotating(o *options.Options) { o.Mirror.Annotations = true }

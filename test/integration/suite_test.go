@@ -28,10 +28,10 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var (

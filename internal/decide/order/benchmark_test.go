@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // BenchmarkInventoryAndOrder goes from objects in memory to the order. It leaves out reading them from the cluster.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // anyMachines draws from few values, so that every rule meets ties.

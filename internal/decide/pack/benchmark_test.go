@@ -6,8 +6,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // BenchmarkPick packs 5,000 equal nodes in 500 groups of 5 to 15. It includes the sort, and leaves out the inventory.

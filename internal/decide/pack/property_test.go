@@ -10,9 +10,9 @@ import (
 	"github.com/samber/lo"
 	"pgregory.net/rapid"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // puzzle states a cluster in plain numbers, so that the brute force shares no code with the packer.

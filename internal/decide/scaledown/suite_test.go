@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func TestScaleDown(t *testing.T) {

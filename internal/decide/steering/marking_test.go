@@ -11,9 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("Through any changes of its wait, its DaemonSets and its pending pods, a closed node", func() {

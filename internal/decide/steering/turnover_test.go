@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = Describe("A node whose last job has just ended", func() {

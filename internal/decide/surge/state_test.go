@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func mounting(modes ...corev1.PersistentVolumeAccessMode) func(*scene) {

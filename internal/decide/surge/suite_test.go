@@ -14,8 +14,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 func TestSurge(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // name writes what `kubectl scaledown remove` does.

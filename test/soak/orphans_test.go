@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 const longAfterSurge = surgeWait + 2*time.Minute

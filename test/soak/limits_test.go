@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // frozen has a budget of 0 from one minute after the story's machines have started, for a minute.

@@ -7,9 +7,9 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 func waits(length string) PoolOption { return Key(apis.MaxCompletionWaitAnnotationKey, length) }

@@ -6,8 +6,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	. "github.com/karpenter-scaledown/scaledown/internal/fixture"
-	"github.com/karpenter-scaledown/scaledown/internal/soak"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // churn launches the machines one after another, and removes each before the next.
