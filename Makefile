@@ -21,7 +21,7 @@ IMAGE ?= karpenter-kwok:dev
 COMPANION_IMAGE ?= scaledown-companion:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -81,6 +81,9 @@ conformance-surge: build ## Run the long specs of surges: each method, failure a
 conformance-variants: build ## Run the larger and further cases of what "make test" tries
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok $(LONG_SPECS) --race --procs=3 --label-filter=variants ./test/integration
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=variants ./test/e2e
+
+generate: ## Write the CRDs and the deep-copy functions from pkg/apis/v1alpha1
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0 object crd paths=./pkg/apis/v1alpha1 output:crd:dir=pkg/apis/crds
 
 lint: ## Check types, style and go.mod
 	go mod tidy -diff

@@ -16,9 +16,9 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 const (
@@ -31,9 +31,9 @@ const (
 // floors tells the holder which nodes the floors need. Choosing them takes a look at the whole cluster, which the holds
 // for jobs cannot wait for.
 type floors struct {
-	source  fetch.Source
-	tracker *removal.Tracker
-	holds   *holder
+	source fetch.Source
+	engine *engine.Engine
+	holds  *holder
 }
 
 func (f *floors) Reconcile(ctx context.Context) (reconciler.Result, error) {
@@ -45,7 +45,7 @@ func (f *floors) Reconcile(ctx context.Context) (reconciler.Result, error) {
 		f.holds.setKeepers(ctx, sets.New[string]())
 		return reconciler.Result{}, nil
 	}
-	decisions, err := f.tracker.Decide(ctx)
+	decisions, err := f.engine.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}

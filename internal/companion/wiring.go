@@ -68,7 +68,7 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 		controllers = append(controllers, completion.NewController(source, tracker, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
 	}
 	if flags.Floors {
-		controllers = append(controllers, &floors{source: source, tracker: tracker, holds: holds})
+		controllers = append(controllers, &floors{source: source, engine: tracker, holds: holds})
 	}
 	for _, c := range controllers {
 		if err := c.Register(ctx, m); err != nil {

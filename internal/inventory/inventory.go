@@ -19,6 +19,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // Objects is the input of Build.
@@ -29,6 +30,8 @@ type Objects struct {
 	// Pods is keyed by the name of the Node that they are bound to, and by "" for those that are not bound.
 	Pods map[string][]*corev1.Pod
 	PDBs []*policyv1.PodDisruptionBudget
+	// Removals are the records that are in use.
+	Removals []*v1alpha1.NodeRemoval
 	// Marked holds the provider IDs that core, in its memory, has decided to remove. Its conditions say the same,
 	// but other writers can drop those.
 	Marked sets.Set[string]

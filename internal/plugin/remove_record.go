@@ -22,7 +22,7 @@ const recordTimeout = time.Minute
 func (c cluster) record(ctx context.Context, nodes []*inventory.Node, pool *v1.NodePool) {
 	giveUp := time.Now().Add(recordTimeout)
 	for _, n := range nodes {
-		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, pool))
+		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, marks.RequestFor(pool, "")))
 		_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 			err := c.Patch(ctx, n.Claim.DeepCopy(), patch)
 			final := err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)

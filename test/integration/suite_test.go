@@ -31,6 +31,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+	owncrds "github.com/karpenter-scaledown/scaledown/pkg/apis/crds"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -98,7 +99,7 @@ var _ = BeforeEach(func() {
 
 // crds lets the API server answer the look-up that core makes of its cache's index.
 func crds() []*apiextensionsv1.CustomResourceDefinition {
-	all := slices.Concat(kwokapis.CRDs, coreapis.CRDs)
+	all := slices.Concat(kwokapis.CRDs, coreapis.CRDs, owncrds.All())
 	for _, crd := range all {
 		if crd.Spec.Names.Kind == "NodeClaim" {
 			crd.Spec.Versions[0].SelectableFields = []apiextensionsv1.SelectableField{{JSONPath: ".status.providerID"}}

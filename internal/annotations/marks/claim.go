@@ -18,6 +18,8 @@ type Request struct {
 	Generation int64 `json:"generation"`
 	// Pool tells the pool from a later one of its name, which adopts its orphaned NodeClaims but not its requests.
 	Pool types.UID `json:"pool,omitempty"`
+	// By is the user who ran the command, where the API server told.
+	By string `json:"by,omitempty"`
 }
 
 // RequestOf reads the record, which is nil where there is none.
@@ -29,13 +31,13 @@ func RequestOf(claim *v1.NodeClaim) (*Request, error) {
 	return request, err
 }
 
-// RequestPatch is a merge patch that records that the NodeClaim is named in a request that left its pool as given.
-// A nil pool removes the record.
-func RequestPatch(claim *v1.NodeClaim, pool *v1.NodePool) []byte {
-	var request *Request
-	if pool != nil {
-		request = &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation, Pool: pool.UID}
-	}
+// RequestFor returns the record of a request that left the pool as given.
+func RequestFor(pool *v1.NodePool, by string) *Request {
+	return &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation, Pool: pool.UID, By: by}
+}
+
+// RequestPatch is a merge patch that writes the record, or removes it for nil.
+func RequestPatch(claim *v1.NodeClaim, request *Request) []byte {
 	return annotationPatch(claim, apis.RemoveRequestedAnnotationKey, encode(request))
 }
 

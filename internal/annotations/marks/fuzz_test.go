@@ -179,7 +179,7 @@ func FuzzRequest(f *testing.F) {
 			return
 		}
 		pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Generation: request.Generation}, Spec: v1.NodePoolSpec{Replicas: &request.Replicas}}
-		claim = patched(g, claim, marks.RequestPatch(claim, pool))
+		claim = patched(g, claim, marks.RequestPatch(claim, marks.RequestFor(pool, "")))
 		g.Expect(marks.RequestOf(claim)).To(Equal(request))
 		g.Expect(claim.Annotations[key]).To(MatchJSON(fmt.Sprintf(`{"replicas":%d,"generation":%d}`, request.Replicas, request.Generation)))
 	})

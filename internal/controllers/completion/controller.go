@@ -30,10 +30,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 const (
@@ -60,7 +60,7 @@ type Simulator interface {
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
 	source    fetch.Source
-	tracker   *removal.Tracker
+	engine    *engine.Engine
 	simulator Simulator
 	writer    client.Writer
 	recorder  recording.Recorder
@@ -82,9 +82,9 @@ type Controller struct {
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, tracker *removal.Tracker, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
+func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
 	return &Controller{
-		source: source, tracker: tracker, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey](),
+		source: source, engine: engine, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey](),
 		refusals: refusal.Book{Consequence: "not steering or closing the nodes that may not be written; grant patch on nodes"},
 	}
 }
@@ -97,7 +97,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
 	// Whatever changes while the inventory is read must bring another pass.
 	c.inUse.Store(true)
-	decisions, err := c.tracker.Decide(ctx)
+	decisions, err := c.engine.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}

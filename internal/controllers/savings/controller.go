@@ -22,12 +22,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/prices"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 const (
@@ -48,7 +48,7 @@ type Simulator interface {
 // Controller works out the figures under --avoidable-cost, and otherwise takes them away.
 type Controller struct {
 	source    fetch.Source
-	tracker   *removal.Tracker
+	engine    *engine.Engine
 	simulator Simulator
 	writer    client.Writer
 	prices    prices.Book
@@ -60,9 +60,9 @@ type Controller struct {
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, tracker *removal.Tracker, simulator Simulator, cloudProvider cloudprovider.CloudProvider, writer client.Writer) *Controller {
+func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, cloudProvider cloudprovider.CloudProvider, writer client.Writer) *Controller {
 	return &Controller{
-		source: source, tracker: tracker, simulator: simulator, writer: writer,
+		source: source, engine: engine, simulator: simulator, writer: writer,
 		prices: prices.Book{CloudProvider: cloudProvider}, throttle: throttle{clock: source.Clock},
 	}
 }
@@ -79,7 +79,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if !c.simulator.Ready(ctx) {
 		return reconciler.Result{RequeueAfter: period}, nil
 	}
-	decisions, err := c.tracker.Decide(ctx)
+	decisions, err := c.engine.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}

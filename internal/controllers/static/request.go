@@ -80,7 +80,7 @@ func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool) err
 	c.warnTakenBack(nodePool, edits.takenBack)
 	// Records with the new replicas would hide the rise, so they come last.
 	for _, n := range slices.Concat(edits.takenBack, edits.record) {
-		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, lo.Ternary(n.TakenBack, nil, nodePool)))
+		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, lo.Ternary(n.TakenBack, nil, marks.RequestFor(nodePool, ""))))
 		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), patch); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("writing %s on nodeclaim %s, %w", apis.RemoveRequestedAnnotationKey, n.Claim.Name, err)
 		}

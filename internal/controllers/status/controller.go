@@ -18,9 +18,9 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
-	tracker  *removal.Tracker
+	engine   *engine.Engine
 	journal  journal
 	writer   *writer
 	pools    *poolWriter
@@ -45,9 +45,9 @@ type Controller struct {
 }
 
 // NewController returns a Controller. Without a cloud provider, it has no prices and exports no costs.
-func NewController(tracker *removal.Tracker, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
+func NewController(engine *engine.Engine, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
 	return &Controller{
-		tracker: tracker,
+		engine: engine,
 		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Book{
 			Consequence: "not annotating the nodes that may not be written; grant patch on nodes, or set --annotate-unremovable-nodes=false",
 		}},
@@ -65,7 +65,7 @@ func (c *Controller) Name() string { return "scaledown.status" }
 // Reconcile makes one pass.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	decisions, err := c.tracker.Decide(ctx)
+	decisions, err := c.engine.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}

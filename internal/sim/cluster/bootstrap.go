@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	owncrds "github.com/karpenter-scaledown/scaledown/pkg/apis/crds"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,7 +25,7 @@ import (
 // crds returns those of the cluster's version of core.
 func (c *Cluster) crds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	if c.Stock.CRDs == "" {
-		return slices.Concat(apis.CRDs, kwokapis.CRDs), nil
+		return slices.Concat(apis.CRDs, kwokapis.CRDs, owncrds.All()), nil
 	}
 	files, err := os.ReadDir(c.Stock.CRDs)
 	if err != nil {
