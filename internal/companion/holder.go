@@ -41,15 +41,15 @@ type holder struct {
 	// woken takes the names of nodes to look at again.
 	woken chan event.TypedGenericEvent[string]
 
-	nodeRefusals, podRefusals refusal.Book
+	nodeRefusals, podRefusals refusal.Pauses
 }
 
 func newHolder(source fetch.Source, writer client.Writer, role *role) *holder {
 	h := &holder{
 		source: source, writer: writer, role: role, woken: make(chan event.TypedGenericEvent[string]),
-		nodeRefusals: refusal.Book{Consequence: "not holding or releasing the nodes that may not be written; floors are not kept there, " +
+		nodeRefusals: refusal.Pauses{Consequence: "not holding or releasing the nodes that may not be written; floors are not kept there, " +
 			"and drift can take one that has a terminationGracePeriod while its jobs run; grant patch on nodes"},
-		podRefusals: refusal.Book{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait; grant patch on pods"},
+		podRefusals: refusal.Pauses{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait; grant patch on pods"},
 	}
 	h.keepers.Store(new(lo.Ternary(source.Keys.Companion.Floors, nil, sets.New[string]())))
 	return h
@@ -155,7 +155,7 @@ func (h *holder) reopen(ctx context.Context, m machine) error {
 
 // write takes a shallow copy of a cached object. The lock keeps it from taking a do-not-disrupt that a user has just
 // written for its own.
-func (h *holder) write(ctx context.Context, refusals *refusal.Book, object client.Object, change func(metav1.Object) bool) error {
+func (h *holder) write(ctx context.Context, refusals *refusal.Pauses, object client.Object, change func(metav1.Object) bool) error {
 	before := object.GetAnnotations()
 	if !change(object) {
 		return nil
@@ -165,7 +165,7 @@ func (h *holder) write(ctx context.Context, refusals *refusal.Book, object clien
 	return h.patch(ctx, refusals, changed, locked.Patch(object))
 }
 
-func (h *holder) patch(ctx context.Context, refusals *refusal.Book, changed client.Object, patch client.Patch) error {
+func (h *holder) patch(ctx context.Context, refusals *refusal.Pauses, changed client.Object, patch client.Patch) error {
 	now := h.source.Clock.Now()
 	if refusals.Paused(changed, now) {
 		return nil

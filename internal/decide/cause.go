@@ -51,7 +51,7 @@ func causeOfRemoval(n *inventory.Node, observed ObservedNode) Cause {
 		return CauseScaledDown
 	case n.Deleting && inventory.Passed(n.ExpiresAt(), n.LeavingSince):
 		return CauseExpired
-	case n.Requested || n.Committed && n.Pool.Static():
+	case n.Named || n.Committed && n.Pool.Static():
 		return CauseScaledDown
 	default:
 		return CauseDeleted

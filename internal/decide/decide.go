@@ -40,8 +40,8 @@ func Decide(inv *inventory.Inventory, observed Observed) *Decisions {
 			r.class = classOf(r)
 		}
 	}
-	// 3. Hold room for the groups that are next, and check the limits and core's verdicts.
-	d.Holds = c.holdRoom()
+	// 3. Reserve room for the groups that are next, and check the limits and core's verdicts.
+	d.Reservations = c.reserveRoom()
 	for _, r := range c.routes {
 		c.check(r, limitStage)
 		c.check(r, verdictStage)
@@ -61,8 +61,8 @@ type cycle struct {
 	observed Observed
 	routes   []*route
 	// routesOf has the routes of each node's unit, the likeliest first.
-	routesOf map[*inventory.Node][]*route
-	holds    []*Hold
+	routesOf     map[*inventory.Node][]*route
+	reservations []*Reservation
 
 	cap        pack.Room
 	capUsers   []Object

@@ -143,7 +143,7 @@ var _ = Describe("A decision", func() {
 			func(reason apis.Reason, verdict decide.Verdict, change func(*world)) {
 				w := within(0, pool(ByRack), Alike(1, "pool", "a", Rack("r"), Busy, Drifted), Alike(1, "pool", "new", stillStarting), Alike(1, "pool", "old", Busy, Deleting))
 				Expect(w.answer("a", verdict).reports()["a0"].Reason).To(Equal(reason))
-				Expect(w.decide().Queue(decide.Turn{Method: decide.ByDrift}).Units).To(HaveLen(1), "core must be asked again")
+				Expect(w.decide().Queue(decide.Chance{Method: decide.ByDrift}).Units).To(HaveLen(1), "core must be asked again")
 				Expect(w.turn(decide.ByDrift)).To(BeEmpty())
 				d := w.decide()
 				Expect(d.Refused(d.Inventory.Nodes[0], decide.ByDrift)).To(BeTrue())

@@ -42,7 +42,7 @@ const (
 	// Steer sends new pods elsewhere if they fit there, and Close in any case.
 	Steer Step = "Steer"
 	Close Step = "Close"
-	// Start begins the removal at its method's next turn.
+	// Start begins the removal at its method's next chance.
 	Start Step = "Start"
 	// Prepare waits for replacements. The removal can still be abandoned.
 	Prepare Step = "Prepare"
@@ -53,7 +53,7 @@ const (
 // Method is a way in which a unit can leave. The values are bits, so that a rule can apply to several.
 type Method int
 
-// The methods that start removals, in the order in which they take their turns.
+// The methods that start removals, in the order in which they get their chances.
 const (
 	ByScaleDown Method = 1 << iota
 	ByEmptiness
@@ -128,7 +128,8 @@ type Decisions struct {
 	Units []Decision
 	// Taints are the nodes that should be steered or closed.
 	Taints steering.Unwanted
-	Holds  []*Hold
+	// Reservations is the room that is kept for groups.
+	Reservations []*Reservation
 	// Turns has the record that each pool's rollout should have, by the NodePool's UID. Nil stands for none.
 	Turns map[types.UID]*marks.Turn
 	// Unlaunched are the NodeClaims for whose launch core's disruption loop is waiting.

@@ -138,8 +138,8 @@ func (w *world) mendLimit(n *inventory.Node, b decide.Blocker) {
 	budgets := &n.Pool.Spec.Disruption.Budgets
 	users := lo.Reject(b.Objects, func(o decide.Object, _ int) bool { return o.Kind == "NodePool" })
 	switch {
-	case isForHold(b):
-		w.observed.MayHold = nil
+	case isForReservation(b):
+		w.observed.MayReserve = nil
 	case !b.Until.IsZero():
 		*budgets = slices.DeleteFunc(*budgets, func(budget v1.Budget) bool { return budget.Schedule != nil })
 	case len(users) > 0:

@@ -53,7 +53,7 @@ func randomWorld(t *rapid.T) *world {
 		w.Machines = append(w.Machines, NewMachine(drawnFrom(d, "none", "p0"), "late", Unlaunched))
 	}
 	paused := lo.Filter([]string{"", "p0", "p1"}, func(string, int) bool { return d.rarely() })
-	w.observed.MayHold = func(limit decide.Limit) bool { return !slices.Contains(paused, limit.Pool) }
+	w.observed.MayReserve = func(limit decide.Limit) bool { return !slices.Contains(paused, limit.Pool) }
 	return w
 }
 

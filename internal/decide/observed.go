@@ -21,8 +21,8 @@ type Observed struct {
 	Failures map[PoolMethod]Failure
 	// Turns are those of the last decision, which the NodePools may not show yet. A pool without an entry goes by its record.
 	Turns map[types.UID]*marks.Turn
-	// MayHold reports whether room under a limit may be held for a group now. If it is nil, none is held.
-	MayHold func(Limit) bool
+	// MayReserve reports whether room under a limit may be reserved for a group now. If it is nil, none is.
+	MayReserve func(Limit) bool
 }
 
 // ObservedNode is that knowledge for one node.

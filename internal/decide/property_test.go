@@ -104,7 +104,7 @@ func expectAgreement(g Gomega, d *decide.Decisions, seen map[string]int) {
 		if method != decide.ByScaleDown && len(d.Unlaunched) > 0 {
 			continue
 		}
-		nodes := pack.Nodes(d.Queue(decide.Turn{Method: method}).Starts()...)
+		nodes := pack.Nodes(d.Queue(decide.Chance{Method: method}).Starts()...)
 		startable.Insert(nodes...)
 		g.Expect(limitsBroken(d.Inventory, lo.SliceToMap(nodes, func(n *inventory.Node) (*inventory.Node, decide.Cause) { return n, method.Cause() }))).To(BeEmpty())
 	}
@@ -139,7 +139,7 @@ func expectAgreement(g Gomega, d *decide.Decisions, seen map[string]int) {
 
 func countKinds(r explain.Report, seen map[string]int) {
 	for _, b := range keptBy(r) {
-		if seen[string(b.Reason)]++; isForHold(b) {
+		if seen[string(b.Reason)]++; isForReservation(b) {
 			seen[lo.Ternary(b.Reason == apis.ReasonBudgetExhausted, "held under a budget", "held under the cap")]++
 		}
 	}
@@ -156,7 +156,7 @@ func displaced(d *decide.Decisions, r explain.Report, started map[*inventory.Nod
 	inPool := lo.CountBy(lo.Keys(started), func(n *inventory.Node) bool { return n.Pool == pool })
 	// Under a hold, the units that rank ahead of the group have a turn to themselves.
 	held := func(pool string) bool {
-		return slices.ContainsFunc(d.Holds, func(h *decide.Hold) bool { return h.Limit.Pool == pool })
+		return slices.ContainsFunc(d.Reservations, func(h *decide.Reservation) bool { return h.Limit.Pool == pool })
 	}
 	if inv.Cap > 0 && len(started) > 0 && (usersOfCap(inv)+len(started)+size > inv.Cap || held("")) {
 		return true
@@ -236,7 +236,7 @@ func poolLimitsBroken(pool *inventory.Pool, started map[*inventory.Node]decide.C
 
 func describeDecisions(d *decide.Decisions) string {
 	lines := []string{fmt.Sprint("cap ", d.Inventory.Cap)}
-	for _, h := range d.Holds {
+	for _, h := range d.Reservations {
 		lines = append(lines, fmt.Sprintf("hold on %q for %s", h.Limit.Pool, namesOfNodes(h.Group)))
 	}
 	for _, r := range explain.Reports(d) {

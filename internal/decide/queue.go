@@ -12,8 +12,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
-// Turn is one method's chance to start removals.
-type Turn struct {
+// Chance is one method's chance to start removals.
+type Chance struct {
 	Method Method
 	// Offered tells which nodes the executor can remove, such as core's candidates. If it is nil, all are.
 	Offered func(*inventory.Node) bool
@@ -21,27 +21,27 @@ type Turn struct {
 	Savings func(*inventory.Node) float64
 }
 
-// Order is how the turn's method ranks nodes.
-func (t Turn) Order() order.Method {
+// Order is how the method ranks nodes.
+func (ch Chance) Order() order.Method {
 	switch {
-	case t.Method == ByScaleDown:
+	case ch.Method == ByScaleDown:
 		return order.ByDisruptionCost
-	case t.Method.is(byAnyDrift):
+	case ch.Method.is(byAnyDrift):
 		return order.ByTimeDrifted
-	case t.Savings == nil:
+	case ch.Savings == nil:
 		return order.BySavings(func(*inventory.Node) float64 { return 0 })
 	default:
-		return order.BySavings(t.Savings)
+		return order.BySavings(ch.Savings)
 	}
 }
 
 // classOf is that of the unit's last-ranked member.
 func classOf(r *route) order.Class {
-	rank := Turn{Method: r.method}.Order().Rank
+	rank := Chance{Method: r.method}.Order().Rank
 	return slices.MaxFunc(lo.Map(r.nodes, func(n *inventory.Node, _ int) order.Class { return rank(n).Class }), order.Class.Compare)
 }
 
-// Queue is what a turn may choose from.
+// Queue is what a method may choose from.
 type Queue struct {
 	// Units are those that at most Limits or an earlier verdict keeps, in order. The executor may ask core about them again.
 	Units  []pack.Unit
@@ -49,24 +49,24 @@ type Queue struct {
 
 	// ready has the nodes of the units that have no blocker.
 	ready sets.Set[*inventory.Node]
-	// rollouts has those of the paced pools, in a turn of drift.
+	// rollouts has those of the paced pools, if the method is drift.
 	rollouts map[*inventory.Pool]*rollout
 }
 
-// Queue returns the turn's.
-func (d *Decisions) Queue(turn Turn) Queue { return d.cycle.queue(turn, d.cycle.holds) }
+// Queue returns the units that the method may start now, in order, and the limits that they share.
+func (d *Decisions) Queue(chance Chance) Queue { return d.cycle.queue(chance, d.cycle.reservations) }
 
-func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
+func (c *cycle) queue(chance Chance, reservations []*Reservation) Queue {
 	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
-		free := r.method == turn.Method && !r.withheld && r.heldBy == nil && !c.reserved(r)
-		return free && (turn.Offered == nil || lo.EveryBy(r.nodes, turn.Offered))
+		free := r.method == chance.Method && !r.withheld && r.keptBy == nil && !c.starting(r)
+		return free && (chance.Offered == nil || lo.EveryBy(r.nodes, chance.Offered))
 	})
-	q := Queue{Limits: c.limits(turn.Method), ready: sets.New[*inventory.Node]()}
-	if turn.Method.is(byAnyDrift) {
+	q := Queue{Limits: c.limits(chance.Method), ready: sets.New[*inventory.Node]()}
+	if chance.Method.is(byAnyDrift) {
 		q.rollouts = c.rollouts
 	}
-	for _, h := range holds {
-		routes, q.Limits = c.setAside(h, routes, q.Limits)
+	for _, res := range reservations {
+		routes, q.Limits = c.setAside(res, routes, q.Limits)
 	}
 	var nodes []*inventory.Node
 	for _, r := range routes {
@@ -74,24 +74,24 @@ func (c *cycle) queue(turn Turn, holds []*Hold) Queue {
 			q.ready.Insert(r.nodes...)
 		}
 	}
-	q.Units = pack.Units(nodes, turn.Order())
+	q.Units = pack.Units(nodes, chance.Order())
 	return q
 }
 
-// ready reports whether nothing keeps the unit. Consolidation also needs a yes from core, which drift gets in its turn.
+// ready reports whether nothing keeps the unit. Consolidation also needs a yes from core, which drift gets when it starts.
 func (r *route) ready() bool {
 	return !r.blocked() && (r.method != ByConsolidation || r.verdict.Finding == CanGo)
 }
 
-// reserved reports whether an executor has taken places for the unit, and is about to remove it.
-func (c *cycle) reserved(r *route) bool {
+// starting reports whether an executor has taken places for the unit, and is about to remove it.
+func (c *cycle) starting(r *route) bool {
 	return slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return c.observed.Starting.Has(n.Claim.UID) })
 }
 
 // Starts returns the units to remove now: of those without a blocker, as many as fit together.
 func (q Queue) Starts() []pack.Unit { return q.Pick(pack.Where(q.Units, q.ready.Has)) }
 
-// Pick returns as many of the units as may start together, beside those that the turn has taken already.
+// Pick returns as many of the units as may start together, beside those that the method has taken already.
 func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
 	picked := pack.Pick(units, q.Limits.After(taken...))
 	admitted := withinTurns(q.rollouts, taken, picked)
@@ -104,7 +104,7 @@ func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
 	return slices.Concat(admitted, q.Pick(others, slices.Concat(taken, admitted)...))
 }
 
-// starts gives each method its turn, and returns the method that takes each node.
+// starts gives each method its chance, and returns the method that takes each node.
 func (d *Decisions) starts() map[*inventory.Node]Method {
 	started := map[*inventory.Node]Method{}
 	var taken, charged []pack.Unit
@@ -112,8 +112,8 @@ func (d *Decisions) starts() map[*inventory.Node]Method {
 		if method.is(byCore) && len(d.Unlaunched) > 0 {
 			break
 		}
-		waiting := lo.Filter(d.Holds, func(h *Hold, _ int) bool { return started[h.Group[0]] == 0 })
-		q := d.cycle.queue(Turn{Method: method, Offered: func(n *inventory.Node) bool { return started[n] == 0 }}, waiting)
+		waiting := lo.Filter(d.Reservations, func(res *Reservation, _ int) bool { return started[res.Group[0]] == 0 })
+		q := d.cycle.queue(Chance{Method: method, Offered: func(n *inventory.Node) bool { return started[n] == 0 }}, waiting)
 		// A static pool's scale-down uses only the cap.
 		q.Limits = q.Limits.After(charged...)
 		q.Limits.Cap.Free -= pack.Size(taken...) - pack.Size(charged...)

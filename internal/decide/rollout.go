@@ -275,6 +275,6 @@ func (c *cycle) closingWithinTurns(started map[*inventory.Node]Method) func([]pa
 			return closing
 		}
 		starting := lo.Filter(closing[0].Pool().Nodes, func(n *inventory.Node, _ int) bool { return started[n].is(byAnyDrift) })
-		return withinTurns(c.rollouts, pack.Units(starting, Turn{Method: ByDrift}.Order()), closing)
+		return withinTurns(c.rollouts, pack.Units(starting, Chance{Method: ByDrift}.Order()), closing)
 	}
 }

@@ -66,7 +66,7 @@ var rules = []struct {
 
 	{limitStage, byCore, budgetExhausted},
 	{limitStage, byAnyStart, capReached},
-	{limitStage, byAnyStart, roomHeld},
+	{limitStage, byAnyStart, roomReserved},
 
 	{verdictStage, byCore, noInstanceTypes},
 	{verdictStage, byAnyDrift | ByConsolidation, coreRefuses},
@@ -100,8 +100,8 @@ type route struct {
 	withheld bool
 	// class is how the unit ranks against those of other pools and methods. It is set unless the route is withheld.
 	class order.Class
-	// heldBy is the hold that keeps the unit, if any.
-	heldBy *Hold
+	// keptBy is the reservation that keeps the unit, if any.
+	keptBy *Reservation
 }
 
 type stuckNode struct {

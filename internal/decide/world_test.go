@@ -30,7 +30,7 @@ func worldOf(limit int, pools []*v1.NodePool, machines ...[]*Machine) *world {
 	w := &world{Cluster: Cluster{Pools: pools, Machines: slices.Concat(machines...)}}
 	w.Cap = limit
 	w.observed = decide.Observed{
-		Nodes: map[types.UID]decide.ObservedNode{}, Failures: map[decide.PoolMethod]decide.Failure{}, MayHold: func(decide.Limit) bool { return true },
+		Nodes: map[types.UID]decide.ObservedNode{}, Failures: map[decide.PoolMethod]decide.Failure{}, MayReserve: func(decide.Limit) bool { return true },
 	}
 	for _, m := range w.Machines {
 		Consolidatable(m)
@@ -53,7 +53,7 @@ func (w *world) starting() []string {
 
 // turn names the nodes that the method would start, if it came first.
 func (w *world) turn(method decide.Method) []string {
-	return namesOfNodes(pack.Nodes(w.decide().Queue(decide.Turn{Method: method}).Starts()...))
+	return namesOfNodes(pack.Nodes(w.decide().Queue(decide.Chance{Method: method}).Starts()...))
 }
 
 func namesOfNodes(nodes []*inventory.Node) []string {
@@ -97,7 +97,7 @@ func keptBy(r explain.Report) []decide.Blocker {
 	return lo.Reject(r.Blockers, func(b decide.Blocker, _ int) bool { return b.Advisory })
 }
 
-func isForHold(b decide.Blocker) bool { return strings.HasPrefix(b.Brief, "room is held") }
+func isForReservation(b decide.Blocker) bool { return strings.HasPrefix(b.Brief, "room is held") }
 
 func stillStarting(m *Machine) { delete(m.Node.Labels, v1.NodeInitializedLabelKey) }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// PoolHold is one thing that keeps a whole pool from the size that it should have.
-type PoolHold struct {
+// PoolBlocker is one thing that keeps a whole pool from the size that it should have.
+type PoolBlocker struct {
 	Reason  apis.Reason
 	Message string
 }
@@ -28,37 +28,37 @@ func OwnsPoolCondition(conditionType string) bool {
 	return conditionType == apis.ConditionTypeScaleDownBlocked || conditionType == apis.ConditionTypeScaleDownController
 }
 
-// PoolHolds returns those of each pool that has any. It takes the reports of all the inventory's nodes.
-func PoolHolds(inv *inventory.Inventory, reports []Report) map[*inventory.Pool][]PoolHold {
+// PoolBlockers returns those of each pool that has any. It takes the reports of all the inventory's nodes.
+func PoolBlockers(inv *inventory.Inventory, reports []Report) map[*inventory.Pool][]PoolBlocker {
 	stuck := lo.Filter(reports, func(r Report, _ int) bool {
 		return r.Node.Deleting && len(r.Blockers) > 0 && inv.Now.Sub(r.Node.LeavingSince) >= decide.StuckAfter
 	})
 	slices.SortFunc(stuck, func(a, b Report) int { return cmp.Compare(a.Node.Name(), b.Node.Name()) })
 	capStuck := inv.Cap > 0 && len(stuck) > 0 && lo.Every(lo.Map(stuck, func(r Report, _ int) *inventory.Node { return r.Node }), inv.Removals())
 	byPool := lo.GroupBy(reports, func(r Report) *inventory.Pool { return r.Node.Pool })
-	holds := map[*inventory.Pool][]PoolHold{}
+	blockers := map[*inventory.Pool][]PoolBlocker{}
 	for _, pool := range inv.Pools {
-		found := heldByKeys(pool, byPool[pool])
+		found := blockedByKeys(pool, byPool[pool])
 		// An unmodified Karpenter deletes its surplus at once.
 		if pool.Surplus() > 0 && !inv.Keys.Stock {
-			if hold, held := AboveReplicas(pool, scaledown.For(pool)); held {
-				found = append(found, hold)
+			if blocker, blocked := AboveReplicas(pool, scaledown.For(pool)); blocked {
+				found = append(found, blocker)
 			}
 		}
-		found = append(found, heldByDrains(pool, stuck)...)
+		found = append(found, blockedByDrains(pool, stuck)...)
 		if capStuck {
-			found = append(found, heldByCap(pool, byPool[pool])...)
+			found = append(found, blockedByCap(pool, byPool[pool])...)
 		}
 		if len(found) > 0 {
-			holds[pool] = found
+			blockers[pool] = found
 		}
 	}
-	return holds
+	return blockers
 }
 
-// PoolMessage joins the holds for a condition.
-func PoolMessage(holds []PoolHold) string {
-	return cut(strings.Join(lo.Map(holds, func(h PoolHold, _ int) string { return h.Message + "." }), " "), maxMessageBytes)
+// PoolMessage joins the blockers for a condition.
+func PoolMessage(blockers []PoolBlocker) string {
+	return cut(strings.Join(lo.Map(blockers, func(b PoolBlocker, _ int) string { return b.Message + "." }), " "), maxMessageBytes)
 }
 
 // BadKey words an unusable key of a pool.
@@ -66,24 +66,24 @@ func BadKey(pool *inventory.Pool, problem keys.Problem) string {
 	return fmt.Sprintf("On NodePool %s, %s", pool.Name, problem)
 }
 
-// heldByKeys counts the keys that would keep any node that the pool gets, and the others only while they keep one.
-func heldByKeys(pool *inventory.Pool, reports []Report) []PoolHold {
-	return lo.FilterMap(pool.Keys.Problems, func(problem keys.Problem, _ int) (PoolHold, bool) {
-		hold := PoolHold{Reason: apis.ReasonInvalidConfiguration, Message: BadKey(pool, problem)}
+// blockedByKeys counts the keys that would keep any node that the pool gets, and the others only while they keep one.
+func blockedByKeys(pool *inventory.Pool, reports []Report) []PoolBlocker {
+	return lo.FilterMap(pool.Keys.Problems, func(problem keys.Problem, _ int) (PoolBlocker, bool) {
+		blocker := PoolBlocker{Reason: apis.ReasonInvalidConfiguration, Message: BadKey(pool, problem)}
 		switch problem.Key {
 		case apis.AtomicScaleDownAnnotationKey, apis.AtomicGroupLabelAnnotationKey, apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey:
-			return hold, true
+			return blocker, true
 		case apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey:
-			return hold, !pool.Static()
+			return blocker, !pool.Static()
 		}
-		return hold, slices.ContainsFunc(reports, func(r Report) bool {
-			return slices.ContainsFunc(r.Blockers, func(b decide.Blocker) bool { return b.Reason == hold.Reason && b.Brief == problem.Key })
+		return blocker, slices.ContainsFunc(reports, func(r Report) bool {
+			return slices.ContainsFunc(r.Blockers, func(b decide.Blocker) bool { return b.Reason == blocker.Reason && b.Brief == problem.Key })
 		})
 	})
 }
 
 // AboveReplicas says why a static pool's plan leaves it above its replicas for now, if it does.
-func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolHold, held bool) {
+func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolBlocker, blocked bool) {
 	var causes []string
 	var reason apis.Reason
 	if waiting := pack.Size(plan.Waiting()...); waiting > 0 {
@@ -100,7 +100,7 @@ func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolHold, held 
 			ends += fmt.Sprintf(", or to %d", lower)
 		}
 	}
-	return PoolHold{Reason: reason, Message: fmt.Sprintf("%s, because %s. Drift and repair are paused for this pool meanwhile; to end that now, set replicas to %s",
+	return PoolBlocker{Reason: reason, Message: fmt.Sprintf("%s, because %s. Drift and repair are paused for this pool meanwhile; to end that now, set replicas to %s",
 		tooLarge(pool, len(pool.Active)), strings.Join(causes, " and "), ends)}, len(causes) > 0
 }
 
@@ -108,22 +108,22 @@ func tooLarge(pool *inventory.Pool, nodes int) string {
 	return fmt.Sprintf("NodePool %s has %s for %d replicas", pool.Name, words.Count(nodes, "node"), *pool.Spec.Replicas)
 }
 
-func heldByDrains(pool *inventory.Pool, stuck []Report) []PoolHold {
+func blockedByDrains(pool *inventory.Pool, stuck []Report) []PoolBlocker {
 	own := lo.Filter(stuck, func(r Report, _ int) bool { return r.Node.Pool == pool })
 	if !pool.Static() || len(own) == 0 || int64(len(pool.Nodes)) <= *pool.Spec.Replicas {
 		return nil
 	}
 	first := own[0]
-	return []PoolHold{{Reason: first.Reason, Message: fmt.Sprintf("%s, because the drain of %s%s is held up. %s",
+	return []PoolBlocker{{Reason: first.Reason, Message: fmt.Sprintf("%s, because the drain of %s%s is held up. %s",
 		tooLarge(pool, len(pool.Nodes)), first.Node.Name(), words.More(len(own)-1), strings.TrimSuffix(Sentence(first.Blockers[0]), "."))}}
 }
 
-// heldByCap is for a cap whose users are all stuck. While any of them moves, the pool is only waiting its turn.
-func heldByCap(pool *inventory.Pool, reports []Report) []PoolHold {
+// blockedByCap is for a cap whose users are all stuck. While any of them moves, the pool is only waiting its turn.
+func blockedByCap(pool *inventory.Pool, reports []Report) []PoolBlocker {
 	for _, r := range reports {
 		b, waits := lo.Find(r.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonParallelismLimitReached })
 		if waits && r.Cause == decide.CauseScaledDown {
-			return []PoolHold{{Reason: b.Reason, Message: fmt.Sprintf("%s. %s", tooLarge(pool, len(pool.Active)), strings.TrimSuffix(Sentence(b), "."))}}
+			return []PoolBlocker{{Reason: b.Reason, Message: fmt.Sprintf("%s. %s", tooLarge(pool, len(pool.Active)), strings.TrimSuffix(Sentence(b), "."))}}
 		}
 	}
 	return nil

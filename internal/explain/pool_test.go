@@ -18,15 +18,15 @@ import (
 )
 
 var _ = Describe("A pool", func() {
-	holdsOf := func(c Cluster) []explain.PoolHold {
+	blockersOf := func(c Cluster) []explain.PoolBlocker {
 		c.PDBs = []*policyv1.PodDisruptionBudget{PDB("held", "held")}
 		inv := c.Inventory()
-		return explain.PoolHolds(inv, explain.Reports(decide.Decide(inv, decide.Observed{})))[inv.Pools["pool"]]
+		return explain.PoolBlockers(inv, explain.Reports(decide.Decide(inv, decide.Observed{})))[inv.Pools["pool"]]
 	}
 	longDraining := func(m *Machine) { m.Claim.DeletionTimestamp = new(metav1.NewTime(Now.Add(-time.Hour))) }
 
 	DescribeTable("is held", func(want apis.Reason, pool *v1.NodePool, machines ...*Machine) {
-		Expect(lo.FirstOrEmpty(holdsOf(ClusterOf(pool, machines...))).Reason).To(Equal(want))
+		Expect(lo.FirstOrEmpty(blockersOf(ClusterOf(pool, machines...))).Reason).To(Equal(want))
 	},
 		Entry("not while it shrinks freely", apis.Reason(""), Pool("pool", Replicas(1)), node("a"), node("b", Working)),
 		Entry("by jobs", apis.ReasonAwaitingCompletion, Pool("pool", Replicas(1)), node("a", Working), node("b", Working)),
@@ -44,8 +44,8 @@ var _ = Describe("A pool", func() {
 	It("is held by the cap only if all that use it are stuck", func() {
 		c := Cluster{Pools: []*v1.NodePool{Pool("pool", Replicas(0)), Pool("other")}, Machines: []*Machine{node("a"), NewMachine("other", "b", Deleting, heldByPDB)}}
 		c.Cap = 1
-		Expect(holdsOf(c)).To(BeEmpty())
+		Expect(blockersOf(c)).To(BeEmpty())
 		longDraining(c.Machines[1])
-		Expect(explain.PoolMessage(holdsOf(c))).To(Equal("NodePool pool has 1 node for 0 replicas. --max-scale-down-parallelism, 1, is used by b."))
+		Expect(explain.PoolMessage(blockersOf(c))).To(Equal("NodePool pool has 1 node for 0 replicas. --max-scale-down-parallelism, 1, is used by b."))
 	})
 })

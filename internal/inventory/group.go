@@ -66,7 +66,7 @@ func (p *Pool) formGroups() {
 	}
 	for name, nodes := range byName {
 		// A node that arrives while a named group waits must not join it: nobody named that one, so none could go.
-		named, others := lo.FilterReject(nodes, func(n *Node, _ int) bool { return n.Requested })
+		named, others := lo.FilterReject(nodes, func(n *Node, _ int) bool { return n.Named })
 		for _, members := range append(generations(others), named) {
 			group := newGroup(name, members, p.Keys.Rollout.DomainLabel)
 			for _, n := range members {

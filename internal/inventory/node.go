@@ -45,8 +45,8 @@ type Node struct {
 	Disrupting bool
 	// Committed means that the node's group has begun to go, so that it will be deleted if it has not been.
 	Committed bool
-	// Requested means that an operator has lowered the pool's replicas for this very node.
-	Requested bool
+	// Named means that an operator has lowered the pool's replicas for this very node.
+	Named bool
 	// TakenBack means that the node was requested, but that replicas have since risen to keep it.
 	TakenBack bool
 	// Abandoned means that the node was launched to replace members of a group, or a static node with surging pods, which
@@ -122,7 +122,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
 	n.Undone, _ = marks.UndoneOf(n.Claim)
-	n.Requested = n.Pool != nil && n.Pool.names(n.Claim)
+	n.Named = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:
 		n.LeavingSince = n.Claim.DeletionTimestamp.Time

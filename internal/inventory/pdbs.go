@@ -23,11 +23,11 @@ type Undrainable struct {
 }
 
 // pdbIndex finds a pod's budgets without trying each one in its namespace, by which it is keyed.
-type pdbIndex map[string][]pdbShelf
+type pdbIndex map[string][]pdbsByLabel
 
-// pdbShelf has the budgets that require one label, by its value. Those that require none are under the empty label and
+// pdbsByLabel has the budgets that require one label, by its value. Those that require none are under the empty label and
 // value, which is what any pod gives for them.
-type pdbShelf struct {
+type pdbsByLabel struct {
 	label   string
 	byValue map[string][]selectingPDB
 }
@@ -46,12 +46,12 @@ func newPDBIndex(pdbs []*policyv1.PodDisruptionBudget) pdbIndex {
 		}
 		required := pdb.Spec.Selector.MatchLabels
 		label := lo.Min(lo.Keys(required))
-		shelf, found := lo.Find(index[pdb.Namespace], func(shelf pdbShelf) bool { return shelf.label == label })
+		byLabel, found := lo.Find(index[pdb.Namespace], func(byLabel pdbsByLabel) bool { return byLabel.label == label })
 		if !found {
-			shelf = pdbShelf{label: label, byValue: map[string][]selectingPDB{}}
-			index[pdb.Namespace] = append(index[pdb.Namespace], shelf)
+			byLabel = pdbsByLabel{label: label, byValue: map[string][]selectingPDB{}}
+			index[pdb.Namespace] = append(index[pdb.Namespace], byLabel)
 		}
-		shelf.byValue[required[label]] = append(shelf.byValue[required[label]], selectingPDB{pdb: pdb, selector: selector})
+		byLabel.byValue[required[label]] = append(byLabel.byValue[required[label]], selectingPDB{pdb: pdb, selector: selector})
 	}
 	return index
 }
@@ -59,8 +59,8 @@ func newPDBIndex(pdbs []*policyv1.PodDisruptionBudget) pdbIndex {
 // selecting returns the budgets that apply to the pod.
 func (index pdbIndex) selecting(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	var matches []*policyv1.PodDisruptionBudget
-	for _, shelf := range index[pod.Namespace] {
-		for _, candidate := range shelf.byValue[pod.Labels[shelf.label]] {
+	for _, byLabel := range index[pod.Namespace] {
+		for _, candidate := range byLabel.byValue[pod.Labels[byLabel.label]] {
 			if candidate.selector.Matches(labels.Set(pod.Labels)) {
 				matches = append(matches, candidate.pdb)
 			}

@@ -28,8 +28,8 @@ type Pool struct {
 	Zones map[string]int
 	// Prioritized means that an active node has a priority other than 0.
 	Prioritized bool
-	// Requested counts the active nodes that are.
-	Requested int
+	// NamedForRemoval counts the active nodes that are Named.
+	NamedForRemoval int
 	// GroupLabelUnused means that the pool has initialized nodes, and that none of its nodes has its atomic-group-label.
 	GroupLabelUnused bool
 	// DomainLabelUnused is the same for its rollout-domain-label.
@@ -107,7 +107,7 @@ func (p *Pool) Surplus() int {
 	if !p.Static() {
 		return 0
 	}
-	return p.Requested + int(max(0, int64(len(p.Active)-p.Requested)-*p.Spec.Replicas))
+	return p.NamedForRemoval + int(max(0, int64(len(p.Active)-p.NamedForRemoval)-*p.Spec.Replicas))
 }
 
 // AsksTheSame reports whether a plan made for one copy of a NodePool holds for the other. The status may differ.

@@ -29,13 +29,13 @@ func (p *Pool) RecordOn(claim *v1.NodeClaim) *marks.Request {
 // settleRequest takes back as many of the named nodes as a rise in replicas calls for. A pool that is short for another
 // reason, such as a lost node, launches one instead.
 func (p *Pool) settleRequest() {
-	named := lo.Filter(p.Active, func(n *Node, _ int) bool { return n.Requested || n.TakenBack })
-	if p.Requested = len(named); p.Requested == 0 {
+	named := lo.Filter(p.Active, func(n *Node, _ int) bool { return n.Named || n.TakenBack })
+	if p.NamedForRemoval = len(named); p.NamedForRemoval == 0 {
 		return
 	}
 	var rise int64
 	for _, n := range named {
-		n.Requested, n.TakenBack = true, false
+		n.Named, n.TakenBack = true, false
 		// Without a record a loss cannot be told from a rise, and the node stays.
 		rise = max(rise, *p.Spec.Replicas-lo.FromPtr(p.RecordOn(n.Claim)).Replicas)
 	}
@@ -48,10 +48,10 @@ func (p *Pool) settleRequest() {
 			break
 		}
 		for _, member := range n.GroupMembers() {
-			if member.Requested && !member.Leaving() {
-				member.Requested, member.TakenBack = false, true
+			if member.Named && !member.Leaving() {
+				member.Named, member.TakenBack = false, true
 				needed--
-				p.Requested--
+				p.NamedForRemoval--
 			}
 		}
 	}

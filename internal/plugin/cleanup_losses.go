@@ -40,10 +40,10 @@ func (s *snapshot) losses() *sweep {
 		func(n *inventory.Node) bool { return n.Committed && !n.Deleting && surging(n) })
 	warn("Stock Karpenter starts no successor before it evicts the pods that may surge on %s", surging)
 	warn("A kubectl scaledown remove is half done: replicas is lowered, and stock Karpenter may take other nodes than %s",
-		func(n *inventory.Node) bool { return (n.Requested || n.TakenBack) && !n.Leaving() })
+		func(n *inventory.Node) bool { return (n.Named || n.TakenBack) && !n.Leaving() })
 	warn("A static pool is above its replicas while it waits, and stock Karpenter will shrink it at once. Raise replicas to keep %s",
 		func(n *inventory.Node) bool {
-			return n.TaintMode == inventory.Closed && !n.Requested && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0
+			return n.TaintMode == inventory.Closed && !n.Named && !n.Leaving() && n.Pool != nil && n.Pool.Surplus() > 0
 		})
 	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
 		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })

@@ -57,7 +57,7 @@ func (s *snapshot) lineup(ctx context.Context, name string) (*lineup, error) {
 		Remove: lo.Map(decisions.Lineup(pool, savings), func(t decide.Try, _ int) try {
 			return try{
 				verdict: managedVerdict(byNode[t.Node]), Zone: t.Zone, Group: lo.FromPtr(t.Group).Name, TriedAs: t.Method.CauseFor(t.Node),
-				Why: decide.Turn{Method: t.Method}.Order().Explain(t.Pick, nil),
+				Why: decide.Chance{Method: t.Method}.Order().Explain(t.Pick, nil),
 			}
 		}),
 	}

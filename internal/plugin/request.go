@@ -34,7 +34,7 @@ func (r *request) changes() bool { return len(r.fresh) > 0 || r.resumed }
 
 // begin sorts the named nodes, and leaves the outcome of a request that changes nothing.
 func (r *request) begin(nodes []*inventory.Node) {
-	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested || n.TakenBack })
+	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Named || n.TakenBack })
 	r.outcome.NodePool, r.outcome.Replicas = r.nodePool.Name, change[int64]{*r.nodePool.Spec.Replicas, *r.nodePool.Spec.Replicas}
 	r.outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) machine { return machineOf(n) })
 }
@@ -43,7 +43,7 @@ func uidsOf(nodes []*inventory.Node) sets.Set[types.UID] {
 	return sets.New(inventory.UIDs(nodes)...)
 }
 
-func isRequested(n *inventory.Node, _ int) bool { return n.Requested }
+func isRequested(n *inventory.Node, _ int) bool { return n.Named }
 
 // request refuses unless exactly the named nodes would go, and none be launched.
 func (s *snapshot) request(names []string, ignoreNotFound, byFence bool) (*request, error) {
@@ -79,14 +79,14 @@ func (s *snapshot) request(names []string, ignoreNotFound, byFence bool) (*reque
 	}
 	// An earlier request stands only while replicas leaves room for it.
 	takenBack := lo.CountBy(pool.Active, func(n *inventory.Node) bool { return n.TakenBack })
-	if len(r.fresh) == 0 && takenBack == 0 && (!byFence || pool.Requested == 0) {
+	if len(r.fresh) == 0 && takenBack == 0 && (!byFence || pool.NamedForRemoval == 0) {
 		return r, nil
 	}
-	if err := checkPool(pool, len(pool.Active)-pool.Requested-takenBack); err != nil {
+	if err := checkPool(pool, len(pool.Active)-pool.NamedForRemoval-takenBack); err != nil {
 		return nil, err
 	}
 	for _, n := range r.fresh {
-		n.Requested = true
+		n.Named = true
 	}
 	for _, n := range r.fresh {
 		if err := checkNode(n, p.Cap); err != nil {
@@ -169,7 +169,7 @@ func checkNode(n *inventory.Node, limit int) error {
 		first := n.Protections[0]
 		return refuse("node %s is protected by %s on pod %s/%s%s; wait for the pod, or remove its annotation",
 			n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, words.More(len(n.Protections)-1))
-	case slices.ContainsFunc(n.GroupMembers(), func(fellow *inventory.Node) bool { return !fellow.Requested }):
+	case slices.ContainsFunc(n.GroupMembers(), func(fellow *inventory.Node) bool { return !fellow.Named }):
 		return refuse("node %s is part of group %s, which goes only as a whole; also name %s",
 			n.Name(), n.Group.Name, strings.Join(namesOf(lo.Reject(n.GroupMembers(), isRequested)), " "))
 	case n.Pool.ExceedsCap(len(n.GroupMembers())):

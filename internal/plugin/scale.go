@@ -85,13 +85,13 @@ func checkShrinks(pool *inventory.Pool, replicas int64) error {
 	case replicas == *pool.Spec.Replicas:
 		return nil
 	}
-	return checkPool(pool, len(pool.Active)-pool.Requested)
+	return checkPool(pool, len(pool.Active)-pool.NamedForRemoval)
 }
 
 // stay is a repeated command's part: it changes nothing, but still waits for the nodes that are going.
 func (r *remover) stay(ctx context.Context, kube cluster, s *snapshot, pool *inventory.Pool) error {
 	req := &request{nodePool: pool.NodePool, outcome: newOutcome(s.now)}
-	req.begin(lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Requested }))
+	req.begin(lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Named }))
 	return r.report(ctx, kube, req)
 }
 

@@ -67,7 +67,7 @@ func (s *snapshot) status() *clusterStatus {
 			result.installation = own
 		}
 		decisions, reports := p.decide()
-		holds, byPool := explain.PoolHolds(p.Inventory, reports), lo.GroupBy(reports, func(r explain.Report) *inventory.Pool { return r.Node.Pool })
+		holds, byPool := explain.PoolBlockers(p.Inventory, reports), lo.GroupBy(reports, func(r explain.Report) *inventory.Pool { return r.Node.Pool })
 		for _, pool := range p.Pools {
 			row := poolStatusOf(pool, byPool[pool], decisions.Turns[pool.UID], s.now)
 			row.Controller = own.Controller

@@ -21,10 +21,10 @@ import (
 const stillAfter = 5 * time.Minute
 
 // poolWarnings gives no ages, so that a watch prints only what is new.
-func poolWarnings(pool *inventory.Pool, reports []explain.Report, holds []explain.PoolHold, now time.Time) []string {
+func poolWarnings(pool *inventory.Pool, reports []explain.Report, holds []explain.PoolBlocker, now time.Time) []string {
 	slices.SortFunc(reports, func(a, b explain.Report) int { return cmp.Compare(a.Node.Name(), b.Node.Name()) })
 	return lo.Union(
-		lo.Map(holds, func(h explain.PoolHold, _ int) string { return h.Message + "." }), badKeyWarnings(pool),
+		lo.Map(holds, func(h explain.PoolBlocker, _ int) string { return h.Message + "." }), badKeyWarnings(pool),
 		launchWarnings(pool, reports), stillWarnings(pool, reports, now),
 	)
 }

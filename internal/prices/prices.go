@@ -20,8 +20,8 @@ const (
 	emptyListLife = 15 * time.Second
 )
 
-// Book has a price list for each pool. It is for one goroutine.
-type Book struct {
+// Cache has a price list for each pool. It is for one goroutine.
+type Cache struct {
 	// CloudProvider is nil where there are no prices.
 	CloudProvider cloudprovider.CloudProvider
 	lists         map[string]list
@@ -33,16 +33,16 @@ type list struct {
 }
 
 // Refresh reads the lists that are missing or old.
-func (b *Book) Refresh(ctx context.Context, inv *inventory.Inventory) {
-	if b.CloudProvider == nil {
+func (c *Cache) Refresh(ctx context.Context, inv *inventory.Inventory) {
+	if c.CloudProvider == nil {
 		return
 	}
-	b.lists = lo.MapValues(inv.Pools, func(pool *inventory.Pool, name string) list {
-		known := b.lists[name]
+	c.lists = lo.MapValues(inv.Pools, func(pool *inventory.Pool, name string) list {
+		known := c.lists[name]
 		if inv.Now.Sub(known.readAt) < lo.Ternary(len(known.types) > 0, listLife, emptyListLife) {
 			return known
 		}
-		instanceTypes, err := b.CloudProvider.GetInstanceTypes(ctx, pool.NodePool)
+		instanceTypes, err := c.CloudProvider.GetInstanceTypes(ctx, pool.NodePool)
 		if err != nil {
 			log.FromContext(ctx).V(1).Info("keeping the last known prices", "NodePool", name, "error", err.Error())
 			return list{readAt: inv.Now, types: known.types}
@@ -52,9 +52,9 @@ func (b *Book) Refresh(ctx context.Context, inv *inventory.Inventory) {
 }
 
 // Of returns the node's hourly price, or 0 if that is unknown.
-func (b *Book) Of(n *inventory.Node) float64 {
+func (c *Cache) Of(n *inventory.Node) float64 {
 	if n.Pool == nil {
 		return 0
 	}
-	return disruptionutils.ResolveOfferingPrice(n.Claim.Labels, b.lists[n.Pool.Name].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
+	return disruptionutils.ResolveOfferingPrice(n.Claim.Labels, c.lists[n.Pool.Name].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
 }

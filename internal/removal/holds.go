@@ -51,7 +51,7 @@ func (h holds) allow(limit decide.Limit, now time.Time) bool {
 }
 
 // note takes the holds of a decision. One that keeps nobody costs no time.
-func (h holds) note(decided []*decide.Hold, now time.Time) {
+func (h holds) note(decided []*decide.Reservation, now time.Time) {
 	for limit, c := range h {
 		if c.keeping = false; now.Sub(c.seenAt) > othersTurn {
 			delete(h, limit)

@@ -142,11 +142,11 @@ func (t *Tracker) decide(ctx context.Context, countReserved bool) (*decide.Decis
 		observed.Starting = nil
 	}
 	t.jobs = t.jobs.follow(inv, observed.Nodes)
-	observed.MayHold = func(limit decide.Limit) bool { return t.holds.allow(limit, inv.Now) }
+	observed.MayReserve = func(limit decide.Limit) bool { return t.holds.allow(limit, inv.Now) }
 	observed.Turns = t.turns
 	decisions := decide.Decide(inv, observed)
 	t.turns = decisions.Turns
-	t.holds.note(decisions.Holds, inv.Now)
+	t.holds.note(decisions.Reservations, inv.Now)
 	return decisions, nil
 }
 

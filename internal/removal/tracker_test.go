@@ -54,7 +54,7 @@ func (t *tracked) reserve(method decide.Method) []types.UID {
 	GinkgoHelper()
 	units, err := t.Reserve(context.Background(), method, func(d *decide.Decisions) []pack.Unit {
 		runtime.Gosched()
-		return d.Queue(decide.Turn{Method: method}).Starts()
+		return d.Queue(decide.Chance{Method: method}).Starts()
 	})
 	Expect(err).NotTo(HaveOccurred())
 	return inventory.UIDs(pack.Nodes(units...))

@@ -74,7 +74,7 @@ type Controller struct {
 	told sets.Set[warningKey]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
-	refusals    refusal.Book
+	refusals    refusal.Pauses
 	// inUse lets a cluster without on-completion pods skip nearly all passes. Meanwhile, widestKeys tells which new pods
 	// some pool might make on-completion.
 	inUse      atomic.Bool
@@ -85,7 +85,7 @@ type Controller struct {
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
 	return &Controller{
 		source: source, engine: engine, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey](),
-		refusals: refusal.Book{Consequence: "not steering or closing the nodes that may not be written; grant patch on nodes"},
+		refusals: refusal.Pauses{Consequence: "not steering or closing the nodes that may not be written; grant patch on nodes"},
 	}
 }
 

@@ -24,15 +24,15 @@ var announcements = map[steering.Cause]string{
 	steering.Queued:     "Steering new pods elsewhere: its NodePool was scaled down, and the node goes once --max-scale-down-parallelism has room",
 }
 
-// announce tells of a change in whether or how the node takes pods. The guest is the pod that it was reopened for.
-func (c *Controller) announce(ctx context.Context, n *inventory.Node, after inventory.TaintState, cause steering.Cause, guest *corev1.Pod) {
+// announce tells of a change in whether or how the node takes pods. If it was reopened for a pod, that is openFor.
+func (c *Controller) announce(ctx context.Context, n *inventory.Node, after inventory.TaintState, cause steering.Cause, openFor *corev1.Pod) {
 	same := after.TaintMode == n.TaintMode && after.TaintedAt.Equal(n.TaintedAt) && after.Reopened == n.Reopened && after.OwnCordon == n.OwnCordon
 	if same {
 		return
 	}
 	reason, message := lo.Ternary(cause == steering.None, apis.EventReopened, apis.EventAwaitingCompletion), announcements[cause]
-	if guest != nil {
-		reason, message = apis.EventReopened, fmt.Sprintf("Reopened for pod %s, which can run nowhere else; the node closes again afterwards, with the same deadline", klog.KObj(guest))
+	if openFor != nil {
+		reason, message = apis.EventReopened, fmt.Sprintf("Reopened for pod %s, which can run nowhere else; the node closes again afterwards, with the same deadline", klog.KObj(openFor))
 	} else if after.OwnCordon {
 		message += ". It is cordoned, because a NoSchedule taint would shut out a DaemonSet"
 	}

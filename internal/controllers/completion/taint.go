@@ -27,7 +27,7 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 	if err := c.source.Cache.List(ctx, daemonSets, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing daemonsets, %w", err)
 	}
-	guests := c.reopening.Open(inv, unwanted)
+	openFor := c.reopening.Open(inv, unwanted)
 	c.overwritten = map[string]string{}
 	var errs []error
 	var warnings []podWarning
@@ -42,8 +42,8 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 		case n.Leaving() && n.Closure != nil:
 			state, err = c.mark(ctx, n, closer.MarkLeaving(n))
 		case !n.Leaving() && (unwanted[n] != steering.None || marked(n.Node)):
-			state, err = c.mark(ctx, n, closer.Mark(n, unwanted[n], guests[n] != nil))
-			c.announce(ctx, n, state, unwanted[n], guests[n])
+			state, err = c.mark(ctx, n, closer.Mark(n, unwanted[n], openFor[n] != nil))
+			c.announce(ctx, n, state, unwanted[n], openFor[n])
 		}
 		errs, warnings = append(errs, err), append(warnings, warningsFor(n, state, inv.Now)...)
 	}

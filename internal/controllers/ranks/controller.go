@@ -35,12 +35,12 @@ const (
 type Controller struct {
 	source   fetch.Source
 	writer   client.Writer
-	refusals refusal.Book
+	refusals refusal.Pauses
 }
 
 // NewController returns a Controller.
 func NewController(source fetch.Source, writer client.Writer) *Controller {
-	return &Controller{source: source, writer: writer, refusals: refusal.Book{Consequence: "not ranking the pods that may not be written; grant patch on pods"}}
+	return &Controller{source: source, writer: writer, refusals: refusal.Pauses{Consequence: "not ranking the pods that may not be written; grant patch on pods"}}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.

@@ -17,8 +17,8 @@ import (
 // Pause is how long an object is left alone after a refusal. The right may be granted while we run.
 const Pause = time.Minute
 
-// Book remembers the refusals of one kind of write.
-type Book struct {
+// Pauses remembers which objects have refused one kind of write.
+type Pauses struct {
 	// Consequence is logged with the first refusal.
 	Consequence string
 
@@ -27,25 +27,25 @@ type Book struct {
 }
 
 // Paused reports whether a write to the object has been refused too recently to try again.
-func (b *Book) Paused(object client.Object, now time.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return now.Sub(b.refusedAt[object.GetUID()]) < Pause
+func (p *Pauses) Paused(object client.Object, now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return now.Sub(p.refusedAt[object.GetUID()]) < Pause
 }
 
 // Refused reports whether the error is a refusal, and notes it if so.
-func (b *Book) Refused(ctx context.Context, object client.Object, err error, now time.Time) bool {
+func (p *Pauses) Refused(ctx context.Context, object client.Object, err error, now time.Time) bool {
 	if !Is(err) {
 		return false
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.refusedAt == nil {
-		b.refusedAt = map[types.UID]time.Time{}
-		log.FromContext(ctx).Error(err, b.Consequence)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.refusedAt == nil {
+		p.refusedAt = map[types.UID]time.Time{}
+		log.FromContext(ctx).Error(err, p.Consequence)
 	}
-	maps.DeleteFunc(b.refusedAt, func(_ types.UID, at time.Time) bool { return now.Sub(at) >= Pause })
-	b.refusedAt[object.GetUID()] = now
+	maps.DeleteFunc(p.refusedAt, func(_ types.UID, at time.Time) bool { return now.Sub(at) >= Pause })
+	p.refusedAt[object.GetUID()] = now
 	return true
 }
 

@@ -51,7 +51,7 @@ type Controller struct {
 	engine    *engine.Engine
 	simulator Simulator
 	writer    client.Writer
-	prices    prices.Book
+	prices    prices.Cache
 	throttle  throttle
 
 	// last is the fingerprint of the last complete round, which began at lastAt.
@@ -63,7 +63,7 @@ type Controller struct {
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, cloudProvider cloudprovider.CloudProvider, writer client.Writer) *Controller {
 	return &Controller{
 		source: source, engine: engine, simulator: simulator, writer: writer,
-		prices: prices.Book{CloudProvider: cloudProvider}, throttle: throttle{clock: source.Clock},
+		prices: prices.Cache{CloudProvider: cloudProvider}, throttle: throttle{clock: source.Clock},
 	}
 }
 

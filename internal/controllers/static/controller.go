@@ -127,9 +127,9 @@ func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
 }
 
 // turnOf offers these nodes for a scale-down. They may be of another inventory than the decisions.
-func turnOf(nodes []*inventory.Node) decide.Turn {
+func turnOf(nodes []*inventory.Node) decide.Chance {
 	offered := sets.New(inventory.UIDs(nodes)...)
-	return decide.Turn{Method: decide.ByScaleDown, Offered: func(n *inventory.Node) bool { return offered.Has(n.Claim.UID) }}
+	return decide.Chance{Method: decide.ByScaleDown, Offered: func(n *inventory.Node) bool { return offered.Has(n.Claim.UID) }}
 }
 
 // Register implements operatorpkg's controller.Controller.

@@ -78,7 +78,7 @@ func refused(err error) bool {
 // reserve returns the units to start. They must be free to start by what the API server has just shown of the pool, and,
 // under a cap, by what the cache shows of the whole cluster.
 func (c *Controller) reserve(ctx context.Context, live *inventory.Inventory, confirmed scaledown.Plan) ([]pack.Unit, error) {
-	free := decide.Decide(live, decide.Observed{}).Queue(decide.Turn{Method: decide.ByScaleDown})
+	free := decide.Decide(live, decide.Observed{}).Queue(decide.Chance{Method: decide.ByScaleDown})
 	if c.source.Cap == 0 {
 		return free.Starts(), nil
 	}

@@ -38,7 +38,7 @@ func editsFor(pool *inventory.Pool) requestEdits {
 		case n.TakenBack:
 			edits.takenBack = append(edits.takenBack, n)
 		// One that core is disrupting stays listed: that can be abandoned, and the node would then count again.
-		case n.Requested && !n.Deleting:
+		case n.Named && !n.Deleting:
 			standing.Insert(n.Claim.UID)
 			if record := pool.RecordOn(n.Claim); record == nil || record.Replicas != *pool.Spec.Replicas {
 				edits.record = append(edits.record, n)

@@ -48,10 +48,10 @@ type Controller struct {
 func NewController(engine *engine.Engine, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
 	return &Controller{
 		engine: engine,
-		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Book{
+		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Pauses{
 			Consequence: "not annotating the nodes that may not be written; grant patch on nodes, or set --annotate-unremovable-nodes=false",
 		}},
-		pools: &poolWriter{kube: kube, version: version.String(), refusals: refusal.Book{
+		pools: &poolWriter{kube: kube, version: version.String(), refusals: refusal.Pauses{
 			Consequence: "not writing the ScaleDownBlocked condition; grant patch on nodepools/status",
 		}},
 		notifier: notifier{recorder: recorder},

@@ -19,7 +19,7 @@ import (
 )
 
 type meter struct {
-	prices prices.Book
+	prices prices.Cache
 	// gauges drops the series that a pass no longer has.
 	gauges *coremetrics.Store
 	waits  map[types.UID]wait
@@ -34,7 +34,7 @@ type wait struct {
 }
 
 func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
-	return &meter{prices: prices.Book{CloudProvider: cloudProvider}, gauges: coremetrics.NewStore()}
+	return &meter{prices: prices.Cache{CloudProvider: cloudProvider}, gauges: coremetrics.NewStore()}
 }
 
 func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {

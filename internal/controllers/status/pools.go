@@ -22,14 +22,14 @@ import (
 type poolWriter struct {
 	kube     client.Client
 	version  string
-	refusals refusal.Book
+	refusals refusal.Pauses
 }
 
 // write never fails the pass: one pool that cannot be written must not delay the others.
 func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
-	holds := explain.PoolHolds(inv, reports)
+	blockers := explain.PoolBlockers(inv, reports)
 	for _, pool := range inv.Pools {
-		conditions, changed := withConditions(pool, metav1.NewTime(inv.Now), blockedCondition(holds[pool]), metav1.Condition{
+		conditions, changed := withConditions(pool, metav1.NewTime(inv.Now), blockedCondition(blockers[pool]), metav1.Condition{
 			Type: apis.ConditionTypeScaleDownController, Status: metav1.ConditionTrue, Reason: string(apis.ReasonExtension), Message: w.version,
 		})
 		if !changed || !pool.DeletionTimestamp.IsZero() || w.refusals.Paused(pool.NodePool, inv.Now) {
@@ -45,11 +45,11 @@ func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, report
 	}
 }
 
-func blockedCondition(holds []explain.PoolHold) metav1.Condition {
-	if len(holds) == 0 {
+func blockedCondition(blockers []explain.PoolBlocker) metav1.Condition {
+	if len(blockers) == 0 {
 		return metav1.Condition{Type: apis.ConditionTypeScaleDownBlocked, Status: metav1.ConditionFalse, Reason: string(apis.ReasonNotBlocked)}
 	}
-	return metav1.Condition{Type: apis.ConditionTypeScaleDownBlocked, Status: metav1.ConditionTrue, Reason: string(holds[0].Reason), Message: explain.PoolMessage(holds)}
+	return metav1.Condition{Type: apis.ConditionTypeScaleDownBlocked, Status: metav1.ConditionTrue, Reason: string(blockers[0].Reason), Message: explain.PoolMessage(blockers)}
 }
 
 // withConditions does not use operatorpkg's Set, which would also work out Ready anew. After an edit of the pool, that

@@ -73,7 +73,7 @@ type writer struct {
 	// refusedAt is when the API server last refused us nodes/status.
 	refusedAt time.Time
 	// refusals are those of the annotations, which need another right.
-	refusals refusal.Book
+	refusals refusal.Pauses
 }
 
 // write reports whether any object was out of date.

@@ -29,7 +29,7 @@ type outlook struct {
 }
 
 func outlookOf(decisions *decide.Decisions, cluster *state.Cluster) outlook {
-	empty, busy := decisions.Queue(decide.Turn{Method: decide.ByEmptiness}), decisions.Queue(decide.Turn{Method: decide.ByConsolidation})
+	empty, busy := decisions.Queue(decide.Chance{Method: decide.ByEmptiness}), decisions.Queue(decide.Chance{Method: decide.ByConsolidation})
 	o := outlook{empty: queueFingerprint(empty), busy: queueFingerprint(busy), startsEmpty: len(empty.Starts()) > 0}
 	if len(busy.Units) > 0 {
 		o.changedAt = cluster.ConsolidationState()

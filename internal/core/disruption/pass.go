@@ -49,8 +49,8 @@ func newPass(decisions *decide.Decisions, method decide.Method, budgets map[stri
 	return p
 }
 
-func (p *pass) turn() decide.Turn {
-	return decide.Turn{
+func (p *pass) turn() decide.Chance {
+	return decide.Chance{
 		Method:  p.method,
 		Offered: func(n *inventory.Node) bool { return p.candidate(n) != nil },
 		Savings: func(n *inventory.Node) float64 { return p.candidate(n).SavingsRatio() },
@@ -81,7 +81,7 @@ func (p *pass) prepaid(c *coredisruption.Candidate) bool {
 // A group goes whole even if only one member has drifted, or if some members are empty.
 func (s *executor) withGroups(ctx context.Context, p *pass, class string, wider coredisruption.CandidateFilter) (*pass, error) {
 	missing := sets.New[types.UID]()
-	for _, u := range p.decisions.Queue(decide.Turn{Method: p.method}).Units {
+	for _, u := range p.decisions.Queue(decide.Chance{Method: p.method}).Units {
 		if u.Any(p.turn().Offered) {
 			missing.Insert(inventory.UIDs(lo.Reject(pack.Nodes(u), func(n *inventory.Node, _ int) bool { return p.candidate(n) != nil }))...)
 		}

@@ -85,8 +85,8 @@ func (b besideRequest) Get(ctx context.Context, key client.ObjectKey, object cli
 		return err
 	}
 	// Only while the pool is short: otherwise a named node that is deleted at this very moment would be replaced.
-	if pool := b.source.Build(ctx, objects).Pools[nodePool.Name]; int64(len(pool.Active)-pool.Requested) < *nodePool.Spec.Replicas {
-		nodePool.Spec.Replicas = new(*nodePool.Spec.Replicas + int64(pool.Requested))
+	if pool := b.source.Build(ctx, objects).Pools[nodePool.Name]; int64(len(pool.Active)-pool.NamedForRemoval) < *nodePool.Spec.Replicas {
+		nodePool.Spec.Replicas = new(*nodePool.Spec.Replicas + int64(pool.NamedForRemoval))
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func Plan(pool *inventory.Pool, nodes []*inventory.Node) (*marks.Fence, error) {
 	if err := Unrecorded(pool.NodePool); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool { return !n.Deleting && (n.Committed || n.Requested || n.TakenBack) }) {
+	if slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool { return !n.Deleting && (n.Committed || n.Named || n.TakenBack) }) {
 		return nil, fmt.Errorf("NodePool %s has a removal that the extension did not finish; first run kubectl scaledown cleanup", pool.Name)
 	}
 	if err := obstacle(pool, nodes); err != nil {

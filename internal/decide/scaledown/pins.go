@@ -27,7 +27,7 @@ func (s Plan) lastHosts() map[*inventory.Node]*corev1.Pod {
 	}
 	// The pick puts groups before single nodes of the same class, so the units must be put back in order.
 	units := slices.SortedStableFunc(slices.Values(s.Remove), func(a, b pack.Unit) int { return a.Last().Rank.Compare(b.Last().Rank) })
-	picks := lo.Filter(slices.Concat(units...), func(pick order.Pick, _ int) bool { return !pick.Requested && order.CanSetBack(pick.Node) })
+	picks := lo.Filter(slices.Concat(units...), func(pick order.Pick, _ int) bool { return !pick.Named && order.CanSetBack(pick.Node) })
 	place := map[*inventory.Node]int{}
 	for i, pick := range picks {
 		place[pick.Node] = i

@@ -48,13 +48,13 @@ func choose(pool *inventory.Pool, total int, method order.Method) Plan {
 		return pack.Pick(units, pack.Limits{Cap: pack.Unlimited, Spares: map[*inventory.Pool]pack.Spare{pool: {Nodes: nodes}}})
 	}
 	// The share of the surplus that was made for requested nodes goes to no other, even if they cannot go.
-	isRequested := func(n *inventory.Node) bool { return n.Requested }
+	isRequested := func(n *inventory.Node) bool { return n.Named }
 	requested, others := lo.FilterReject(units, func(u pack.Unit, _ int) bool { return u.All(isRequested) })
 	// An undone surge has promised its pods no gap. Any node but its replacement might be drained past the same failure.
 	leftovers := take(pack.Where(others, func(n *inventory.Node) bool {
 		return n.LeftBySurge && !n.Protected() && !n.Waiting() && order.TierOf(n) != order.CannotDrain
-	}), total-pool.Requested)
-	others, surplus := pack.Without(others, leftovers), total-pool.Requested-pack.Size(leftovers...)
+	}), total-pool.NamedForRemoval)
+	others, surplus := pack.Without(others, leftovers), total-pool.NamedForRemoval-pack.Size(leftovers...)
 	chosen := take(others, surplus)
 	// Among equals the pick prefers groups, so a healthy one would go in the place of an abandoned exchange's leftovers.
 	if abandoned := take(pack.Where(others, func(n *inventory.Node) bool { return n.Abandoned }), surplus); len(abandoned) > 0 {
@@ -85,7 +85,7 @@ func (s Plan) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.No
 
 // Why says why a member of one of the units to remove was chosen.
 func (s Plan) Why(u pack.Unit, member order.Pick) string {
-	if member.Requested {
+	if member.Named {
 		return "named in kubectl scaledown remove"
 	}
 	if member.Abandoned {

@@ -39,13 +39,13 @@ type Placer struct {
 // Reopening decides which closed nodes open for a moment, for pods that would otherwise stay pending. A new one, as
 // after a restart, merely closes them and tries again.
 type Reopening struct {
-	attempts map[guest]attempt
+	attempts map[opening]attempt
 	// triedAt is when each closed NodeClaim was last simulated.
 	triedAt map[types.UID]time.Time
 }
 
-// guest is a pending pod and the NodeClaim that was opened for it.
-type guest struct{ pod, claim types.UID }
+// opening is a pending pod and the NodeClaim that was opened for it.
+type opening struct{ pod, claim types.UID }
 
 type attempt struct {
 	at   time.Time
@@ -56,11 +56,11 @@ type attempt struct {
 func (r *Reopening) Open(inv *inventory.Inventory, unwanted Unwanted) map[*inventory.Node]*corev1.Pod {
 	pending := lo.SliceToMap(inv.Pending, func(p inventory.PendingPod) (types.UID, *corev1.Pod) { return p.UID, p.Pod })
 	closed := lo.KeyBy(reopenable(inv, unwanted), func(n *inventory.Node) types.UID { return n.Claim.UID })
-	maps.DeleteFunc(r.attempts, func(g guest, _ attempt) bool { return pending[g.pod] == nil || closed[g.claim] == nil })
+	maps.DeleteFunc(r.attempts, func(o opening, _ attempt) bool { return pending[o.pod] == nil || closed[o.claim] == nil })
 	open := map[*inventory.Node]*corev1.Pod{}
-	for g, a := range r.attempts {
+	for o, a := range r.attempts {
 		if inv.Now.Sub(a.at) < reopenTime {
-			open[closed[g.claim]] = pending[g.pod]
+			open[closed[o.claim]] = pending[o.pod]
 		}
 	}
 	return open
@@ -82,31 +82,31 @@ func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer P
 	nodes, served := reopenable(inv, unwanted), sets.New[types.UID]()
 	slices.SortStableFunc(nodes, func(a, b *inventory.Node) int { return r.triedAt[a.Claim.UID].Compare(r.triedAt[b.Claim.UID]) })
 	r.attempts, r.triedAt = lo.Assign(r.attempts), lo.PickByKeys(r.triedAt, inventory.UIDs(nodes))
-	for g, a := range r.attempts {
+	for o, a := range r.attempts {
 		if inv.Now.Sub(a.at) < reopenTime {
-			served.Insert(g.pod)
+			served.Insert(o.pod)
 		}
 	}
 	fitting := lo.Map(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return r.fitting(inv, n, served) })
 	needs, landings := needsOf(lo.Uniq(lo.Flatten(fitting)), placer), 0
 	poolClosed := lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) bool { return lo.EveryBy(pool.Active, isClosed) })
 	for i, n := range nodes {
-		guests := lo.Filter(fitting[i], func(pod *corev1.Pod, _ int) bool {
+		due := lo.Filter(fitting[i], func(pod *corev1.Pod, _ int) bool {
 			peer := needs[pod.UID] != needsNothing && isPeer(pod, n)
 			pending = pending || peer
-			due := needs[pod.UID].calls(poolClosed[n.Pool.Name]) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay
-			return due && !served.Has(pod.UID)
+			isDue := needs[pod.UID].calls(poolClosed[n.Pool.Name]) || peer && inv.Now.Sub(pod.CreationTimestamp.Time) >= peerDelay
+			return isDue && !served.Has(pod.UID)
 		})
-		if len(guests) == 0 {
+		if len(due) == 0 {
 			continue
 		}
 		if landings++; landings > maxLandings {
 			return true
 		}
 		r.triedAt[n.Claim.UID] = inv.Now
-		for _, pod := range placer.Landing(lo.Map(guests, func(pod *corev1.Pod, _ int) *corev1.Pod { return withoutGuesses(pod) }), n) {
-			g := guest{pod.UID, n.Claim.UID}
-			r.attempts[g] = attempt{at: inv.Now, rest: lo.Clamp(2*r.attempts[g].rest, firstRest, longestRest)}
+		for _, pod := range placer.Landing(lo.Map(due, func(pod *corev1.Pod, _ int) *corev1.Pod { return withoutGuesses(pod) }), n) {
+			o := opening{pod.UID, n.Claim.UID}
+			r.attempts[o] = attempt{at: inv.Now, rest: lo.Clamp(2*r.attempts[o].rest, firstRest, longestRest)}
 			served.Insert(pod.UID)
 		}
 	}
@@ -117,7 +117,7 @@ func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer P
 func (r *Reopening) fitting(inv *inventory.Inventory, n *inventory.Node, served sets.Set[types.UID]) []*corev1.Pod {
 	room := n.Room(func(*corev1.Pod) bool { return true })
 	return lo.FilterMap(inv.Pending, func(p inventory.PendingPod, _ int) (*corev1.Pod, bool) {
-		last := r.attempts[guest{p.UID, n.Claim.UID}]
+		last := r.attempts[opening{p.UID, n.Claim.UID}]
 		return p.Pod, !served.Has(p.UID) && inv.Now.Sub(last.at) >= reopenTime+last.rest && p.CouldUse(n, room)
 	})
 }

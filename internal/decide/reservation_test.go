@@ -29,7 +29,7 @@ var _ = Describe("Held room", func() {
 	pools := func(all ...*v1.NodePool) []*v1.NodePool { return all }
 	racks := func(options ...PoolOption) *v1.NodePool { return Pool("racks", append(options, ByRack)...) }
 	holdsOn := func(w *world, name string) []decide.Blocker {
-		return lo.Filter(w.reports()[name].Blockers, func(b decide.Blocker, _ int) bool { return isForHold(b) })
+		return lo.Filter(w.reports()[name].Blockers, func(b decide.Blocker, _ int) bool { return isForReservation(b) })
 	}
 
 	DescribeTable("keeps single nodes, which name the group,",
@@ -37,9 +37,9 @@ var _ = Describe("Held room", func() {
 			Expect(w.starting()).To(BeEmpty())
 			Expect(holdsOn(w, "s0")).To(ConsistOf(And(HaveField("Reason", reason), HaveField("Brief", ContainSubstring(RackLabel+"=a")))))
 			Expect(holdsOn(w, "g0")).To(BeEmpty())
-			Expect(w.decide().Holds[0].Keeps).To(Equal(2))
+			Expect(w.decide().Reservations[0].Keeps).To(Equal(2))
 
-			w.observed.MayHold = func(decide.Limit) bool { return false }
+			w.observed.MayReserve = func(decide.Limit) bool { return false }
 			Expect(w.starting()).To(ConsistOf("s0", "s1"))
 		},
 		Entry("in another pool", apis.ReasonParallelismLimitReached,
@@ -85,12 +85,12 @@ var _ = Describe("Held room", func() {
 	It("is timed also where it keeps only nodes that core has refused, which are not asked again", func() {
 		w := worldOf(3, pools(racks(), Pool("other")), rack(), singles(1, "other", Busy), oneLeaving("other"))
 		w.answer("s0", decide.Verdict{Finding: decide.NothingCheaper})
-		Expect(w.decide().Holds).To(ContainElement(HaveField("Keeps", 1)))
+		Expect(w.decide().Reservations).To(ContainElement(HaveField("Keeps", 1)))
 	})
 
 	It("is not held under the cap either, once the time for the pool's groups is up", func() {
 		w := worldOf(3, pools(racks()), rack(), singles(2, "racks"), oneLeaving("racks"))
-		w.observed.MayHold = func(limit decide.Limit) bool { return limit.Pool == "" }
+		w.observed.MayReserve = func(limit decide.Limit) bool { return limit.Pool == "" }
 		Expect(w.starting()).To(ConsistOf("s0", "s1"))
 	})
 
@@ -111,7 +111,7 @@ var _ = Describe("Held room", func() {
 	It("lets no two holds keep each other", func() {
 		// The first group lacks its budget, and the second the cap.
 		w := worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack(Priority(1)), Alike(4, "other", "h", Rack("b")), oneLeaving("racks"))
-		Expect(w.decide().Holds).To(HaveLen(2))
+		Expect(w.decide().Reservations).To(HaveLen(2))
 		Expect(holdsOn(w, "h0")).To(BeEmpty())
 
 		w = worldOf(4, pools(racks(Budget("3")), Pool("other", ByRack)), rack(), Alike(4, "other", "h", Rack("b")), oneLeaving("racks"))
