@@ -170,7 +170,7 @@ func (p *presence) publish(ctx context.Context, settings marks.Settings) error {
 			continue
 		}
 		if err := p.kube.Patch(ctx, changed, marksPatch(pool, changed)); err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("writing %s on nodepool %s, %w", apis.SettingsAnnotationKey, pool.Name, err))
+			errs = append(errs, fmt.Errorf("writing %s on nodepool %s, %w", marks.SettingsAnnotationKey, pool.Name, err))
 		}
 	}
 	return errors.Join(errs...)

@@ -59,7 +59,7 @@ var _ = Describe("A decision", func() {
 		Entry("deleted for its age", decide.CauseExpired, decide.Finish, alone(pool(), expired, Deleting)),
 		Entry("deleted before it expired", decide.CauseDeleted, decide.Finish, alone(pool(), expired, deletedFor(45*time.Minute))),
 		Entry("deleted with its pool", decide.CauseDeleted, decide.Finish, alone(Pool("other"), Deleting)),
-		Entry("of a committed group", decide.CauseScaledDown, decide.Finish, alone(pool(Replicas(0), Key(apis.RemovingAnnotationKey, "a0")))),
+		Entry("of a committed group", decide.CauseScaledDown, decide.Finish, alone(pool(Replicas(0), Key(marks.RemovingAnnotationKey, "a0")))),
 	)
 
 	It("steers the nodes of a static pool that wait for the cap, and no others", func() {

@@ -128,10 +128,10 @@ var _ = Describe("A rollout zone by zone", func() {
 		By("dropping the record once the last pause is over")
 		w.swap("b0")
 		w.act()
-		Expect(w.Pools[0].Annotations).To(HaveKey(apis.RolloutAnnotationKey))
+		Expect(w.Pools[0].Annotations).To(HaveKey(marks.RolloutAnnotationKey))
 		w.elapse(10 * time.Minute)
 		w.act()
-		Expect(w.Pools[0].Annotations).NotTo(HaveKey(apis.RolloutAnnotationKey))
+		Expect(w.Pools[0].Annotations).NotTo(HaveKey(marks.RolloutAnnotationKey))
 	})
 
 	It("does not pause within a zone", func() {

@@ -55,7 +55,7 @@ var (
 		v1.NodePoolHashAnnotationKey, v1.NodePoolHashVersionAnnotationKey, v1.NodeClaimMinValuesRelaxedAnnotationKey, v1.DisruptionCostAnnotationKey,
 		apis.AutoscalerSafeToEvictAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey,
 		keyPrefix+apis.UnremovableReasonAnnotationName, keyPrefix+apis.UnremovableDescriptionAnnotationName, keyPrefix+apis.UnremovableTimestampAnnotationName,
-	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(apis.FenceAnnotationKey, apis.CompanionHoldAnnotationKey, apis.SurgeReleasedAnnotationKey, apis.NodeRankAnnotationKey)
+	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(marks.FenceAnnotationKey, marks.CompanionHoldAnnotationKey, marks.SurgeReleasedAnnotationKey, marks.NodeRankAnnotationKey)
 	speller = newSpeller()
 )
 

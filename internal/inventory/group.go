@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Group is a set of nodes that go together or not at all.
@@ -57,7 +56,7 @@ func (p *Pool) formGroups() {
 	byName := map[string][]*Node{}
 	for _, n := range p.Nodes {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
-		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, apis.SuccessorOfAnnotationKey).UnsortedList()))
+		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, marks.SuccessorOfAnnotationKey).UnsortedList()))
 		n.Abandoned = !lo.EveryBy(predecessors, (*Node).Leaving)
 		n.LeftBySurge = n.Abandoned && slices.ContainsFunc(predecessors, func(old *Node) bool { return len(old.Surges) > 0 })
 		if name := p.GroupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {

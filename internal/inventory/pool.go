@@ -51,7 +51,7 @@ func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
 		now: now, settings: settings,
 	}
 	if !settings.Keys.Stock {
-		pool.removing, pool.listed = marks.UIDs(nodePool, apis.RemovingAnnotationKey), marks.UIDs(nodePool, apis.RemoveNextAnnotationKey)
+		pool.removing, pool.listed = marks.UIDs(nodePool, marks.RemovingAnnotationKey), marks.UIDs(nodePool, marks.RemoveNextAnnotationKey)
 		// Without the record, the nodes that are being replaced show whose turn it is.
 		pool.Turn, _ = marks.TurnOf(nodePool)
 	}

@@ -16,7 +16,7 @@ import (
 
 // stampCaveat is needed because a user's "true" written over a stamp changes nothing that could be seen.
 const stampCaveat = "Cleanup takes the companion's do-not-disrupt off a pod even if you have set it again. " +
-	"To make it your own beforehand, run kubectl annotate pod NAME " + apis.CompanionHoldAnnotationKey + "-"
+	"To make it your own beforehand, run kubectl annotate pod NAME " + marks.CompanionHoldAnnotationKey + "-"
 
 // losses says what going back to stock puts at risk.
 func (s *snapshot) losses() *sweep {
@@ -72,7 +72,7 @@ func unprotectedOn(p provider, n *inventory.Node) []unprotected {
 	return lo.FilterMap(lo.Uniq(slices.Concat(protected, n.Completing, n.Stamped)), func(pod *corev1.Pod, _ int) (unprotected, bool) {
 		asks := p.Keys.Pod(pod)
 		key := lo.CoalesceOrEmpty(asks.DoNotDisruptKey, asks.OnCompletionKey, lo.Ternary(asks.OnCompletion(n.PoolKeys), apis.JobsRunToCompletionAnnotationKey, ""),
-			lo.Ternary(marks.Held(pod), apis.CompanionHoldAnnotationKey, ""))
+			lo.Ternary(marks.Held(pod), marks.CompanionHoldAnnotationKey, ""))
 		// A timed do-not-disrupt may run out before the pod ends.
 		staysProtected := pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true" && !marks.Held(pod)
 		return unprotected{described: describe("Pod", pod), Node: n.Name(), Key: key}, key != "" && !staysProtected

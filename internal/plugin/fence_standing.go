@@ -14,7 +14,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // This file is about a fence that another command has raised, which may have been interrupted.
@@ -103,7 +102,7 @@ func (c cluster) endFences(ctx context.Context, pools []*v1.NodePool, patience t
 		if f == nil || pool.Spec.Replicas == nil {
 			continue
 		}
-		result.add(cleaned{reference: referenceTo("NodePool", pool), Removed: []trace{{annotationTrace, apis.FenceAnnotationKey}}})
+		result.add(cleaned{reference: referenceTo("NodePool", pool), Removed: []trace{{annotationTrace, marks.FenceAnnotationKey}}})
 		if result.DryRun {
 			continue
 		}

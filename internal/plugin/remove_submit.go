@@ -11,7 +11,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // submit is the one write that has the extension remove nodes. A change to the pool's status alone, which is frequent, needs no new plan.
@@ -27,7 +26,7 @@ func (c cluster) submit(ctx context.Context, req *request) error {
 		}
 		patch := locked.Patch(live)
 		live.Spec.Replicas = &req.outcome.Replicas.After
-		marks.SetUIDs(live, apis.RemoveNextAnnotationKey, marks.UIDs(live, apis.RemoveNextAnnotationKey).Union(uidsOf(req.fresh)))
+		marks.SetUIDs(live, marks.RemoveNextAnnotationKey, marks.UIDs(live, marks.RemoveNextAnnotationKey).Union(uidsOf(req.fresh)))
 		return c.Patch(ctx, live, patch)
 	})
 	if apierrors.IsConflict(err) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 func (r *remover) await(ctx context.Context, kube cluster, req *request) error {
@@ -45,7 +44,7 @@ func (c cluster) remaining(ctx context.Context, poolName string, nodes []*invent
 		return nil, err
 	}
 	byName := lo.KeyBy(claims, func(claim *v1.NodeClaim) string { return claim.Name })
-	going := marks.UIDs(pool, apis.RemoveNextAnnotationKey).Union(marks.UIDs(pool, apis.RemovingAnnotationKey))
+	going := marks.UIDs(pool, marks.RemoveNextAnnotationKey).Union(marks.UIDs(pool, marks.RemovingAnnotationKey))
 	var left []*inventory.Node
 	for _, n := range nodes {
 		claim := byName[n.Claim.Name]

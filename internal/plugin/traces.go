@@ -57,7 +57,7 @@ var (
 				eraseHold(node),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.DriftedTaintKey}, key),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, key),
-				eraseAnnotations(node, slices.Concat(marks.Mirrored(node), marks.OnNodeClaims, []string{apis.ClosedAnnotationKey})...),
+				eraseAnnotations(node, slices.Concat(marks.Mirrored(node), marks.OnNodeClaims, []string{marks.ClosedAnnotationKey})...),
 			)
 		}},
 		{status: true, erase: func(node *corev1.Node) []trace {
@@ -105,7 +105,7 @@ func eraseHold(o client.Object) []trace {
 	if !marks.Release(o) {
 		return nil
 	}
-	return lo.FilterMap([]string{apis.CompanionHoldAnnotationKey, v1.DoNotDisruptAnnotationKey}, func(key string, _ int) (trace, bool) {
+	return lo.FilterMap([]string{marks.CompanionHoldAnnotationKey, v1.DoNotDisruptAnnotationKey}, func(key string, _ int) (trace, bool) {
 		return trace{annotationTrace, key}, lo.HasKey(before, key) && !lo.HasKey(o.GetAnnotations(), key)
 	})
 }
@@ -115,7 +115,7 @@ func eraseRelease(pod *corev1.Pod) []trace {
 	if !marks.RestorePod(pod) {
 		return nil
 	}
-	return []trace{{annotationTrace, apis.SurgeReleasedAnnotationKey}}
+	return []trace{{annotationTrace, marks.SurgeReleasedAnnotationKey}}
 }
 
 func eraseRank(pod *corev1.Pod) []trace {

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const (
@@ -30,10 +30,10 @@ type Target struct{ name, key string }
 
 // Each has a key of its own, so that neither can pass for the other.
 var (
-	Extension = Target{name: "the extension", key: apis.ProbeAnnotationKey}
-	Companion = Target{name: "the companion", key: apis.CompanionProbeAnnotationKey}
+	Extension = Target{name: "the extension", key: marks.ProbeAnnotationKey}
+	Companion = Target{name: "the companion", key: marks.CompanionProbeAnnotationKey}
 	// Rewriter is anything that takes all annotations off a NodePool, and so seems to answer for the others too.
-	Rewriter = Target{name: "a tool that rewrites NodePools", key: apis.ControlProbeAnnotationKey}
+	Rewriter = Target{name: "a tool that rewrites NodePools", key: marks.ControlProbeAnnotationKey}
 )
 
 func (t Target) String() string { return t.name }

@@ -10,7 +10,6 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // SaveTurns writes the turns of the last decision on those of the NodePools that have another record, so that they
@@ -25,7 +24,7 @@ func (t *Tracker) SaveTurns(ctx context.Context, writer client.Writer, pools []*
 		turn, decided := turns[pool.UID]
 		if patch := marks.TurnPatch(pool, turn); decided && patch != nil {
 			if failure := writer.Patch(ctx, pool.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(failure) != nil {
-				err = errors.Join(err, fmt.Errorf("writing %s on nodepool %s, %w", apis.RolloutAnnotationKey, pool.Name, failure))
+				err = errors.Join(err, fmt.Errorf("writing %s on nodepool %s, %w", marks.RolloutAnnotationKey, pool.Name, failure))
 			}
 		}
 	}

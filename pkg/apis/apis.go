@@ -43,40 +43,6 @@ const (
 	MinResourcesAnnotationKey = coreapis.Group + "/min-resources"
 )
 
-// Annotations that the extension writes. They are not for users to set.
-const (
-	// RemovingAnnotationKey, on a NodePool, lists the UIDs of NodeClaims whose group has begun to go, separated by commas.
-	RemovingAnnotationKey = coreapis.Group + "/removing"
-	// RemoveNextAnnotationKey, on a static NodePool, lists in the same way the NodeClaims that "kubectl scaledown remove"
-	// has lowered replicas for.
-	RemoveNextAnnotationKey = coreapis.Group + "/remove-next"
-	// SettingsAnnotationKey, on a NodePool, holds as JSON those of the controller's flags that the plugin needs. The
-	// extension leaves it out while they have their defaults, and the companion always writes it.
-	SettingsAnnotationKey = coreapis.Group + "/scaledown-settings"
-	// ProbeAnnotationKey is how the plugin asks whether the extension is running, which takes it off a NodePool at once.
-	ProbeAnnotationKey = coreapis.Group + "/scaledown-probe"
-	// SuccessorOfAnnotationKey, on a NodeClaim, lists the UIDs of members of the group that it was launched to replace,
-	// separated by commas.
-	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
-	// ClosedAnnotationKey, on a closed Node, holds as JSON when it closed, its deadline, and whether the extension
-	// cordoned it.
-	ClosedAnnotationKey = coreapis.Group + "/closed"
-	// NodePoolKeysAnnotationKey, on a NodeClaim, holds as JSON the keys of its NodePool that outlast the NodePool.
-	NodePoolKeysAnnotationKey = coreapis.Group + "/nodepool-keys"
-	// RemoveRequestedAnnotationKey, on a NodeClaim, repeats its entry in RemoveNextAnnotationKey, which a tool that
-	// rewrites the NodePool can drop. It holds as JSON the replicas that the request left, and their generation.
-	RemoveRequestedAnnotationKey = coreapis.Group + "/remove-requested"
-	// FenceAnnotationKey is on a static NodePool while "kubectl scaledown remove --stock" bars its launches. It holds as
-	// JSON the nodes to remove, and what the pool's spec was before.
-	FenceAnnotationKey = coreapis.Group + "/remove-fence"
-	// AvoidableCostAnnotationKey, on a NodeClaim, holds as JSON what would be saved each hour if the node's blockers were
-	// gone. It is written only under --avoidable-cost.
-	AvoidableCostAnnotationKey = coreapis.Group + "/avoidable-cost"
-	// NodeRankAnnotationKey, on a Pod, repeats the pod-deletion-cost that --rank-all-nodes has written. A cost that differs
-	// from it is the user's.
-	NodeRankAnnotationKey = coreapis.Group + "/node-rank"
-)
-
 // Annotations of cluster-autoscaler.
 const (
 	// AutoscalerSafeToEvictAnnotationKey is read like SafeToEvictAnnotationKey, but "false" counts only under
@@ -93,7 +59,7 @@ const (
 
 // AwaitingCompletionTaintKey marks a node that is wanted gone once its on-completion pods have ended. With the effect
 // PreferNoSchedule the node is "steered", and with NoSchedule it is "closed". Its timeAdded says since when.
-// Where NoSchedule would shut out a DaemonSet, a closed node has PreferNoSchedule, a cordon and ClosedAnnotationKey.
+// Where NoSchedule would shut out a DaemonSet, a closed node has PreferNoSchedule and a cordon.
 const AwaitingCompletionTaintKey = coreapis.Group + "/awaiting-completion"
 
 // DriftedTaintKey is on drifted nodes, with the effect PreferNoSchedule, under --steer-from-drifted-nodes.

@@ -22,10 +22,6 @@ const (
 	OpensOnDrainAnnotationKey = coreapis.Group + "/opens-on-drain"
 )
 
-// RolloutAnnotationKey is on a NodePool, and holds as JSON whose turn it is in a rollout, and when that turn ended. The
-// extension writes it.
-const RolloutAnnotationKey = coreapis.Group + "/rollout"
-
 // The reasons of core's Drifted condition on a NodeClaim that has not drifted, but is to be replaced all the same.
 const (
 	DriftReasonReplaceAfter     = "ReplaceAfter"

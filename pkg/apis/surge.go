@@ -13,15 +13,6 @@ const (
 	MaxSurgeWaitAnnotationKey = coreapis.Group + "/max-surge-wait"
 )
 
-// Annotations that record a surge. The extension writes them.
-const (
-	// SurgeReleasedAnnotationKey is on a pod that has been taken out of its ReplicaSet's count. It holds as JSON what it
-	// takes to put the pod back, and the deadline for its successor.
-	SurgeReleasedAnnotationKey = coreapis.Group + "/surge-released"
-	// SurgeUndoneAnnotationKey, on a NodeClaim, holds as JSON why its last surge was undone, and any back-off.
-	SurgeUndoneAnnotationKey = coreapis.Group + "/surge-undone"
-)
-
 // The reasons for which a surge keeps a node.
 const (
 	ReasonAwaitingSuccessor Reason = "AwaitingSuccessor"

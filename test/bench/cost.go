@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -81,7 +81,7 @@ func (p *costSide) measure(ctx context.Context, flag bool) (err error) {
 	stop()
 	claims := &v1.NodeClaimList{}
 	err = errors.Join(err, <-churned, p.watched.List(ctx, claims))
-	p.estimated = lo.CountBy(claims.Items, func(claim v1.NodeClaim) bool { return lo.HasKey(claim.Annotations, apis.AvoidableCostAnnotationKey) })
+	p.estimated = lo.CountBy(claims.Items, func(claim v1.NodeClaim) bool { return lo.HasKey(claim.Annotations, marks.AvoidableCostAnnotationKey) })
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
@@ -43,7 +44,7 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 		Expect(web.Get(ctx, local.CompanionMetricsURL(), nil, &metrics)).To(Succeed())
 		Expect(metrics.String()).To(And(ContainSubstring(`karpenter_scaledown_blocked_nodes{nodepool="pool",reason="DoNotDisruptPod"} 1`), Not(ContainSubstring("cost_per_hour"))))
 		Expect(kubectl("scaledown why -o json")).To(And(ContainSubstring(`"stock": true`), ContainSubstring(`"companion"`), ContainSubstring("priority has no effect")))
-		Expect(kubectl("get nodes,pods -o json")).NotTo(ContainSubstring(apis.CompanionHoldAnnotationKey))
+		Expect(kubectl("get nodes,pods -o json")).NotTo(ContainSubstring(marks.CompanionHoldAnnotationKey))
 
 		edit("pool", open)
 		expectGone(working, idle)

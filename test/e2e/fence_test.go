@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -158,7 +159,7 @@ var _ = Describe("The fence, on stock Karpenter,", func() {
 				session := begin(removal(named...))
 				// This picks the moment of the fault, and waits for nothing.
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
-				if lo.HasKey(poolOnServer().Annotations, apis.FenceAnnotationKey) {
+				if lo.HasKey(poolOnServer().Annotations, marks.FenceAnnotationKey) {
 					standing++
 				}
 				strike(fault, session, removal(named...))
@@ -169,7 +170,7 @@ var _ = Describe("The fence, on stock Karpenter,", func() {
 				Consistently(history.Removed).Should(ConsistOf(removed))
 				Expect(history.Launched()).To(HaveLen(launched))
 				Expect(specOfPool()).To(Equal(scaled(before, size, size-len(named))))
-				Expect(poolOnServer().Annotations).NotTo(HaveKey(apis.FenceAnnotationKey))
+				Expect(poolOnServer().Annotations).NotTo(HaveKey(marks.FenceAnnotationKey))
 			}
 			Expect(standing).To(BeNumerically(">=", runs/2), "too few faults came while the fence stood")
 			AddReportEntry("fence", fmt.Sprintf("exactly the named nodes in %d of %[1]d runs; in %d the fault came while the fence stood", runs, standing))

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -84,7 +85,7 @@ var _ = Describe("Groups and the cap", func() {
 				edit("pool", regret)
 			})
 			expectGone(nodes...)
-			Eventually(func() string { return kubectl("get nodepool pool -o yaml") }).ShouldNot(ContainSubstring(apis.RemovingAnnotationKey))
+			Eventually(func() string { return kubectl("get nodepool pool -o yaml") }).ShouldNot(ContainSubstring(marks.RemovingAnnotationKey))
 		},
 		Entry("a static pool", func() []machine { return staticPool(2, ByRack) }, Replicas(0), Replicas(2)),
 		Entry("a dynamic pool", func() []machine { return dynamicPool("pool", 2, ByRack) }, Budget("100%"), Budget("0")),

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -64,7 +65,7 @@ var _ = Describe("kubectl scaledown", func() {
 		everything := func() string { return kubectl("get nodepools,nodeclaims,nodes -o json --show-managed-fields") }
 		ours := []string{
 			apis.ConditionTypeDisruptionBlocked, apis.AwaitingCompletionTaintKey, apis.UnremovableReasonAnnotationName,
-			apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey,
+			marks.RemoveNextAnnotationKey, marks.SettingsAnnotationKey,
 		}
 		for _, name := range ours {
 			Eventually(everything).Should(ContainSubstring(name))
@@ -75,7 +76,7 @@ var _ = Describe("kubectl scaledown", func() {
 		Expect(local.KillController()).To(Succeed())
 		Expect(kubectl("scaledown cleanup --timeout=1s")).To(ContainSubstring(training.pods()[0].Name))
 		left := everything()
-		for _, name := range append(ours, apis.ProbeAnnotationKey) {
+		for _, name := range append(ours, marks.ProbeAnnotationKey) {
 			Expect(left).NotTo(ContainSubstring(name))
 		}
 		Expect(left).To(ContainSubstring(apis.DeprovisioningPriorityAnnotationKey))

@@ -4,6 +4,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -13,7 +14,7 @@ var _ = It("Under --rank-all-nodes, a Deployment that shrinks empties whole node
 	nodes := dynamicPool("pool", 3)
 	kubectl("annotate nodeclaim %s %s=-1", nodes[1].claim, apis.DeprovisioningPriorityAnnotationKey)
 	runApp("web", 9, CPU("1"))
-	Eventually(podsOf("web")).Should(HaveEach(HaveField("Annotations", HaveKey(apis.NodeRankAnnotationKey))))
+	Eventually(podsOf("web")).Should(HaveEach(HaveField("Annotations", HaveKey(marks.NodeRankAnnotationKey))))
 	kubectl("scale deployment web --replicas=3")
 	Eventually(podsOf("web")).Should(And(HaveLen(3), HaveEach(HaveField("Spec.NodeName", nodes[1].node))))
 })

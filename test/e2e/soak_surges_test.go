@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -57,7 +58,7 @@ func (s soakSurger) create(ctx context.Context, c soakClient) {
 }
 
 func soakReleased(pod corev1.Pod) bool {
-	return lo.HasKey(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+	return lo.HasKey(pod.Annotations, marks.SurgeReleasedAnnotationKey)
 }
 
 func soakReady(pod corev1.Pod) bool {

@@ -147,7 +147,7 @@ func (s *service) expectOwned(replicas int) {
 	GinkgoHelper()
 	Eventually(podsOf(s.name)).Should(And(HaveLen(replicas), HaveEach(And(
 		beRunning, HaveField("Labels", HaveKey(appsv1.DefaultDeploymentUniqueLabelKey)),
-		HaveField("Annotations", Not(HaveKey(apis.SurgeReleasedAnnotationKey))),
+		HaveField("Annotations", Not(HaveKey(marks.SurgeReleasedAnnotationKey))),
 		HaveField("OwnerReferences", ConsistOf(HaveField("Controller", HaveValue(BeTrue())))),
 	))))
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -147,7 +148,7 @@ var _ = Describe("A surge that comes to nothing", longSurge, func() {
 		drift()
 		web.failSuccessor()
 		restartKarpenter(func() {
-			Expect(kubectl("scaledown cleanup --timeout=2s")).To(MatchRegexp(`%s +annotation %s`, web.first.Name, apis.SurgeReleasedAnnotationKey))
+			Expect(kubectl("scaledown cleanup --timeout=2s")).To(MatchRegexp(`%s +annotation %s`, web.first.Name, marks.SurgeReleasedAnnotationKey))
 			web.expectUnmoved()
 		}, surgeFlag)
 		web.failSuccessor()

@@ -136,7 +136,7 @@ var _ = Describe("The companion", func() {
 		a, b := NewMachine("pool", "a", grace, Running(Pod(Named("job"), OfJob))), NewMachine("pool", "b", grace, Running(Pod(Named("control"), OfJob)))
 		join(a, b)
 		_, stop := startCompanion(config, bothPowers)
-		Eventually(claims).Should(HaveEach(HaveField("Annotations", HaveKey(apis.NodePoolKeysAnnotationKey))))
+		Eventually(claims).Should(HaveEach(HaveField("Annotations", HaveKey(marks.NodePoolKeysAnnotationKey))))
 		Eventually(heldByCompanion).Should(HaveLen(4))
 		stop()
 		remove(pool, b.Pods[0])
@@ -235,9 +235,9 @@ var _ = Describe("The companion", func() {
 		// The second rewrite takes the companion's probe off, as the extension would.
 		patch(pool, `{"metadata":{"annotations":null}}`)
 		annotations := func() map[string]string { return fresh(pool).Annotations }
-		Eventually(annotations).Should(HaveKey(apis.ProbeAnnotationKey))
+		Eventually(annotations).Should(HaveKey(marks.ProbeAnnotationKey))
 		patch(pool, `{"metadata":{"annotations":null}}`)
-		Eventually(annotations).Should(HaveKeyWithValue(apis.SettingsAnnotationKey, ContainSubstring(`"onCompletion":true`)))
+		Eventually(annotations).Should(HaveKeyWithValue(marks.SettingsAnnotationKey, ContainSubstring(`"onCompletion":true`)))
 		Expect(heldByCompanion()).To(ConsistOf("a", "a-0"))
 		Expect(string(logged.Contents())).NotTo(ContainSubstring("standing down"))
 	})

@@ -117,7 +117,7 @@ var _ = Describe("The exchange of a group", func() {
 		}
 		r.reconcile("static.provisioning")
 		Expect(launched()).To(HaveEach(WithTransform(func(claim *v1.NodeClaim) int {
-			return marks.UIDs(claim, apis.SuccessorOfAnnotationKey).Len()
+			return marks.UIDs(claim, marks.SuccessorOfAnnotationKey).Len()
 		}, Equal(4))))
 	})
 
@@ -130,7 +130,7 @@ var _ = Describe("The exchange of a group", func() {
 		scale(pool, 3)
 		r.reconcile("static.provisioning")
 		Expect(lo.Map(launched(), func(claim *v1.NodeClaim, _ int) bool {
-			return lo.HasKey(claim.Annotations, apis.SuccessorOfAnnotationKey)
+			return lo.HasKey(claim.Annotations, marks.SuccessorOfAnnotationKey)
 		})).
 			To(ConsistOf(true, true, false))
 	})
@@ -139,7 +139,7 @@ var _ = Describe("The exchange of a group", func() {
 		pool, old := Pool("pool", ByRack, Replicas(4)), member("a", Drifted, Busy)
 		create(pool)
 		join(append(Alike(2, "pool", "healthy", Rack("y")), old, member("b", Busy))...)
-		join(Alike(2, "pool", "new", Rack("x"), OnClaim(apis.SuccessorOfAnnotationKey, string(old.Claim.UID)))...)
+		join(Alike(2, "pool", "new", Rack("x"), OnClaim(marks.SuccessorOfAnnotationKey, string(old.Claim.UID)))...)
 		Expect(scaleDown(pool, kube, kube)).To(Succeed())
 		Expect(deleted()).To(ConsistOf("new0", "new1"))
 		Expect(published(apis.EventScaleDownSelected)).To(HaveEach(HaveSuffix(": empty; launched for a replacement that was abandoned")))
@@ -169,7 +169,7 @@ var _ = Describe("The exchange of a group", func() {
 		create(Pool("pool", ByRack, Replicas(2), Require(v1.CapacityTypeLabelKey, v1.CapacityTypeReserved)))
 		a := member("a", Drifted, reserved)
 		join(a, member("b", reserved))
-		going := NewMachine("pool", "going", OnClaim(apis.SuccessorOfAnnotationKey, string(a.Claim.UID)), Unregistered)
+		going := NewMachine("pool", "going", OnClaim(marks.SuccessorOfAnnotationKey, string(a.Claim.UID)), Unregistered)
 		join(going)
 		Expect(kube.Delete(ctx, going.Claim)).To(Succeed())
 		r := extended()

@@ -17,6 +17,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -146,7 +147,7 @@ var _ = Describe("A group", func() {
 				patch(m.Claim, `{"metadata":{"finalizers":null}}`)
 			}
 			rollForward(pool)
-			Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.RemovingAnnotationKey))
+			Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemovingAnnotationKey))
 		})
 
 		It("is finished after a failed delete by core's queue", func() {

@@ -22,7 +22,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/test/expectations"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -116,7 +116,7 @@ var _ = Describe("The disruption loop", func() {
 })
 
 var _ = It("A write conflict on a NodePool is retried, and is no error", func() {
-	pool := Pool("pool", Key(apis.ProbeAnnotationKey, "1"))
+	pool := Pool("pool", Key(marks.ProbeAnnotationKey, "1"))
 	create(pool)
 	stale := pool.DeepCopy()
 	annotate(pool, "team", "web")
@@ -128,13 +128,13 @@ var _ = It("A group's removal is finished though a rewrite of the pool drops its
 	pool, b := Pool("pool", ByRack, Replicas(2)), member("b")
 	create(pool)
 	join(b)
-	annotate(pool, apis.RemovingAnnotationKey, string(b.Claim.UID))
+	annotate(pool, marks.RemovingAnnotationKey, string(b.Claim.UID))
 	refuse := true
 	finishing, _ := lo.Find(extendedOn(onDelete(func(_ client.Object, proceed func() error) error {
 		return lo.TernaryF(refuse, func() error { return errors.New("refused") }, proceed)
 	})).controllers, named("scaledown.groups"))
 	Expect(finishing.(reconcile.ObjectReconciler[*v1.NodePool]).Reconcile(ctx, fresh(pool))).Error().To(HaveOccurred())
-	unannotate(pool, apis.RemovingAnnotationKey)
+	unannotate(pool, marks.RemovingAnnotationKey)
 	refuse = false
 	rig{controllerList{finishing}}.reconcile("scaledown.groups")
 	Expect(deleted()).To(ConsistOf("b"))

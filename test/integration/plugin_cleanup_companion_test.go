@@ -20,7 +20,7 @@ import (
 func (s *shell) answerAsCompanion(pool *v1.NodePool) {
 	s.onRequest(func(request *http.Request, _ string) {
 		if strings.HasSuffix(request.URL.Path, "/nodepools") {
-			unannotate(pool, apis.CompanionProbeAnnotationKey)
+			unannotate(pool, marks.CompanionProbeAnnotationKey)
 		}
 	})
 }
@@ -66,7 +66,7 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 	It("keeps a do-not-disrupt that the user makes their own at the same moment", func() {
 		// With another annotation left, the patch names the keys that it takes away.
 		annotate(held.Node, "example.com/note", "mine")
-		sh.beforeWrite(apis.CompanionHoldAnnotationKey, func() { unannotate(held.Node, apis.CompanionHoldAnnotationKey) })
+		sh.beforeWrite(marks.CompanionHoldAnnotationKey, func() { unannotate(held.Node, marks.CompanionHoldAnnotationKey) })
 		sh.out(cleanup)
 		Expect(fresh(held.Node).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))
 	})
@@ -81,14 +81,14 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 		type pod struct{ Name, Key string }
 		var listed []pod
 		Expect(json.Unmarshal([]byte(sh.field(cleanup, "unprotected")), &listed)).To(Succeed())
-		Expect(listed).To(ConsistOf(pod{"job", apis.SafeToEvictAnnotationKey}, pod{"timed", apis.SafeToEvictAnnotationKey}, pod{"bare", apis.CompanionHoldAnnotationKey}))
+		Expect(listed).To(ConsistOf(pod{"job", apis.SafeToEvictAnnotationKey}, pod{"timed", apis.SafeToEvictAnnotationKey}, pod{"bare", marks.CompanionHoldAnnotationKey}))
 	})
 
 	It("says how to keep a stamp, and that works", func() {
 		job := Pod(Named("job"), OnCompletion, withStamp)
 		bind(held, job)
 		Expect(sh.out("cleanup --dry-run")).To(HaveSuffix("kubectl annotate pod NAME karpenter.sh/companion-hold-\n"))
-		unannotate(job, apis.CompanionHoldAnnotationKey)
+		unannotate(job, marks.CompanionHoldAnnotationKey)
 		Expect(sh.out(cleanup)).To(HaveSuffix("No running pod loses its protection.\n"))
 		Expect(fresh(job).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))
 	})
@@ -102,7 +102,7 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 	It("refuses while the companion answers, without waiting for the extension, and leaves no probe", func(SpecContext) {
 		sh.answerAsCompanion(pool)
 		Expect(sh.run("cleanup --timeout=1h")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the companion is running"))))
-		Expect(fresh(pool).Annotations).To(And(HaveLen(1), HaveKey(apis.SettingsAnnotationKey)))
+		Expect(fresh(pool).Annotations).To(And(HaveLen(1), HaveKey(marks.SettingsAnnotationKey)))
 		Expect(marks.Held(fresh(held.Node))).To(BeTrue())
 	}, SpecTimeout(time.Minute))
 })

@@ -29,7 +29,7 @@ var _ = Describe("The plugin's cleanup", func() {
 	BeforeEach(func() {
 		sh, pool = newShell(), Pool("gpu", Replicas(1), Key(apis.JobsRunToCompletionAnnotationKey, "true"))
 		m = NewMachine("gpu", "a", Priority(5), Tainted(inventory.Closed, time.Minute), atReplicasReported, OnNode(foreign, "theirs"),
-			OnClaim(apis.SuccessorOfAnnotationKey, "old"), OnNode(apis.SuccessorOfAnnotationKey, "old"))
+			OnClaim(marks.SuccessorOfAnnotationKey, "old"), OnNode(marks.SuccessorOfAnnotationKey, "old"))
 		m.Node.Spec.Taints = append(m.Node.Spec.Taints, corev1.Taint{Key: "mine", Effect: corev1.TaintEffectNoSchedule},
 			corev1.Taint{Key: apis.DriftedTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})
 		m.Node.Status.Conditions = append(m.Node.Status.Conditions, corev1.NodeCondition{Type: apis.ConditionTypeDisruptionBlocked, Status: corev1.ConditionTrue})
@@ -38,12 +38,12 @@ var _ = Describe("The plugin's cleanup", func() {
 		mirrored := m.Node.DeepCopy()
 		mirrored.Annotations[ours] = "AwaitingCompletion"
 		Expect(kube.Patch(ctx, mirrored, client.MergeFrom(m.Node), client.FieldOwner(marks.FieldOwner))).To(Succeed())
-		annotate(pool, apis.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
+		annotate(pool, marks.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
 	})
 
 	It("takes away all that is ours and nothing else, and is safe to repeat", func() {
-		annotate(pool, apis.RemovingAnnotationKey, "gone")
-		annotate(pool, apis.RemoveNextAnnotationKey, "gone")
+		annotate(pool, marks.RemovingAnnotationKey, "gone")
+		annotate(pool, marks.RemoveNextAnnotationKey, "gone")
 		Expect(sh.out(cleanup)).To(MatchRegexp(`Node a +taint karpenter.sh/drifted, taint karpenter.sh/awaiting-completion, annotation example.com/`))
 		claim, node := fresh(m.Claim), fresh(m.Node)
 		Expect(lo.Keys(fresh(pool).Annotations)).To(ConsistOf(apis.JobsRunToCompletionAnnotationKey))
@@ -58,7 +58,7 @@ var _ = Describe("The plugin's cleanup", func() {
 	It("does not claim success when it is interrupted, and finishes when repeated", func() {
 		sh.interruptAt("taints")
 		Expect(sh.run(cleanup)).To(failWith(130, "safe to repeat"))
-		Expect(fresh(pool).Annotations).To(HaveKey(apis.SettingsAnnotationKey))
+		Expect(fresh(pool).Annotations).To(HaveKey(marks.SettingsAnnotationKey))
 		Expect(sh.out(cleanup)).To(ContainSubstring("taint " + apis.AwaitingCompletionTaintKey))
 	})
 
@@ -91,8 +91,8 @@ var _ = Describe("The plugin's cleanup", func() {
 	It("warns of a removal that is half done", func() {
 		b := NewMachine("gpu", "b")
 		join(b)
-		annotate(pool, apis.RemovingAnnotationKey, string(m.Claim.UID))
-		annotate(pool, apis.RemoveNextAnnotationKey, string(b.Claim.UID))
+		annotate(pool, marks.RemovingAnnotationKey, string(m.Claim.UID))
+		annotate(pool, marks.RemoveNextAnnotationKey, string(b.Claim.UID))
 		Expect(sh.out(cleanup)).To(And(ContainSubstring("Delete the rest yourself: a\n"), ContainSubstring("may take other nodes than b\n")))
 	})
 

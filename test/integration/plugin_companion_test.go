@@ -50,7 +50,7 @@ var _ = Describe("The plugin, beside the companion,", func() {
 		pool := Pool("web", publishing(marks.Companion{}))
 		create(pool)
 		Expect(sh.field("why", "companion")).To(ContainSubstring("v1.2.3"))
-		unannotate(pool, apis.SettingsAnnotationKey)
+		unannotate(pool, marks.SettingsAnnotationKey)
 		Expect(sh.field("why", "companion")).To(BeEmpty())
 	})
 
@@ -59,7 +59,7 @@ var _ = Describe("The plugin, beside the companion,", func() {
 		create(pool)
 		join(NewMachine("web", "a", Consolidatable, Busy, reported(apis.ReasonEligible, "")))
 		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +NotEvaluated`))
-		unannotate(pool, apis.SettingsAnnotationKey)
+		unannotate(pool, marks.SettingsAnnotationKey)
 		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +Eligible`))
 	})
 

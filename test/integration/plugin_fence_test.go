@@ -19,8 +19,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodepool/validation"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -86,7 +86,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	expectLifted := func(replicas int64, gone ...string) {
 		GinkgoHelper()
 		Expect(storedSpec(pool)).To(Equal(lo.Assign(before, map[string]any{"replicas": replicas})))
-		Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.FenceAnnotationKey))
+		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.FenceAnnotationKey))
 		Expect(deleted()).To(ConsistOf(gone))
 	}
 	// atDelete acts once, just before the delete of that NodeClaim is passed on.
@@ -132,7 +132,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 			switch live := fresh(pool); {
 			case request.Method == http.MethodDelete:
 				seen, sh.before = live, nil
-			case strings.HasSuffix(request.URL.Path, "/gpu") && lo.HasKey(live.Annotations, apis.FenceAnnotationKey):
+			case strings.HasSuffix(request.URL.Path, "/gpu") && lo.HasKey(live.Annotations, marks.FenceAnnotationKey):
 				looks++
 				stock.validating.Store(looks >= 3)
 			}
@@ -181,9 +181,9 @@ var _ = Describe("The plugin's remove --stock", func() {
 
 	It("is ended by cleanup, which deletes nothing more", func() {
 		interruptBetweenDeletes()
-		annotate(pool, apis.ProbeAnnotationKey, "left")
-		Expect(sh.out("cleanup --dry-run")).To(MatchRegexp(`NodePool gpu +annotation %s, annotation %s\n`, apis.FenceAnnotationKey, apis.ProbeAnnotationKey))
-		Expect(fresh(pool).Annotations).To(HaveKey(apis.FenceAnnotationKey))
+		annotate(pool, marks.ProbeAnnotationKey, "left")
+		Expect(sh.out("cleanup --dry-run")).To(MatchRegexp(`NodePool gpu +annotation %s, annotation %s\n`, marks.FenceAnnotationKey, marks.ProbeAnnotationKey))
+		Expect(fresh(pool).Annotations).To(HaveKey(marks.FenceAnnotationKey))
 		Expect(sh.out("cleanup --timeout=1ms")).To(ContainSubstring("its replicas is 3. It keeps b."))
 		expectLifted(3, "a")
 	})
@@ -197,9 +197,9 @@ var _ = Describe("The plugin's remove --stock", func() {
 	It("holds up all of cleanup until Karpenter has seen the deletions", func() {
 		stock.counting.Store(false)
 		interruptBetweenDeletes()
-		annotate(b.Claim, apis.SuccessorOfAnnotationKey, "old")
+		annotate(b.Claim, marks.SuccessorOfAnnotationKey, "old")
 		Expect(sh.run("cleanup --timeout=1ms --fence-timeout=1ms")).To(failWith(5, "Karpenter has not seen the deleted nodes"))
-		Expect(fresh(b.Claim).Annotations).To(HaveKey(apis.SuccessorOfAnnotationKey))
+		Expect(fresh(b.Claim).Annotations).To(HaveKey(marks.SuccessorOfAnnotationKey))
 	})
 
 	It("keeps a node that has taken a job since the interruption", func() {
@@ -210,7 +210,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("keeps a node that takes a job while the fence goes up", func() {
-		sh.beforeWrite(apis.FenceAnnotationKey, func() { startJobOn(b) })
+		sh.beforeWrite(marks.FenceAnnotationKey, func() { startJobOn(b) })
 		Expect(sh.run(command)).To(failWith(3, "on-completion pod default/train"))
 		expectLifted(4)
 	})
@@ -235,14 +235,14 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("lifts a fence that loses only its record while the command runs", func() {
-		atDelete("a", func(*http.Request) { unannotate(pool, apis.FenceAnnotationKey) })
+		atDelete("a", func(*http.Request) { unannotate(pool, marks.FenceAnnotationKey) })
 		Expect(sh.run(command)).To(failWith(1, "taken the fence's record off NodePool gpu"))
 		expectLifted(3, "a")
 	})
 
 	It("tells of an interrupted fence that has lost its record", func() {
 		interruptBetweenDeletes()
-		unannotate(pool, apis.FenceAnnotationKey)
+		unannotate(pool, marks.FenceAnnotationKey)
 		for _, line := range []string{"why", "cleanup --dry-run"} {
 			Expect(sh.field(line, "warnings")).To(ContainSubstring("of an earlier fence; take it out, and check limits.nodes"), line)
 		}
@@ -256,10 +256,10 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("leaves a record that it cannot read, and says how to mend the pool", func() {
-		annotate(pool, apis.FenceAnnotationKey, "{")
+		annotate(pool, marks.FenceAnnotationKey, "{")
 		Expect(sh.run(command)).To(failWith(3, "whose record cannot be used"))
 		Expect(sh.out("cleanup --timeout=1ms")).To(ContainSubstring("put its limits.nodes back"))
-		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(apis.FenceAnnotationKey, "{"))
+		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(marks.FenceAnnotationKey, "{"))
 	})
 
 	It("refuses a node with a job before it writes anything", func() {

@@ -35,7 +35,7 @@ var _ = Describe("The plugin's remove", func() {
 	expectUntouched := func() {
 		GinkgoHelper()
 		Expect(replicas()).To(Equal(4))
-		Expect(fresh(pool).Annotations).NotTo(Or(HaveKey(apis.RemoveNextAnnotationKey), HaveKey(apis.ProbeAnnotationKey)))
+		Expect(fresh(pool).Annotations).NotTo(Or(HaveKey(marks.RemoveNextAnnotationKey), HaveKey(marks.ProbeAnnotationKey)))
 	}
 
 	Context("with the extension running", func() {
@@ -61,13 +61,13 @@ var _ = Describe("The plugin's remove", func() {
 		It("has recorded the request on each NodeClaim when it returns, even if the API server went away in between", func() {
 			var tries atomic.Int32
 			sh.onRequest(func(request *http.Request, body string) {
-				if strings.Contains(body, apis.RemoveRequestedAnnotationKey) && tries.Add(1) <= 2 {
+				if strings.Contains(body, marks.RemoveRequestedAnnotationKey) && tries.Add(1) <= 2 {
 					sh.server.CloseClientConnections()
 					<-request.Context().Done()
 				}
 			})
 			Expect(sh.out("remove a b --yes")).To(HaveSuffix("scaled from 4 to 2 replicas.\n"))
-			Expect([]*v1.NodeClaim{fresh(a.Claim), fresh(b.Claim)}).To(HaveEach(HaveField("Annotations", HaveKey(apis.RemoveRequestedAnnotationKey))))
+			Expect([]*v1.NodeClaim{fresh(a.Claim), fresh(b.Claim)}).To(HaveEach(HaveField("Annotations", HaveKey(marks.RemoveRequestedAnnotationKey))))
 		})
 
 		It("adds to a request that is still open", func() {
@@ -88,7 +88,7 @@ var _ = Describe("The plugin's remove", func() {
 
 		It("plans again when another request gets in first", func() {
 			sh.beforeWrite("replicas", func() {
-				patch(pool, `{"metadata":{"annotations":{%q:%q}},"spec":{"replicas":3}}`, apis.RemoveNextAnnotationKey, b.Claim.UID)
+				patch(pool, `{"metadata":{"annotations":{%q:%q}},"spec":{"replicas":3}}`, marks.RemoveNextAnnotationKey, b.Claim.UID)
 			})
 			sh.out("remove a --yes")
 			Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
@@ -98,17 +98,17 @@ var _ = Describe("The plugin's remove", func() {
 		It("gives up when a scale gets in first", func() {
 			sh.beforeWrite("replicas", func() { scale(pool, 3) })
 			Expect(sh.run("remove a --yes")).To(failWith(3, "has 4 nodes to keep but replicas is 3"))
-			Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.RemoveNextAnnotationKey))
+			Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemoveNextAnnotationKey))
 		})
 
 		It("keeps a node that has become protected since it was confirmed", func() {
-			sh.beforeWrite(apis.ProbeAnnotationKey, func() { bind(a, Pod(Protected)) })
+			sh.beforeWrite(marks.ProbeAnnotationKey, func() { bind(a, Pod(Protected)) })
 			Expect(sh.run("remove a b --yes")).To(failWith(3, "node a is protected"))
 			expectUntouched()
 		})
 
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
-			sh.beforeWrite(apis.ProbeAnnotationKey, func() {
+			sh.beforeWrite(marks.ProbeAnnotationKey, func() {
 				remove(a.Claim, a.Node)
 				join(NewMachine("gpu", "a"))
 			})
@@ -129,7 +129,7 @@ var _ = Describe("The plugin's remove", func() {
 			whileWaiting(func() { remove(a.Claim, a.Node) })
 			Expect(sh.run("remove a --wait")).To(And(HaveField("Code", 0), HaveField("Err", "The nodes are gone.\n")))
 			whileWaiting(func() {
-				patch(pool, `{"metadata":{"annotations":{%q:null}},"spec":{"replicas":3}}`, apis.RemoveNextAnnotationKey)
+				patch(pool, `{"metadata":{"annotations":{%q:null}},"spec":{"replicas":3}}`, marks.RemoveNextAnnotationKey)
 			})
 			Expect(sh.run("remove b --yes --wait")).To(And(HaveField("Code", 1), HaveField("Err", ContainSubstring("node b stays"))))
 		})
@@ -147,9 +147,9 @@ var _ = Describe("The plugin's remove", func() {
 			if strings.HasSuffix(request.URL.Path, "/nodepools") {
 				switch looks++; looks {
 				case 2:
-					annotate(pool, apis.ProbeAnnotationKey, "another")
+					annotate(pool, marks.ProbeAnnotationKey, "another")
 				case 3:
-					unannotate(pool, apis.ProbeAnnotationKey)
+					unannotate(pool, marks.ProbeAnnotationKey)
 				}
 			}
 		})
@@ -159,7 +159,7 @@ var _ = Describe("The plugin's remove", func() {
 
 	It("takes its probe back on Ctrl-C", func() {
 		sh.onRequest(func(*http.Request, string) {
-			if fresh(pool).Annotations[apis.ProbeAnnotationKey] != "" {
+			if fresh(pool).Annotations[marks.ProbeAnnotationKey] != "" {
 				sh.interrupt()
 			}
 		})
@@ -187,11 +187,11 @@ var _ = Describe("The plugin's remove", func() {
 		Entry("part of a group", grouped, "a -y", "goes only as a whole; also name b"),
 		Entry("a group above the cap", func() {
 			grouped()
-			annotate(pool, apis.SettingsAnnotationKey, `{"maxScaleDownParallelism":1}`)
+			annotate(pool, marks.SettingsAnnotationKey, `{"maxScaleDownParallelism":1}`)
 		}, "a b -y", "raise --max-scale-down-parallelism, 1,"),
 		Entry("an unusable group key", func() { annotate(pool, apis.AtomicScaleDownAnnotationKey, "maybe") }, "a -y", `is "maybe"`),
 		Entry("a node that drift is replacing", func() { join(NewMachine("gpu", "old", Condition(v1.ConditionTypeDisruptionReason))) }, "old -y", "already replacing node old"),
 		Entry("a pool that is growing", func() { scale(pool, 5) }, "a -y", "kubectl scale nodepool gpu --replicas=4"),
-		Entry("a request that was overtaken", func() { annotate(pool, apis.RemoveNextAnnotationKey, string(a.Claim.UID)) }, "a -y", "has 3 nodes to keep but replicas is 4"),
+		Entry("a request that was overtaken", func() { annotate(pool, marks.RemoveNextAnnotationKey, string(a.Claim.UID)) }, "a -y", "has 3 nodes to keep but replicas is 4"),
 	)
 })

@@ -169,13 +169,13 @@ Would request the replacement of 3 nodes (dry run).
 		})
 
 		It("leaves out a node that has come to match since the selection was confirmed", func() {
-			sh.beforeWrite(apis.ProbeAnnotationKey, func() { join(NewMachine("web", "late", Busy)) })
+			sh.beforeWrite(marks.ProbeAnnotationKey, func() { join(NewMachine("web", "late", Busy)) })
 			Expect(sh.out("replace --nodepool=web --yes")).To(ContainSubstring("only since the command began: late.\n"))
 			Expect(claimsWithReplaceKey()).To(ConsistOf("w"))
 		})
 
 		DescribeTable("requests nothing if, since it was confirmed,", func(act func()) {
-			sh.beforeWrite(apis.ProbeAnnotationKey, act)
+			sh.beforeWrite(marks.ProbeAnnotationKey, act)
 			Expect(sh.run("replace a --yes")).To(failWith(3, "changed since they were confirmed"))
 			Expect(claimsWithReplaceKey()).To(BeEmpty())
 		},

@@ -5,6 +5,7 @@ import (
 	. "github.com/onsi/gomega"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -59,7 +60,7 @@ var _ = Describe("The plugin's scale", func() {
 		answerProbes()
 		Expect(sh.out("scale gpu --replicas=0 --yes")).To(MatchRegexp(`(?s)WHY.*first .* close and wait .*scaled from 4 to 0 replicas`))
 		Expect(deleted()).To(BeEmpty())
-		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(apis.RemoveNextAnnotationKey, ContainSubstring(string(first.Claim.UID))))
+		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(marks.RemoveNextAnnotationKey, ContainSubstring(string(first.Claim.UID))))
 	})
 
 	It("gives the order's reason for each node", func() {
@@ -68,7 +69,7 @@ var _ = Describe("The plugin's scale", func() {
 
 	It("does not end below its replicas when another removal gets in first", func() {
 		answerProbes()
-		sh.beforeWrite(apis.RemoveNextAnnotationKey, func() { newShell().out("remove idle --yes") })
+		sh.beforeWrite(marks.RemoveNextAnnotationKey, func() { newShell().out("remove idle --yes") })
 		Expect(sh.run("scale gpu --replicas=3 --yes")).To(failWith(3, "has changed since it was planned"))
 		Expect(replicas()).To(Equal(3))
 	})

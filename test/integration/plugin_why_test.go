@@ -13,6 +13,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -130,7 +131,7 @@ new    web   -    NotEvaluated          Consolidation has not simulated the node
 		join(machine("n", reported(apis.ReasonEligible, ""), Running(Pod(Annotated(apis.AutoscalerSafeToEvictAnnotationKey, "false")))))
 		Expect(sh.out("why")).To(ContainSubstring(
 			`Note: on Pod default/n-0, cluster-autoscaler.kubernetes.io/safe-to-evict: "false" is ignored without --honor-cluster-autoscaler-annotations.`))
-		annotate(pool, apis.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
+		annotate(pool, marks.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
 		Expect(sh.out("why")).To(And(ContainSubstring("DoNotDisruptPod"), Not(ContainSubstring("Note"))))
 	})
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -46,7 +45,7 @@ var _ = Describe("--rank-all-nodes", func() {
 	It("leaves only the users' costs after cleanup", func() {
 		r.reconcile("pod.deletioncost")
 		annotate(low.Pods[1], corev1.PodDeletionCost, "9")
-		Expect(newShell().out("cleanup --timeout=1ms")).To(ContainSubstring(apis.NodeRankAnnotationKey))
+		Expect(newShell().out("cleanup --timeout=1ms")).To(ContainSubstring(marks.NodeRankAnnotationKey))
 		Expect(lo.Map(pods(), func(pod corev1.Pod, _ int) map[string]string { return pod.Annotations })).To(ConsistOf(
 			BeEmpty(), BeEmpty(), Equal(map[string]string{corev1.PodDeletionCost: "9"}), Equal(map[string]string{corev1.PodDeletionCost: "5"})))
 	})

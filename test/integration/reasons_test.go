@@ -126,7 +126,7 @@ var provocations = []provocation{
 		message: "Wanted gone: empty. The Node still has a hold of the companion's, which no job or floor needs. " +
 			"A stamp of the companion's that is no longer needed still protects default/a-0.",
 		clear: func(s *stage) {
-			for _, key := range []string{v1.DoNotDisruptAnnotationKey, apis.CompanionHoldAnnotationKey} {
+			for _, key := range []string{v1.DoNotDisruptAnnotationKey, marks.CompanionHoldAnnotationKey} {
 				unannotate(s.a.Node, key)
 				unannotate(s.a.Pods[0], key)
 			}

@@ -15,6 +15,7 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -81,7 +82,7 @@ var _ = Describe("Batched replacements", func() {
 		create(Pool("pool", Key(apis.AtomicGroupLabelAnnotationKey, corev1.LabelHostname)))
 		join(oversized()...)
 		Expect(extended(batching).disrupt()).To(HaveLen(6))
-		Expect(launched()).To(HaveEach(HaveField("Annotations", HaveKey(apis.SuccessorOfAnnotationKey))))
+		Expect(launched()).To(HaveEach(HaveField("Annotations", HaveKey(marks.SuccessorOfAnnotationKey))))
 	})
 
 	It("take no more of a capacity reservation than it has", func() {

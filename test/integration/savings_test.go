@@ -78,7 +78,7 @@ var _ = Describe("Avoidable cost", func() {
 		Expect(avoidableCostOf(big)).To(BeNumerically("~", 2*difference, 1e-5))
 		unannotate(big.Pods[0], v1.DoNotDisruptAnnotationKey)
 		r.settle()
-		Expect(fresh(big.Claim).Annotations).NotTo(HaveKey(apis.AvoidableCostAnnotationKey))
+		Expect(fresh(big.Claim).Annotations).NotTo(HaveKey(marks.AvoidableCostAnnotationKey))
 	})
 
 	It("is taken away, and refused by the plugin, once the flag is off", func() {
@@ -86,9 +86,9 @@ var _ = Describe("Avoidable cost", func() {
 		create(Pool("pool"))
 		join(m)
 		extended(withAvoidableCost).settle()
-		Expect(newShell().out("cleanup --dry-run")).To(ContainSubstring(apis.AvoidableCostAnnotationKey))
+		Expect(newShell().out("cleanup --dry-run")).To(ContainSubstring(marks.AvoidableCostAnnotationKey))
 		extended().settle()
-		Expect(fresh(m.Claim).Annotations).NotTo(HaveKey(apis.AvoidableCostAnnotationKey))
+		Expect(fresh(m.Claim).Annotations).NotTo(HaveKey(marks.AvoidableCostAnnotationKey))
 		Expect(newShell().run("cost")).To(failWith(3, "start it with --avoidable-cost"))
 	})
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -93,7 +94,7 @@ var _ = Describe("A remove that waits for jobs", func() {
 	})
 	// asReleased is the one write of the released plugin.
 	asReleased := func() {
-		patch(pool, `{"metadata":{"annotations":{%q:"%s,%s"}},"spec":{"replicas":2}}`, apis.RemoveNextAnnotationKey, a.Claim.UID, b.Claim.UID)
+		patch(pool, `{"metadata":{"annotations":{%q:"%s,%s"}},"spec":{"replicas":2}}`, marks.RemoveNextAnnotationKey, a.Claim.UID, b.Claim.UID)
 		r.settle()
 	}
 	finishJobs := func() []string {
@@ -113,17 +114,17 @@ var _ = Describe("A remove that waits for jobs", func() {
 
 	It("outlasts a rewrite of the pool, and is listed there again", func() {
 		asReleased()
-		unannotate(pool, apis.RemoveNextAnnotationKey)
+		unannotate(pool, marks.RemoveNextAnnotationKey)
 		extended().settle()
 		Expect(deleted()).To(BeEmpty())
-		Expect(fresh(pool).Annotations[apis.RemoveNextAnnotationKey]).To(And(ContainSubstring(string(a.Claim.UID)), ContainSubstring(string(b.Claim.UID))))
+		Expect(fresh(pool).Annotations[marks.RemoveNextAnnotationKey]).To(And(ContainSubstring(string(a.Claim.UID)), ContainSubstring(string(b.Claim.UID))))
 		Expect(finishJobs()).To(ConsistOf("a", "b"))
 	})
 
 	It("outlasts a rewrite that comes before the controller has seen it", func() {
 		answerProbes()
 		newShell().out("remove a b --yes")
-		unannotate(pool, apis.RemoveNextAnnotationKey)
+		unannotate(pool, marks.RemoveNextAnnotationKey)
 		r.settle()
 		Expect(deleted()).To(BeEmpty())
 		Expect(finishJobs()).To(ConsistOf("a", "b"))

@@ -22,6 +22,7 @@ import (
 	. "sigs.k8s.io/karpenter/pkg/test/expectations"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -284,13 +285,13 @@ func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) 
 
 var _ = Describe("For the plugin, the extension", func() {
 	It("answers a probe, and publishes its flags only while they are not the defaults", func() {
-		pool := Pool("pool", Key(apis.ProbeAnnotationKey, "1"), Key("team", "web"))
+		pool := Pool("pool", Key(marks.ProbeAnnotationKey, "1"), Key("team", "web"))
 		create(pool)
 		after := func(r rig) map[string]string {
 			Expect(part[*presence.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
 			return fresh(pool).Annotations
 		}
-		Expect(after(extended(cappedAt(5)))).To(Equal(map[string]string{"team": "web", apis.SettingsAnnotationKey: `{"maxScaleDownParallelism":5}`}))
+		Expect(after(extended(cappedAt(5)))).To(Equal(map[string]string{"team": "web", marks.SettingsAnnotationKey: `{"maxScaleDownParallelism":5}`}))
 		Expect(after(extended())).To(Equal(map[string]string{"team": "web"}))
 	})
 
@@ -298,7 +299,7 @@ var _ = Describe("For the plugin, the extension", func() {
 		pool, named := Pool("pool", Replicas(1)), NewMachine("pool", "named", Working, Priority(-1))
 		create(pool)
 		join(named, NewMachine("pool", "idle", Priority(100)))
-		annotate(pool, apis.RemoveNextAnnotationKey, string(named.Claim.UID))
+		annotate(pool, marks.RemoveNextAnnotationKey, string(named.Claim.UID))
 		Expect(scaleDown(pool, kube, kube)).To(Succeed())
 		Expect(deleted()).To(BeEmpty())
 		finish(named.Pods[0])
@@ -306,6 +307,6 @@ var _ = Describe("For the plugin, the extension", func() {
 			Expect(scaleDown(pool, kube, kube)).To(Succeed())
 		}
 		Expect(deleted()).To(ConsistOf("named"))
-		Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.RemoveNextAnnotationKey))
+		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemoveNextAnnotationKey))
 	})
 })

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -45,7 +46,7 @@ var _ = Describe("A rollout zone by zone", func() {
 		coreState.DeleteNode("a")
 		r.lose(a.Claim)
 		r.settle()
-		unannotate(pool, apis.RolloutAnnotationKey)
+		unannotate(pool, marks.RolloutAnnotationKey)
 		r.after(5 * time.Minute)
 
 		r = extended().after(5*time.Minute - time.Second)
@@ -57,10 +58,10 @@ var _ = Describe("A rollout zone by zone", func() {
 	It("takes its record away with the key", func() {
 		r := start()
 		r.disrupt()
-		Expect(fresh(pool).Annotations).To(HaveKey(apis.RolloutAnnotationKey))
+		Expect(fresh(pool).Annotations).To(HaveKey(marks.RolloutAnnotationKey))
 		unannotate(pool, apis.RolloutDomainLabelAnnotationKey)
 		r.settle()
-		Expect(fresh(pool).Annotations).NotTo(HaveKey(apis.RolloutAnnotationKey))
+		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RolloutAnnotationKey))
 	})
 
 	It("replaces a static node within its zone", func() {

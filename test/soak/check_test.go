@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
@@ -146,7 +147,7 @@ var _ = DescribeTable("The checker allows", allows,
 	}),
 	Entry("drift below a floor", threeNodes, func(s *story) { s.choose("ab", drifted); s.unchoose("b"); s.remove("ab") }),
 	Entry("a replacement to go by itself while the old group stays", atomic, func(s *story) {
-		s.add("e", OnClaim(apis.SuccessorOfAnnotationKey, "a"))
+		s.add("e", OnClaim(marks.SuccessorOfAnnotationKey, "a"))
 		s.remove("e")
 	}),
 	Entry("a user to delete one member of a group", atomic, func(s *story) { s.lose("a"); s.remove("a") }),
@@ -164,7 +165,7 @@ var _ = DescribeTable("The checker allows", allows,
 	Entry("a node to go as empty just as a pod lands", plain, func(s *story) { s.pod("web", "a"); s.choose("a", empty) }),
 	Entry("a rack to go without its replacements", PoolOption(ByRack), func(s *story) {
 		s.change("ab", Rack("x"))
-		s.add("e", Rack("x"), OnClaim(apis.SuccessorOfAnnotationKey, "a"))
+		s.add("e", Rack("x"), OnClaim(marks.SuccessorOfAnnotationKey, "a"))
 		s.commit("ab")
 		s.remove("ab")
 	}),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -27,7 +28,7 @@ func (r *Replay) checkGroup(first *machine) {
 	}
 	for _, m := range others {
 		switch {
-		case p.lists(apis.RemovingAnnotationKey, m.UID):
+		case p.lists(marks.RemovingAnnotationKey, m.UID):
 			m.owedTo = first.Name
 		case !r.cameTooLate(m, first) && !r.cameTooLate(first, m):
 			m.owedTo = first.Name
@@ -39,7 +40,7 @@ func (r *Replay) checkGroup(first *machine) {
 // groupOf is empty for a machine that may go by itself.
 func (r *Replay) groupOf(m *machine) string {
 	// A replacement joins no group while the one that it replaces is there and has not begun to go.
-	predecessors := strings.Split(m.Annotations[apis.SuccessorOfAnnotationKey], ",")
+	predecessors := strings.Split(m.Annotations[marks.SuccessorOfAnnotationKey], ",")
 	if lo.SomeBy(lo.Values(r.machines), func(old *machine) bool { return slices.Contains(predecessors, string(old.UID)) && old.owedTo == "" }) {
 		return ""
 	}

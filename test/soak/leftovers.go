@@ -5,6 +5,7 @@ import (
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -24,8 +25,8 @@ func (r *Replay) leftovers() []Finding {
 		if members := r.members(p); p.static() && int64(len(members)) != *p.Spec.Replicas {
 			add(WrongSize, "%s has %v for %d replicas", p.Name, names(members), *p.Spec.Replicas)
 		}
-		if p.Annotations[apis.RemovingAnnotationKey] != "" {
-			add(Unfinished, "%s still has %s", p.Name, apis.RemovingAnnotationKey)
+		if p.Annotations[marks.RemovingAnnotationKey] != "" {
+			add(Unfinished, "%s still has %s", p.Name, marks.RemovingAnnotationKey)
 		}
 	}
 	for _, m := range where(r.machines, func(*machine) bool { return true }) {

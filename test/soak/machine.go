@@ -7,7 +7,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // A machine is a NodeClaim and what its past says about it.
@@ -102,7 +102,7 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 		m.deletedAt, m.scaledDown = r.now, r.isScaleDown(m)
 		r.checkDelete(m)
 	}
-	if record := m.Annotations[apis.SurgeUndoneAnnotationKey]; record != "" && record != before.Annotations[apis.SurgeUndoneAnnotationKey] {
+	if record := m.Annotations[marks.SurgeUndoneAnnotationKey]; record != "" && record != before.Annotations[marks.SurgeUndoneAnnotationKey] {
 		r.note("%s has its surge undone: %s", m.Name, record)
 	}
 	if gone {
@@ -123,7 +123,7 @@ func (r *Replay) markLost(m *machine) {
 
 func (r *Replay) updateLeaving(m *machine) {
 	was := m.leaving
-	m.leaving = m.deleted() || m.is(v1.ConditionTypeDisruptionReason) || r.poolOf(m).lists(apis.RemovingAnnotationKey, m.UID)
+	m.leaving = m.deleted() || m.is(v1.ConditionTypeDisruptionReason) || r.poolOf(m).lists(marks.RemovingAnnotationKey, m.UID)
 	switch {
 	case m.leaving && !was:
 		m.decidedAt = r.now

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // A pool is a NodePool and what its past says about it.
@@ -51,7 +51,7 @@ func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 	p.NodePool, p.gone = nodePool, gone
 	r.trackWait(p)
 	r.trackRequest(p, before)
-	if record := p.Annotations[apis.RolloutAnnotationKey]; record != before.Annotations[apis.RolloutAnnotationKey] {
+	if record := p.Annotations[marks.RolloutAnnotationKey]; record != before.Annotations[marks.RolloutAnnotationKey] {
 		r.note("%s has the turn %s", p.Name, lo.CoalesceOrEmpty(record, "of nobody"))
 		if record == "" {
 			p.progress.wipedAt = r.now
@@ -66,7 +66,7 @@ func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 			r.markLost(m)
 		}
 		r.updateLeaving(m)
-		if p.lists(apis.RemovingAnnotationKey, m.UID) {
+		if p.lists(marks.RemovingAnnotationKey, m.UID) {
 			r.checkGroup(m)
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // trackRequest knows a `kubectl scaledown remove` by its one write, which lowers replicas and names the nodes. What
@@ -22,13 +22,13 @@ func (r *Replay) trackRequest(p *pool, before *v1.NodePool) {
 				m.named, m.sparedAt = false, r.now
 			}
 		}
-	case change < 0 && p.Annotations[apis.RemoveNextAnnotationKey] != before.Annotations[apis.RemoveNextAnnotationKey]:
+	case change < 0 && p.Annotations[marks.RemoveNextAnnotationKey] != before.Annotations[marks.RemoveNextAnnotationKey]:
 		p.shrunkByName = true
 		r.report.Seen[RemoveRequested]++
 		for _, m := range r.members(p) {
 			// A scale-down that waits for a surge is past recall long before its delete.
-			m.goingAnyway = m.leaving && p.lists(apis.RemovingAnnotationKey, m.UID)
-			if p.lists(apis.RemoveNextAnnotationKey, m.UID) {
+			m.goingAnyway = m.leaving && p.lists(marks.RemovingAnnotationKey, m.UID)
+			if p.lists(marks.RemoveNextAnnotationKey, m.UID) {
 				m.named = true
 				r.note("%s named", m.Name)
 			}

@@ -4,17 +4,17 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 // name writes what `kubectl scaledown remove` does.
 func (s *story) name(names string) {
-	s.edit(Replicas(int(*s.pool.Spec.Replicas)-len(names)), listing(apis.RemoveNextAnnotationKey, names))
+	s.edit(Replicas(int(*s.pool.Spec.Replicas)-len(names)), listing(marks.RemoveNextAnnotationKey, names))
 }
 
-func (s *story) reapply() { s.edit(listing(apis.RemoveNextAnnotationKey, "")) }
+func (s *story) reapply() { s.edit(listing(marks.RemoveNextAnnotationKey, "")) }
 
 var _ = Describe("After a remove, the checker", func() {
 	DescribeTable("catches", catches,

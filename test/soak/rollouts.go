@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -147,7 +148,7 @@ func (r *Replay) waitingInVain() []*machine {
 // unreplaced lists what is left of the rollouts.
 func (r *Replay) unreplaced() []string {
 	left := names(where(r.machines, func(m *machine) bool { return m.is(v1.ConditionTypeDrifted) || r.requested(m) || m.awaitsTurn() }))
-	for _, p := range where(r.pools, func(p *pool) bool { return !p.gone && p.Annotations[apis.RolloutAnnotationKey] != "" }) {
+	for _, p := range where(r.pools, func(p *pool) bool { return !p.gone && p.Annotations[marks.RolloutAnnotationKey] != "" }) {
 		left = append(left, p.Name)
 	}
 	return left

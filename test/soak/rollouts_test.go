@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
@@ -17,7 +18,7 @@ import (
 var (
 	byZone   = Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone)
 	pausing  = Key(apis.RolloutPauseAnnotationKey, "1m")
-	recorded = Key(apis.RolloutAnnotationKey, "{}")
+	recorded = Key(marks.RolloutAnnotationKey, "{}")
 	named    = OnNode(apis.ReplaceAnnotationKey, "true")
 )
 
@@ -115,7 +116,7 @@ var _ = Describe("Of rollouts, the checker", func() {
 		})),
 		Entry("a pause to be lost with both its record and its leader", all(byZone, pausing, recorded), inTwoZones(func(s *story) {
 			s.replace("ab")
-			s.edit(Key(apis.RolloutAnnotationKey, ""))
+			s.edit(Key(marks.RolloutAnnotationKey, ""))
 			s.outage(20 * time.Second)
 			s.choose("c", drifted)
 		})),

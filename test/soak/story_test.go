@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
@@ -96,7 +97,7 @@ func (s *story) unchoose(names string) {
 }
 
 func (s *story) commit(names string) {
-	s.edit(listing(apis.RemovingAnnotationKey, names))
+	s.edit(listing(marks.RemovingAnnotationKey, names))
 }
 
 func listing(key, names string) PoolOption {

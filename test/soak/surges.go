@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -34,7 +35,7 @@ func (p *pool) surgeWait() time.Duration {
 // released is true of a Deployment's pod with any trace of a release, so that half a hand-back does not pass for one.
 func (p *pod) released() bool {
 	return p.deployment != nil && (p.owner().Kind != "ReplicaSet" ||
-		p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" || lo.HasKey(p.Annotations, apis.SurgeReleasedAnnotationKey))
+		p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" || lo.HasKey(p.Annotations, marks.SurgeReleasedAnnotationKey))
 }
 
 // deploymentOf takes a pod as it was created. It is nil unless that was by a Deployment's ReplicaSet.
@@ -134,5 +135,5 @@ func (r *Replay) checkSurge(stopped *pod) {
 // isScaleDown is for a machine that has just been deleted. A scale-down can take one whose drift was given up a moment ago.
 func (r *Replay) isScaleDown(m *machine) bool {
 	p := r.poolOf(m)
-	return p.static() && (m.reason == "" || !m.is(v1.ConditionTypeDisruptionReason) && p.lists(apis.RemovingAnnotationKey, m.UID))
+	return p.static() && (m.reason == "" || !m.is(v1.ConditionTypeDisruptionReason) && p.lists(marks.RemovingAnnotationKey, m.UID))
 }

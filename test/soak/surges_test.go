@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
@@ -77,7 +78,7 @@ func hashed(hash string) PodOption {
 
 func uncontrolled(pod *corev1.Pod) { pod.OwnerReferences[0].Controller = new(false) }
 
-func annotatedReleased(pod *corev1.Pod) { pod.Annotations[apis.SurgeReleasedAnnotationKey] = "{}" }
+func annotatedReleased(pod *corev1.Pod) { pod.Annotations[marks.SurgeReleasedAnnotationKey] = "{}" }
 
 func released(pod *corev1.Pod) { hashed("")(pod); uncontrolled(pod); annotatedReleased(pod) }
 

@@ -6,8 +6,6 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Request is the record on a NodeClaim that "kubectl scaledown remove" has named.
@@ -24,9 +22,9 @@ type Request struct {
 
 // RequestOf reads the record, which is nil where there is none.
 func RequestOf(claim *v1.NodeClaim) (*Request, error) {
-	request, err := read[Request](claim, apis.RemoveRequestedAnnotationKey)
+	request, err := read[Request](claim, RemoveRequestedAnnotationKey)
 	if request != nil && (request.Generation < 1 || request.Replicas < 0) {
-		return nil, fmt.Errorf("reading %s on %s, it has no usable generation and replicas", apis.RemoveRequestedAnnotationKey, claim.Name)
+		return nil, fmt.Errorf("reading %s on %s, it has no usable generation and replicas", RemoveRequestedAnnotationKey, claim.Name)
 	}
 	return request, err
 }
@@ -38,7 +36,7 @@ func RequestFor(pool *v1.NodePool, by string) *Request {
 
 // RequestPatch is a merge patch that writes the record, or removes it for nil.
 func RequestPatch(claim *v1.NodeClaim, request *Request) []byte {
-	return annotationPatch(claim, apis.RemoveRequestedAnnotationKey, encode(request))
+	return annotationPatch(claim, RemoveRequestedAnnotationKey, encode(request))
 }
 
 // PoolKeys are annotations of a NodePool, as copied to its NodeClaims.
@@ -46,18 +44,18 @@ type PoolKeys map[string]string
 
 // PoolKeysOf reads the copy, which is empty where there is none.
 func PoolKeysOf(claim *v1.NodeClaim) (PoolKeys, error) {
-	copied, err := read[PoolKeys](claim, apis.NodePoolKeysAnnotationKey)
+	copied, err := read[PoolKeys](claim, NodePoolKeysAnnotationKey)
 	return lo.FromPtr(copied), err
 }
 
 // SetPoolKeys writes the copy, or removes it where there are no keys.
 func SetPoolKeys(claim *v1.NodeClaim, keys PoolKeys) {
-	set(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
+	set(claim, NodePoolKeysAnnotationKey, keys.encode())
 }
 
 // PoolKeysPatch is a merge patch that does the same to a stored NodeClaim.
 func PoolKeysPatch(claim *v1.NodeClaim, keys PoolKeys) []byte {
-	return annotationPatch(claim, apis.NodePoolKeysAnnotationKey, keys.encode())
+	return annotationPatch(claim, NodePoolKeysAnnotationKey, keys.encode())
 }
 
 func (k PoolKeys) encode() string { return encode(lo.Ternary(len(k) == 0, nil, &k)) }

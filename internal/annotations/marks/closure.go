@@ -6,8 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Closure is the record on a closed Node. It is written in one patch with the taint and the cordon.
@@ -25,14 +23,14 @@ type Closure struct {
 
 // ClosureOf reads the record, which is nil where there is none.
 func ClosureOf(node *corev1.Node) (*Closure, error) {
-	closure, err := read[Closure](node, apis.ClosedAnnotationKey)
+	closure, err := read[Closure](node, ClosedAnnotationKey)
 	if closure != nil && (closure.Wait == nil) != closure.Deadline.IsZero() {
-		return nil, fmt.Errorf("reading %s on %s, it has only one of wait and deadline", apis.ClosedAnnotationKey, node.Name)
+		return nil, fmt.Errorf("reading %s on %s, it has only one of wait and deadline", ClosedAnnotationKey, node.Name)
 	}
 	return closure, err
 }
 
 // SetClosure writes the record, or removes it for nil.
 func SetClosure(node *corev1.Node, closure *Closure) {
-	set(node, apis.ClosedAnnotationKey, encode(closure))
+	set(node, ClosedAnnotationKey, encode(closure))
 }

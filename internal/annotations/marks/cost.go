@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // maxPerHour is far above any price, and keeps a sum of figures finite.
@@ -21,17 +19,17 @@ type AvoidableCost struct {
 
 // AvoidableCostOf reads the record, which is nil where there is none.
 func AvoidableCostOf(claim *v1.NodeClaim) (*AvoidableCost, error) {
-	cost, err := read[AvoidableCost](claim, apis.AvoidableCostAnnotationKey)
+	cost, err := read[AvoidableCost](claim, AvoidableCostAnnotationKey)
 	if cost != nil && (cost.PerHour < 0 || cost.PerHour > maxPerHour) {
-		return nil, fmt.Errorf("reading %s on %s, %g is no hourly price", apis.AvoidableCostAnnotationKey, claim.Name, cost.PerHour)
+		return nil, fmt.Errorf("reading %s on %s, %g is no hourly price", AvoidableCostAnnotationKey, claim.Name, cost.PerHour)
 	}
 	return cost, err
 }
 
 // AvoidableCostPatch is a merge patch that writes the record, or removes it for nil. It is nil if nothing would change.
 func AvoidableCostPatch(claim *v1.NodeClaim, cost *AvoidableCost) []byte {
-	if encode(cost) == claim.Annotations[apis.AvoidableCostAnnotationKey] {
+	if encode(cost) == claim.Annotations[AvoidableCostAnnotationKey] {
 		return nil
 	}
-	return annotationPatch(claim, apis.AvoidableCostAnnotationKey, encode(cost))
+	return annotationPatch(claim, AvoidableCostAnnotationKey, encode(cost))
 }

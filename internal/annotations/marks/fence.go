@@ -8,8 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // FenceBudget is the nodes of the budget that a fence adds. Core reads it as 0, and the spelling tells it from a user's.
@@ -35,15 +33,15 @@ type FencedNode struct {
 
 // FenceOf reads the record, which is nil where there is none.
 func FenceOf(pool metav1.Object) (*Fence, error) {
-	fence, err := read[Fence](pool, apis.FenceAnnotationKey)
+	fence, err := read[Fence](pool, FenceAnnotationKey)
 	if fence != nil && (len(fence.Nodes) == 0 || fence.Replicas < int64(len(fence.Nodes)) || slices.Contains(fence.UIDs(), "")) {
-		return nil, fmt.Errorf("reading %s on %s, it has no usable nodes and replicas", apis.FenceAnnotationKey, pool.GetName())
+		return nil, fmt.Errorf("reading %s on %s, it has no usable nodes and replicas", FenceAnnotationKey, pool.GetName())
 	}
 	return fence, err
 }
 
 // SetFence writes the record, or removes it for nil.
-func SetFence(pool metav1.Object, fence *Fence) { set(pool, apis.FenceAnnotationKey, encode(fence)) }
+func SetFence(pool metav1.Object, fence *Fence) { set(pool, FenceAnnotationKey, encode(fence)) }
 
 // Target is the pool's replicas once all the nodes have been deleted.
 func (f *Fence) Target() int64 { return f.Replicas - int64(len(f.Nodes)) }

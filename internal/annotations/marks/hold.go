@@ -6,8 +6,6 @@ import (
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // hold is the record beside a do-not-disrupt of the companion's, on a Node or a Pod.
@@ -24,7 +22,7 @@ func Held(object metav1.Object) bool {
 
 // HasHoldRecord reports whether there is anything for Release to take away.
 func HasHoldRecord(object metav1.Object) bool {
-	return lo.HasKey(object.GetAnnotations(), apis.CompanionHoldAnnotationKey)
+	return lo.HasKey(object.GetAnnotations(), CompanionHoldAnnotationKey)
 }
 
 // Hold gives the object do-not-disrupt, and reports whether that changed it. A user's own "true" is left as theirs.
@@ -35,8 +33,8 @@ func Hold(object metav1.Object) bool {
 		return false
 	}
 	object.SetAnnotations(lo.Assign(object.GetAnnotations(), map[string]string{
-		v1.DoNotDisruptAnnotationKey:    "true",
-		apis.CompanionHoldAnnotationKey: encode(&hold{Replaced: lo.Ternary(present, &value, nil)}),
+		v1.DoNotDisruptAnnotationKey: "true",
+		CompanionHoldAnnotationKey:   encode(&hold{Replaced: lo.Ternary(present, &value, nil)}),
 	}))
 	return true
 }
@@ -50,11 +48,11 @@ func Release(object metav1.Object) bool {
 	if Held(object) {
 		delete(annotations, v1.DoNotDisruptAnnotationKey)
 		// A record that cannot be read still marks the hold as the companion's.
-		if record, _ := read[hold](object, apis.CompanionHoldAnnotationKey); record != nil && record.Replaced != nil {
+		if record, _ := read[hold](object, CompanionHoldAnnotationKey); record != nil && record.Replaced != nil {
 			annotations[v1.DoNotDisruptAnnotationKey] = *record.Replaced
 		}
 	}
-	delete(annotations, apis.CompanionHoldAnnotationKey)
+	delete(annotations, CompanionHoldAnnotationKey)
 	object.SetAnnotations(annotations)
 	return true
 }

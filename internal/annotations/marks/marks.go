@@ -26,14 +26,14 @@ const FieldOwner = "karpenter-scaledown"
 // OnNodePools lists every annotation that the extension, the companion or the plugin writes on a NodePool, apart from a
 // Fence's record, which goes only with the fence.
 var OnNodePools = []string{
-	apis.RemovingAnnotationKey, apis.RemoveNextAnnotationKey, apis.SettingsAnnotationKey, apis.ProbeAnnotationKey, apis.CompanionProbeAnnotationKey,
-	apis.ControlProbeAnnotationKey, apis.RolloutAnnotationKey,
+	RemovingAnnotationKey, RemoveNextAnnotationKey, SettingsAnnotationKey, ProbeAnnotationKey, CompanionProbeAnnotationKey,
+	ControlProbeAnnotationKey, RolloutAnnotationKey,
 }
 
 // OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
 var OnNodeClaims = []string{
-	apis.SuccessorOfAnnotationKey, apis.NodePoolKeysAnnotationKey, apis.RemoveRequestedAnnotationKey, apis.AvoidableCostAnnotationKey,
-	apis.SurgeUndoneAnnotationKey,
+	SuccessorOfAnnotationKey, NodePoolKeysAnnotationKey, RemoveRequestedAnnotationKey, AvoidableCostAnnotationKey,
+	SurgeUndoneAnnotationKey,
 }
 
 // UIDs reads an annotation that lists NodeClaims.
@@ -79,9 +79,9 @@ type Companion struct {
 // SettingsOf reads them off a NodePool. Without the annotation they are the defaults.
 func SettingsOf(nodePool *v1.NodePool) (Settings, error) {
 	var settings Settings
-	if value, ok := nodePool.Annotations[apis.SettingsAnnotationKey]; ok {
+	if value, ok := nodePool.Annotations[SettingsAnnotationKey]; ok {
 		if err := json.Unmarshal([]byte(value), &settings); err != nil {
-			return Settings{}, fmt.Errorf("reading %s %.64q on nodepool %s, %w", apis.SettingsAnnotationKey, value, nodePool.Name, err)
+			return Settings{}, fmt.Errorf("reading %s %.64q on nodepool %s, %w", SettingsAnnotationKey, value, nodePool.Name, err)
 		}
 	}
 	return settings, nil
@@ -89,7 +89,7 @@ func SettingsOf(nodePool *v1.NodePool) (Settings, error) {
 
 // SetSettings writes them, and leaves no annotation for the defaults.
 func SetSettings(nodePool *v1.NodePool, settings Settings) {
-	set(nodePool, apis.SettingsAnnotationKey, lo.Ternary(settings == Settings{}, "", string(lo.Must(json.Marshal(settings)))))
+	set(nodePool, SettingsAnnotationKey, lo.Ternary(settings == Settings{}, "", string(lo.Must(json.Marshal(settings)))))
 }
 
 func set(object metav1.Object, key, value string) {

@@ -8,8 +8,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // coreFieldOwner is the field manager of all that Karpenter writes.
@@ -17,7 +15,7 @@ const coreFieldOwner = "karpenter"
 
 // RankOf returns the deletion cost that the extension has given a pod, if it still has that.
 func RankOf(pod *corev1.Pod) (rank int32, ours bool) {
-	mark := pod.Annotations[apis.NodeRankAnnotationKey]
+	mark := pod.Annotations[NodeRankAnnotationKey]
 	if mark == "" || mark != pod.Annotations[corev1.PodDeletionCost] {
 		return 0, false
 	}
@@ -26,7 +24,7 @@ func RankOf(pod *corev1.Pod) (rank int32, ours bool) {
 }
 
 // HasRankMark reports whether there is anything for ClearRank to take away.
-func HasRankMark(pod *corev1.Pod) bool { return lo.HasKey(pod.Annotations, apis.NodeRankAnnotationKey) }
+func HasRankMark(pod *corev1.Pod) bool { return lo.HasKey(pod.Annotations, NodeRankAnnotationKey) }
 
 // HasUsersCost reports whether the pod has a deletion cost that neither the extension nor core's own ranking has written.
 func HasUsersCost(pod *corev1.Pod) bool {
@@ -41,7 +39,7 @@ func HasUsersCost(pod *corev1.Pod) bool {
 // SetRank gives the pod a deletion cost, and marks that as ours.
 func SetRank(pod *corev1.Pod, rank int32) {
 	set(pod, corev1.PodDeletionCost, strconv.Itoa(int(rank)))
-	set(pod, apis.NodeRankAnnotationKey, strconv.Itoa(int(rank)))
+	set(pod, NodeRankAnnotationKey, strconv.Itoa(int(rank)))
 }
 
 // ClearRank takes the mark away, and the cost if it is ours. It returns the keys that it has removed.
@@ -51,7 +49,7 @@ func ClearRank(pod *corev1.Pod) []string {
 		keys = append(keys, corev1.PodDeletionCost)
 	}
 	if HasRankMark(pod) {
-		keys = append(keys, apis.NodeRankAnnotationKey)
+		keys = append(keys, NodeRankAnnotationKey)
 	}
 	for _, key := range keys {
 		delete(pod.Annotations, key)

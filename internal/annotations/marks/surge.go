@@ -15,7 +15,6 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Released is the record on a pod that has been taken out of its ReplicaSet's count, so that it gets a successor.
@@ -31,14 +30,14 @@ type Released struct {
 
 // IsReleased reports whether the pod has the record, usable or not.
 func IsReleased(pod *corev1.Pod) bool {
-	return lo.HasKey(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+	return lo.HasKey(pod.Annotations, SurgeReleasedAnnotationKey)
 }
 
 // ReleasedOf reads the record, which is nil where there is none.
 func ReleasedOf(pod *corev1.Pod) (*Released, error) {
-	record, err := read[Released](pod, apis.SurgeReleasedAnnotationKey)
+	record, err := read[Released](pod, SurgeReleasedAnnotationKey)
 	if record != nil && (record.Hash == "" || record.Deadline.IsZero() || record.Ready < 1) {
-		return nil, fmt.Errorf("reading %s on %s, it has no usable hash, deadline and count", apis.SurgeReleasedAnnotationKey, pod.Name)
+		return nil, fmt.Errorf("reading %s on %s, it has no usable hash, deadline and count", SurgeReleasedAnnotationKey, pod.Name)
 	}
 	return record, err
 }
@@ -52,7 +51,7 @@ func ReleasePod(pod *corev1.Pod, record Released) {
 	if i := slices.IndexFunc(pod.OwnerReferences, keys.IsReplicaSet); i >= 0 {
 		pod.OwnerReferences[i].Controller = new(false)
 	}
-	set(pod, apis.SurgeReleasedAnnotationKey, encode(&record))
+	set(pod, SurgeReleasedAnnotationKey, encode(&record))
 }
 
 // RestorePod undoes ReleasePod, and reports whether there was anything to undo.
@@ -73,7 +72,7 @@ func RestorePod(pod *corev1.Pod) bool {
 	if hash != "" {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
 	}
-	delete(pod.Annotations, apis.SurgeReleasedAnnotationKey)
+	delete(pod.Annotations, SurgeReleasedAnnotationKey)
 	// With the rank of a node that was about to go, the ReplicaSet would delete this pod and not its successor.
 	ClearRank(pod)
 	return true
@@ -91,10 +90,10 @@ type Undone struct {
 
 // UndoneOf reads the record, which is nil where there is none.
 func UndoneOf(claim *v1.NodeClaim) (*Undone, error) {
-	return read[Undone](claim, apis.SurgeUndoneAnnotationKey)
+	return read[Undone](claim, SurgeUndoneAnnotationKey)
 }
 
 // UndonePatch is a merge patch that writes the record.
 func UndonePatch(claim *v1.NodeClaim, record Undone) []byte {
-	return annotationPatch(claim, apis.SurgeUndoneAnnotationKey, encode(&record))
+	return annotationPatch(claim, SurgeUndoneAnnotationKey, encode(&record))
 }

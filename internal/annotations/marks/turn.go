@@ -6,8 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Turn is the record on a NodePool of its rollout's present or last turn: one domain's or, without a label, one batch's.
@@ -35,20 +33,20 @@ type Domain struct {
 
 // TurnOf reads the record, which is nil where there is none.
 func TurnOf(pool *v1.NodePool) (*Turn, error) {
-	turn, err := read[Turn](pool, apis.RolloutAnnotationKey)
+	turn, err := read[Turn](pool, RolloutAnnotationKey)
 	if turn != nil && (turn.Since.IsZero() || turn.Label == "" && turn.Size < 1 || turn.Done < 0) {
-		return nil, fmt.Errorf("reading %s on %s, it has no usable start and size", apis.RolloutAnnotationKey, pool.Name)
+		return nil, fmt.Errorf("reading %s on %s, it has no usable start and size", RolloutAnnotationKey, pool.Name)
 	}
 	return turn, err
 }
 
 // SetTurn writes the record, or removes it for nil.
-func SetTurn(pool *v1.NodePool, turn *Turn) { set(pool, apis.RolloutAnnotationKey, encode(turn)) }
+func SetTurn(pool *v1.NodePool, turn *Turn) { set(pool, RolloutAnnotationKey, encode(turn)) }
 
 // TurnPatch is a merge patch that does the same to a stored NodePool. It is nil if the pool has that record already.
 func TurnPatch(pool *v1.NodePool, turn *Turn) []byte {
-	if encode(turn) == pool.Annotations[apis.RolloutAnnotationKey] {
+	if encode(turn) == pool.Annotations[RolloutAnnotationKey] {
 		return nil
 	}
-	return annotationPatch(pool, apis.RolloutAnnotationKey, encode(turn))
+	return annotationPatch(pool, RolloutAnnotationKey, encode(turn))
 }

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -19,7 +20,7 @@ import (
 // marked reports whether a Node has our taint or our record.
 func marked(node *corev1.Node) bool {
 	admission, _ := inventory.TaintModeOf(node)
-	return admission != inventory.Open || lo.HasKey(node.Annotations, apis.ClosedAnnotationKey)
+	return admission != inventory.Open || lo.HasKey(node.Annotations, marks.ClosedAnnotationKey)
 }
 
 func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwanted steering.Unwanted) error {

@@ -29,7 +29,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const period = 2 * time.Second
@@ -56,7 +55,7 @@ func (c *Controller) Name() string { return "scaledown.groups" }
 // Reconcile rolls one pool's removals forward.
 func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	removing := marks.UIDs(nodePool, apis.RemovingAnnotationKey).Union(c.unfinished[nodePool.UID])
+	removing := marks.UIDs(nodePool, marks.RemovingAnnotationKey).Union(c.unfinished[nodePool.UID])
 	if removing.Len() == 0 || !nodepoolutils.IsManaged(nodePool, c.cloudProvider) {
 		return reconcile.Result{}, nil
 	}

@@ -24,7 +24,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const parallelWrites = 10
@@ -54,7 +53,7 @@ func (c *Controller) Reconcile(ctx context.Context, claim *v1.NodeClaim) (reconc
 		return reconcile.Result{}, nil
 	}
 	if err := c.kube.Patch(ctx, claim, client.RawPatch(types.MergePatchType, marks.PoolKeysPatch(claim, wanted))); client.IgnoreNotFound(err) != nil {
-		return reconcile.Result{}, fmt.Errorf("writing %s, %w", apis.NodePoolKeysAnnotationKey, err)
+		return reconcile.Result{}, fmt.Errorf("writing %s, %w", marks.NodePoolKeysAnnotationKey, err)
 	}
 	return reconcile.Result{}, nil
 }

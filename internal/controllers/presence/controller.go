@@ -21,7 +21,6 @@ import (
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // conflictDelay lets the cache catch up. A change to the pool's status alone would bring no other reconcile.
@@ -45,7 +44,7 @@ func (c *Controller) Name() string { return "scaledown.presence" }
 // Reconcile brings one NodePool up to date.
 func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reconcile.Result, error) {
 	changed := nodePool.DeepCopy()
-	delete(changed.Annotations, apis.ProbeAnnotationKey)
+	delete(changed.Annotations, marks.ProbeAnnotationKey)
 	marks.SetSettings(changed, c.settings)
 	if !nodepoolutils.IsManaged(nodePool, c.cloudProvider) || maps.Equal(changed.Annotations, nodePool.Annotations) {
 		return reconcile.Result{}, nil

@@ -31,7 +31,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 const (
@@ -90,7 +89,7 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (overs
 	if err := c.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
 		return false, false, fmt.Errorf("listing nodeclaims, %w", err)
 	}
-	undeleted, requested := int64(0), nodePool.Annotations[apis.RemoveNextAnnotationKey] != ""
+	undeleted, requested := int64(0), nodePool.Annotations[marks.RemoveNextAnnotationKey] != ""
 	for i := range claims.Items {
 		if claim := &claims.Items[i]; claim.DeletionTimestamp.IsZero() {
 			undeleted++

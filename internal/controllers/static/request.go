@@ -32,7 +32,7 @@ type requestEdits struct {
 
 func editsFor(pool *inventory.Pool) requestEdits {
 	var edits requestEdits
-	listed, standing := marks.UIDs(pool, apis.RemoveNextAnnotationKey), sets.New[types.UID]()
+	listed, standing := marks.UIDs(pool, marks.RemoveNextAnnotationKey), sets.New[types.UID]()
 	for _, n := range pool.Nodes {
 		switch {
 		case n.TakenBack:
@@ -69,11 +69,11 @@ func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool) err
 	// The list goes first. If a taken-back node's record went first, the list would bring it back after a crash.
 	if edits.list != nil {
 		before := live.DeepCopy()
-		marks.SetUIDs(live, apis.RemoveNextAnnotationKey, edits.list)
+		marks.SetUIDs(live, marks.RemoveNextAnnotationKey, edits.list)
 		if err := c.writer.Patch(ctx, live, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); apierrors.IsConflict(err) {
 			return errPoolChanged
 		} else if err != nil {
-			return fmt.Errorf("writing %s, %w", apis.RemoveNextAnnotationKey, err)
+			return fmt.Errorf("writing %s, %w", marks.RemoveNextAnnotationKey, err)
 		}
 		nodePool.Annotations = live.Annotations
 	}
@@ -82,7 +82,7 @@ func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool) err
 	for _, n := range slices.Concat(edits.takenBack, edits.record) {
 		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, lo.Ternary(n.TakenBack, nil, marks.RequestFor(nodePool, ""))))
 		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), patch); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("writing %s on nodeclaim %s, %w", apis.RemoveRequestedAnnotationKey, n.Claim.Name, err)
+			return fmt.Errorf("writing %s on nodeclaim %s, %w", marks.RemoveRequestedAnnotationKey, n.Claim.Name, err)
 		}
 	}
 	return nil

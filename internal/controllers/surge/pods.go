@@ -16,7 +16,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // edit changes a pod in one locked patch. It reports false if the pod has changed or gone, which the next pass sees.
@@ -93,7 +92,7 @@ func (c *Controller) recordFailures(ctx context.Context, nodes []*inventory.Node
 			continue
 		}
 		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), client.RawPatch(types.MergePatchType, marks.UndonePatch(n.Claim, record))); client.IgnoreNotFound(err) != nil {
-			errs = errors.Join(errs, fmt.Errorf("writing %s on nodeclaim %s, %w", apis.SurgeUndoneAnnotationKey, n.Claim.Name, err))
+			errs = errors.Join(errs, fmt.Errorf("writing %s on nodeclaim %s, %w", marks.SurgeUndoneAnnotationKey, n.Claim.Name, err))
 		}
 	}
 	return errs

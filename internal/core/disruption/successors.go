@@ -15,7 +15,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // A node that is launched in the place of a group's members names them, and stays out of the group while they do not go.
@@ -36,7 +35,7 @@ func markSuccessors(inv *inventory.Inventory, command coredisruption.Command) {
 		return
 	}
 	for _, replacement := range command.Replacements {
-		marks.SetUIDs(replacement, apis.SuccessorOfAnnotationKey, sets.New(lo.Slice(members, 0, maxPredecessors)...))
+		marks.SetUIDs(replacement, marks.SuccessorOfAnnotationKey, sets.New(lo.Slice(members, 0, maxPredecessors)...))
 	}
 }
 
@@ -63,7 +62,7 @@ func (r repair) ComputeCommands(ctx context.Context, budgets map[string]int, can
 func (g *Gate) Create(ctx context.Context, object client.Object, opts ...client.CreateOption) error {
 	if claim, ok := object.(*v1.NodeClaim); ok && injection.GetControllerName(ctx) == core.StaticProvisioningName {
 		if lost := g.predecessorsOfLost(ctx, claim.Labels[v1.NodePoolLabelKey]); lost.Len() > 0 {
-			marks.SetUIDs(claim, apis.SuccessorOfAnnotationKey, lost)
+			marks.SetUIDs(claim, marks.SuccessorOfAnnotationKey, lost)
 		}
 	}
 	return g.Client.Create(ctx, object, opts...)
@@ -74,7 +73,7 @@ func (g *Gate) predecessorsOfLost(ctx context.Context, pool string) sets.Set[typ
 	lost := sets.New[types.UID]()
 	for _, command := range commandsIn(g.queue) {
 		for _, replacement := range command.Replacements {
-			predecessors, claim := marks.UIDs(replacement, apis.SuccessorOfAnnotationKey), &v1.NodeClaim{}
+			predecessors, claim := marks.UIDs(replacement, marks.SuccessorOfAnnotationKey), &v1.NodeClaim{}
 			if predecessors.Len() == 0 || replacement.NodePoolName != pool {
 				continue
 			}

@@ -12,9 +12,9 @@ import (
 	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Provisioning is core's static provisioner, which would count nodes that wait to be removed by name towards replicas,
@@ -77,7 +77,7 @@ func (b besideRequest) Get(ctx context.Context, key client.ObjectKey, object cli
 		return err
 	}
 	nodePool, ok := object.(*v1.NodePool)
-	if !ok || !nodepoolutils.IsStatic(nodePool) || nodePool.Annotations[apis.RemoveNextAnnotationKey] == "" {
+	if !ok || !nodepoolutils.IsStatic(nodePool) || nodePool.Annotations[marks.RemoveNextAnnotationKey] == "" {
 		return nil
 	}
 	objects, err := fetch.Pool(ctx, b.source.Cache, nodePool)

@@ -18,7 +18,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // SettleTime is how long core gets to count a deletion after it has begun to act on it.
@@ -71,7 +70,7 @@ func Jobs(n *inventory.Node) []*corev1.Pod { return lo.Union(n.Completing, n.Sta
 
 // Unrecorded says what to do about a fence that has lost its record, and is nil for any other pool.
 func Unrecorded(pool *v1.NodePool) error {
-	if lo.HasKey(pool.Annotations, apis.FenceAnnotationKey) || !barsDisruptions(pool) {
+	if lo.HasKey(pool.Annotations, marks.FenceAnnotationKey) || !barsDisruptions(pool) {
 		return nil
 	}
 	return fmt.Errorf("NodePool %s has the budget nodes: %q of an earlier fence; take it out, and check limits.nodes", pool.Name, marks.FenceBudget)

@@ -82,7 +82,7 @@ var _ = Describe("A fence", func() {
 		Entry("while another node is being replaced", node("a"), node("b", disrupting), counted(2), "node b of NodePool pool is being replaced"),
 		Entry("while a NodeClaim has not launched", node("a"), node("b", Unlaunched), counted(2), "has not launched"),
 		Entry("over what is left of another", node("a"), node("b"), Budget(marks.FenceBudget), "of an earlier fence"),
-		Entry("over a request to the extension", node("a"), node("b"), Key(apis.RemovingAnnotationKey, string(node("b").Claim.UID)), "first run kubectl scaledown cleanup"),
+		Entry("over a request to the extension", node("a"), node("b"), Key(marks.RemovingAnnotationKey, string(node("b").Claim.UID)), "first run kubectl scaledown cleanup"),
 	)
 
 	DescribeTable("keeps its nodes", func(machines []*Machine, change PoolOption, text string) {

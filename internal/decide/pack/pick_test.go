@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -61,7 +62,7 @@ var _ = DescribeTable("The packer takes",
 	Entry("no group with a member that has not joined", nil, 0, nil, rack("x", 2), singles("y", 1, Rack("x"), Unregistered)),
 	Entry("what is left of a group that expiry has thinned", []string{"x0", "x1"}, 0, nil, rack("x", 2), singles("y", 1, Rack("x"), Deleting)),
 	Entry("a group without the replacement that was launched for it", []string{"x0", "x1"}, 0, nil,
-		rack("x", 2), singles("y", 1, Rack("x"), OnClaim(apis.SuccessorOfAnnotationKey, "x0"), Unregistered)),
+		rack("x", 2), singles("y", 1, Rack("x"), OnClaim(marks.SuccessorOfAnnotationKey, "x0"), Unregistered)),
 	Entry("singles past a group that exceeds the cap", []string{"a0"}, 2, nil, singles("a", 1), rack("x", 3, Priority(1))),
 	Entry("singles past a group that exceeds the budget", []string{"a0"}, 0, []PoolOption{Budget("2")}, singles("a", 1), rack("x", 3)),
 	Entry("a node past one that waits for its job", []string{"a0"}, 1, nil, singles("a", 1), singles("going", 1, Deleting, Working)),

@@ -11,10 +11,10 @@ import (
 	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -23,7 +23,7 @@ var _ = Describe("After an abandoned exchange, a static pool gives up", func() {
 		return Alike(size, "pool", name, append(options, Rack(name))...)
 	}
 	replacement := func(name string, options ...MachineOption) []*Machine {
-		return []*Machine{node(name, append(options, Rack("old"), OnClaim(apis.SuccessorOfAnnotationKey, "old0,old1"))...)}
+		return []*Machine{node(name, append(options, Rack("old"), OnClaim(marks.SuccessorOfAnnotationKey, "old0,old1"))...)}
 	}
 
 	DescribeTable("first", func(want []string, replicas int, machines ...[]*Machine) {
@@ -63,7 +63,7 @@ var _ = It("A static pool gives up the named nodes and no others, whatever is lo
 		lost, rise := count("lost", 0, replicas), count("rise", 0, 5)
 		nodePool := pool(Replicas(replicas + rise))
 		nodePool.Generation = 3
-		record := OnClaim(apis.RemoveRequestedAnnotationKey, fmt.Sprintf(`{"replicas":%d,"generation":2}`, replicas))
+		record := OnClaim(marks.RemoveRequestedAnnotationKey, fmt.Sprintf(`{"replicas":%d,"generation":2}`, replicas))
 		machines := append(Alike(named, "pool", "named", Working, record), Alike(replicas-lost, "pool", "other", Priority(1))...)
 		proposal := scaledown.For(ClusterOf(nodePool, machines...).Inventory().Pools["pool"])
 		g.Expect(pack.Nodes(proposal.Remove...)).To(HaveLen(max(0, named-rise)))

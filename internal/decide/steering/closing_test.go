@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -46,7 +46,7 @@ var _ = DescribeTable("Closing takes",
 	Entry("a static pool's choice still, when another has drifted since", []string{"closed"}, pool(Replicas(1)),
 		node("closed", Working, Tainted(inventory.Closed, 0)), node("drifted", Working, Drifted)),
 	Entry("no node that an earlier pool of the same name was asked to remove", nil, pool(Replicas(1), func(p *v1.NodePool) { p.Generation = 9 }),
-		node("orphan", Working, OnClaim(apis.RemoveRequestedAnnotationKey, `{"replicas":1,"generation":7,"pool":"earlier"}`))),
+		node("orphan", Working, OnClaim(marks.RemoveRequestedAnnotationKey, `{"replicas":1,"generation":7,"pool":"earlier"}`))),
 	Entry("no drifted node while the pool is above its replicas", []string{"chosen"}, pool(Replicas(1)),
 		node("chosen", Working, Priority(1)), node("drifted", Working, Drifted)),
 

@@ -114,7 +114,7 @@ var _ = Describe("A pod", func() {
 		Entry("is void after a roll", inventory.SurgeVoid, "", steps{released, succeeded, rolled}),
 		Entry("is void without its Deployment", inventory.SurgeVoid, "", steps{released, func(s *scene) { clear(s.Workloads.Deployments) }}),
 		Entry("is void without the flag", inventory.SurgeVoid, "", steps{released, func(s *scene) { s.Keys.Surge = false }}),
-		Entry("is void with a damaged record", inventory.SurgeVoid, "", steps{released, onPod(Annotated(apis.SurgeReleasedAnnotationKey, "{}"))}),
+		Entry("is void with a damaged record", inventory.SurgeVoid, "", steps{released, onPod(Annotated(marks.SurgeReleasedAnnotationKey, "{}"))}),
 	)
 
 	DescribeTable("is kept by its closed budget", func(kept, offered bool, status policyv1.PodDisruptionBudgetStatus, changes ...func(*scene)) {
@@ -144,7 +144,7 @@ var _ = Describe("A pod", func() {
 		Expect(marks.RestorePod(s.pod)).To(BeTrue())
 		Expect(s.pod).To(Equal(before))
 		Expect(marks.RestorePod(s.pod)).To(BeFalse())
-	}, Entry("by its record", PodOption(func(*corev1.Pod) {})), Entry("without a usable one", Annotated(apis.SurgeReleasedAnnotationKey, "?")),
+	}, Entry("by its record", PodOption(func(*corev1.Pod) {})), Entry("without a usable one", Annotated(marks.SurgeReleasedAnnotationKey, "?")),
 		Entry("but for its rank", PodOption(func(pod *corev1.Pod) { marks.SetRank(pod, -9) })))
 })
 

@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -87,7 +87,7 @@ var _ = Describe("Undoing", func() {
 			n := s.node()
 			undone, failed := surge.BackOff(n, surge.Next(surge.Attempt{}, []*inventory.Node{n}, Now).Failures, Now)
 			Expect(failed).To(BeTrue())
-			s.old.Claim.Annotations[apis.SurgeUndoneAnnotationKey] = string(lo.Must(json.Marshal(undone)))
+			s.old.Claim.Annotations[marks.SurgeUndoneAnnotationKey] = string(lo.Must(json.Marshal(undone)))
 			Expect(s.node().FailedSurges(Now)).To(HaveLen(1))
 			Expect(s.node().FailedSurges(undone.RetryAt)).To(BeEmpty())
 			return undone.RetryAt.Sub(Now)
@@ -100,7 +100,7 @@ var _ = Describe("Undoing", func() {
 	DescribeTable("has a static pool give up", func(chosen string, changes steps) {
 		s := newScene(released, starting, givenBack)
 		Replicas(2)(s.Pools[0])
-		OnClaim(apis.SuccessorOfAnnotationKey, "old")(s.new)
+		OnClaim(marks.SuccessorOfAnnotationKey, "old")(s.new)
 		s.Machines = append(s.Machines, NewMachine("pool", "next", Drifted, Priority(1), Busy))
 		for _, change := range changes {
 			change(s)

@@ -109,7 +109,7 @@ var _ = Describe("The avoidable cost", func() {
 			g.Expect(lo.Sum(lo.Values(found))).To(BeNumerically("<=", lo.SumBy(nodes, price)-lo.SumBy(nodes, used)+1e-4))
 			for _, n := range nodes {
 				g.Expect(found[n.Name()]).To(And(BeNumerically(">=", 0), BeNumerically("<=", price(n))))
-				n.Claim.Annotations[apis.AvoidableCostAnnotationKey] = fmt.Sprintf(`{"perHour":%v}`, found[n.Name()])
+				n.Claim.Annotations[marks.AvoidableCostAnnotationKey] = fmt.Sprintf(`{"perHour":%v}`, found[n.Name()])
 			}
 			charged := lo.SumBy(avoidable.Charges(avoidable.Suspects(reportsOf(c))), func(c avoidable.Charge) float64 { return c.PerHour })
 			g.Expect(charged).To(BeNumerically("~", lo.Sum(lo.Values(found)), 1e-9))
@@ -118,7 +118,7 @@ var _ = Describe("The avoidable cost", func() {
 
 	DescribeTable("is charged", func(want figures, pool *v1.NodePool, machines ...*Machine) {
 		for _, m := range machines {
-			OnClaim(apis.AvoidableCostAnnotationKey, `{"perHour":4}`)(m)
+			OnClaim(marks.AvoidableCostAnnotationKey, `{"perHour":4}`)(m)
 		}
 		Expect(lo.SliceToMap(avoidable.Charges(avoidable.Suspects(reportsOf(ClusterOf(pool, machines...)))), func(c avoidable.Charge) (string, float64) {
 			return fmt.Sprint(c.Reason, " ", c.Object), c.PerHour

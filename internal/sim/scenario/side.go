@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -109,7 +110,7 @@ func beyondStock(c check) bool {
 	case taintCheck:
 		return c.key == apis.AwaitingCompletionTaintKey
 	case outputCheck:
-		return c.command.usesPlugin() || strings.Contains(c.text, apis.CompanionHoldAnnotationKey)
+		return c.command.usesPlugin() || strings.Contains(c.text, marks.CompanionHoldAnnotationKey)
 	}
 	return false
 }
