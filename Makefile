@@ -8,8 +8,6 @@ FOCUS ?=
 SOAK_LENGTH ?= 10m
 # How long each fuzz target runs.
 FUZZ_TIME ?= 1m
-# How often "make benchmarks" runs the release and this checkout in turn.
-ROUNDS ?= 7
 # The commit that test/compat/testdata/release records.
 RELEASE := 0b08bbb
 # The versions of core beside which "make conformance" runs the companion. "current" is that of go.mod.
@@ -90,11 +88,9 @@ lint: ## Check types, style and go.mod
 	go vet ./...
 	go tool -modfile=hack/tools.mod golangci-lint run
 
-benchmarks: ## Measure the pure decisions, and "why --all" against the release from git history
+benchmarks: ## Measure the pure decisions, and the plugin's commands
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack
-	go test -run='^$$' -bench=Render/plan -count=5 ./internal/plugin
-	go test -run='^$$' -bench=Status -count=5 ./internal/plugin
-	@hack/compare-why.sh $(RELEASE) '$(ROUNDS)'
+	go test -run='^$$' -bench=. -count=5 ./internal/plugin/...
 
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
 	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller

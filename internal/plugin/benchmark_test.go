@@ -12,11 +12,14 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/why"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
-
-// hack/compare-why.sh also compiles this file in the release's tree, so it may use only what the release has too.
 
 const largeNodes, podsPerNode, apps = 5000, 20, 500
 
@@ -79,21 +82,26 @@ func largeDynamic() inventory.Objects {
 
 // BenchmarkRender measures all that follows the fetch: the inventory, the decision and the printing.
 func BenchmarkRender(b *testing.B) {
-	why := func(s *snapshot) (result, error) { return s.why(question{selector: labels.Everything(), all: true}) }
-	plan := func(s *snapshot) (result, error) { return s.plan("pool", largeNodes/2) }
-	b.Run("why/static", func(b *testing.B) { render(b, largeStatic, why) })
-	b.Run("why/dynamic", func(b *testing.B) { render(b, largeDynamic, why) })
-	b.Run("plan/static", func(b *testing.B) { render(b, largeStatic, plan) })
+	whyAll := func(s *cluster.Snapshot) (print.Result, error) {
+		return why.Answer(s, cluster.Selection{Selector: labels.Everything(), All: true})
+	}
+	planHalf := func(s *cluster.Snapshot) (print.Result, error) { return plan.Static(s, "pool", largeNodes/2) }
+	statusOf := func(s *cluster.Snapshot) (print.Result, error) { return status.Of(s), nil }
+	b.Run("why/static", func(b *testing.B) { render(b, largeStatic, whyAll) })
+	b.Run("why/dynamic", func(b *testing.B) { render(b, largeDynamic, whyAll) })
+	b.Run("plan/static", func(b *testing.B) { render(b, largeStatic, planHalf) })
+	b.Run("status/static", func(b *testing.B) { render(b, largeStatic, statusOf) })
+	b.Run("status/dynamic", func(b *testing.B) { render(b, largeDynamic, statusOf) })
 }
 
-func render(b *testing.B, cluster func() inventory.Objects, command func(*snapshot) (result, error)) {
-	objects := cluster()
-	for _, f := range []format{formatText, formatJSON} {
+func render(b *testing.B, build func() inventory.Objects, command func(*cluster.Snapshot) (print.Result, error)) {
+	objects := build()
+	for _, f := range []print.Format{print.Text, print.JSON} {
 		b.Run(string(lo.CoalesceOrEmpty(f, "text")), func(b *testing.B) {
 			b.ReportAllocs()
 			before := userTime()
 			for b.Loop() {
-				lo.Must0(f.print(io.Discard, lo.Must(command(newSnapshot(b.Context(), objects, asFound, Now)))))
+				lo.Must0(f.Print(io.Discard, lo.Must(command(cluster.NewSnapshot(b.Context(), objects, cluster.AsFound, Now)))))
 			}
 			b.ReportMetric(float64(userTime()-before)/float64(b.N), "user-ns/op")
 		})

@@ -1,5 +1,3 @@
-// Package plugin is "kubectl scaledown". Each command reads a snapshot of the cluster, hands it to the pure packages
-// that the controller decides with, and prints a typed result as text, JSON or YAML.
 package plugin
 
 import (
@@ -19,6 +17,18 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cleanup"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cost"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/remove"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/replace"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/scale"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/trace"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/why"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
@@ -46,35 +56,25 @@ func Main(argv []string) int {
 
 // Run runs one command line and returns its exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	a := &app{IOStreams: streams, connection: genericclioptions.NewConfigFlags(false)}
-	root := a.command()
+	a := &cli.App{IOStreams: streams, Connection: genericclioptions.NewConfigFlags(false)}
+	root := rootCommand(a)
 	// Cobra takes nil to mean the arguments of the process.
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return exitOK
+		return exit.OK
 	}
-	if !a.started {
-		err = fail(exitUsage, "%v; see %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
-	} else if ctx.Err() != nil && withAdvice(err).code != exitInterrupted {
-		err = fail(exitInterrupted, "interrupted; the command is safe to repeat")
+	if !a.Started {
+		err = exit.With(exit.Usage, "%v; see %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	} else if ctx.Err() != nil && exit.WithAdvice(err).Code != exit.Interrupted {
+		err = exit.With(exit.Interrupted, "interrupted; the command is safe to repeat")
 	}
-	f := withAdvice(err)
-	_, _ = fmt.Fprintln(streams.ErrOut, "error:", words.Printable(f.message))
-	return f.code
+	f := exit.WithAdvice(err)
+	_, _ = fmt.Fprintln(streams.ErrOut, "error:", words.Printable(f.Message))
+	return f.Code
 }
 
-// app holds what all commands share.
-type app struct {
-	genericiooptions.IOStreams
-	connection *genericclioptions.ConfigFlags
-	format     format
-	chunkSize  uint32
-	// started means that the command line has been accepted, so that an error is no longer one of usage.
-	started bool
-}
-
-func (a *app) command() *cobra.Command {
+func rootCommand(a *cli.App) *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-scaledown",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl scaledown"},
@@ -90,27 +90,15 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 not found, 5 time
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)
 	// A node's pods are in every namespace.
-	a.connection.Namespace = nil
+	a.Connection.Namespace = nil
 	flags := root.PersistentFlags()
-	a.connection.AddFlags(flags)
-	flags.VarP(&a.format, "output", "o", "Print json or yaml instead of text")
-	flags.Uint32Var(&a.chunkSize, "chunk-size", 500, "Read lists in pages of this many objects; 0 reads each in one piece")
-	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
+	a.Connection.AddFlags(flags)
+	flags.VarP(&a.Format, "output", "o", "Print json or yaml instead of text")
+	flags.Uint32Var(&a.ChunkSize, "chunk-size", 500, "Read lists in pages of this many objects; 0 reads each in one piece")
+	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(print.JSON), string(print.YAML)}, cobra.ShellCompDirectiveNoFileComp)))
 	root.AddCommand(
-		a.statusCommand(), a.whyCommand(), a.costCommand(), a.planCommand(), a.scaleCommand(), a.removeCommand(), a.replaceCommand(),
-		a.traceCommand(), a.cleanupCommand(),
+		status.Command(a), why.Command(a), cost.Command(a), plan.Command(a), scale.Command(a), remove.Command(a), replace.Command(a),
+		trace.Command(a), cleanup.Command(a),
 	)
 	return root
-}
-
-// connected makes the body of a command out of a function that needs the cluster.
-func (a *app) connected(run func(ctx context.Context, kube cluster, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		a.started = true
-		kube, err := a.connect()
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), kube, args)
-	}
 }

@@ -1,0 +1,162 @@
+package cost
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+)
+
+// dimension is the value of --by.
+type dimension string
+
+// noNamespace is the row of the blockers that are a node's or a pool's own. No namespace can have that name.
+const noNamespace = "(cluster)"
+
+// rowNames has, for each dimension, the row that a charge belongs to.
+var rowNames = map[dimension]func(avoidable.Charge) string{
+	"namespace": func(c avoidable.Charge) string { return cmp.Or(c.Object.GetNamespace(), noNamespace) },
+	"owner": func(c avoidable.Charge) string {
+		if owner := print.OwnerOf(c.Object.Object); owner != nil && c.Object.Kind == "Pod" {
+			return owner.String()
+		}
+		return print.ReferenceTo(c.Object.Kind, c.Object).String()
+	},
+	"nodepool": func(c avoidable.Charge) string { return c.Pool },
+	"reason":   func(c avoidable.Charge) string { return string(c.Reason) },
+}
+
+func Command(a *cli.App) *cobra.Command {
+	var by string
+	dimensions := lo.Map(slices.Sorted(maps.Keys(rowNames)), func(d dimension, _ int) string { return string(d) })
+	cmd := &cobra.Command{
+		Use:   "cost",
+		Short: "Rank what would be saved if the nodes' blockers were gone",
+		Long: `Rank what would be saved each hour if the nodes' blockers were gone. A node that would be needed anyway costs nobody
+anything. The extension works the figures out under --avoidable-cost. Needs only the right to read.`,
+		Example: `  kubectl scaledown cost
+  kubectl scaledown cost --by owner`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE: func(*cobra.Command, []string) error {
+			if !slices.Contains(dimensions, by) {
+				return fmt.Errorf("--by is %q, but must be one of %s", by, strings.Join(dimensions, ", "))
+			}
+			return nil
+		},
+		RunE: a.Connected(func(ctx context.Context, kube cluster.Client, _ []string) error {
+			return a.Show(ctx, kube, false, func(s *cluster.Snapshot) (print.Result, error) { return billOf(s, dimension(by)) })
+		}),
+	}
+	cmd.Flags().StringVar(&by, "by", "namespace", "Sum by "+strings.Join(dimensions, ", "))
+	lo.Must0(cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(dimensions, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+// bill is the result of cost. Its figures are in the unit of the cloud provider's prices.
+type bill struct {
+	By               dimension `json:"by"`
+	Rows             []billRow `json:"rows"`
+	AvoidablePerHour float64   `json:"avoidablePerHour"`
+	Warnings         []string  `json:"warnings"`
+}
+
+type billRow struct {
+	Name             string  `json:"name"`
+	AvoidablePerHour float64 `json:"avoidablePerHour"`
+	// Nodes counts those that the row has a share in.
+	Nodes int `json:"nodes"`
+}
+
+// billOf refuses where it has no figures, since a script would take no rows for no cost.
+func billOf(s *cluster.Snapshot, by dimension) (*bill, error) {
+	measured, others := lo.FilterReject(s.Providers, func(p cluster.Provider, _ int) bool { return p.Flags.AvoidableCost })
+	if len(measured) == 0 {
+		if running := status.Of(s).Controller; running != cluster.ExtensionController {
+			return nil, exit.Refuse("this is %s, which has no prices to give; avoidable cost needs the extension, with --avoidable-cost", cluster.ControllerWords[running])
+		}
+		return nil, exit.Refuse("the controller does not work out avoidable cost; start it with --avoidable-cost")
+	}
+	reports := lo.FlatMap(measured, func(p cluster.Provider, _ int) []explain.Report { return lo.T2(p.Decide()).B })
+	suspects := avoidable.Suspects(reports)
+	warnings, err := missingFigures(suspects)
+	if err != nil {
+		return nil, err
+	}
+	if pools := lo.FlatMap(others, func(p cluster.Provider, _ int) []string { return lo.Keys(p.Pools) }); len(pools) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The controller of NodePool %s has no --avoidable-cost.", print.Some(slices.Sorted(slices.Values(pools)))))
+	}
+	charges := avoidable.Charges(suspects)
+	b := &bill{By: by, AvoidablePerHour: sumOf(charges), Warnings: append(warnings, s.Complaints...)}
+	b.Rows = lo.MapToSlice(lo.GroupBy(charges, rowNames[by]), func(name string, charges []avoidable.Charge) billRow {
+		nodes := lo.Uniq(lo.FlatMap(charges, func(c avoidable.Charge, _ int) []*inventory.Node { return c.Nodes }))
+		return billRow{Name: name, AvoidablePerHour: sumOf(charges), Nodes: len(nodes)}
+	})
+	slices.SortFunc(b.Rows, func(x, y billRow) int {
+		return cmp.Or(cmp.Compare(y.AvoidablePerHour, x.AvoidablePerHour), cmp.Compare(x.Name, y.Name))
+	})
+	return b, nil
+}
+
+func sumOf(charges []avoidable.Charge) float64 {
+	return avoidable.Rounded(lo.SumBy(charges, func(c avoidable.Charge) float64 { return c.PerHour }))
+}
+
+// missingFigures says which nodes the sums leave out.
+func missingFigures(suspects []avoidable.Suspect) ([]string, error) {
+	warnings := []string{}
+	var pending, unpriced []*inventory.Node
+	nodes := avoidable.NodesOf(suspects)
+	for _, n := range nodes {
+		switch cost, err := marks.AvoidableCostOf(n.Claim); {
+		case err != nil:
+			warnings = append(warnings, fmt.Sprintf("A figure is left out: %v.", err))
+		case cost == nil:
+			pending = append(pending, n)
+		case cost.NoPrice:
+			unpriced = append(unpriced, n)
+		}
+	}
+	if len(unpriced) > 0 && len(unpriced) == len(nodes) {
+		return nil, exit.Refuse("the cloud provider gives no price for any blocked node, such as %s", unpriced[0].Name())
+	}
+	if len(unpriced) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The cloud provider gives no price for %s: %s.", words.Count(len(unpriced), "blocked node"), print.Some(print.NamesOf(unpriced))))
+	}
+	if len(pending) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The controller has yet to work out %s: %s.", words.Count(len(pending), "blocked node"), print.Some(print.NamesOf(pending))))
+	}
+	return warnings, nil
+}
+
+func (b *bill) Text(p *print.Page) {
+	const hoursPerMonth = 730
+	if len(b.Rows) == 0 {
+		p.Line("No avoidable cost was found.")
+	} else {
+		rows := [][]string{{strings.ToUpper(string(b.By)), "NODES", "PER HOUR", "PER MONTH"}}
+		for _, r := range b.Rows {
+			rows = append(rows, []string{r.Name, strconv.Itoa(r.Nodes), fmt.Sprintf("%.4f", r.AvoidablePerHour), fmt.Sprintf("%.2f", r.AvoidablePerHour*hoursPerMonth)})
+		}
+		p.Table(rows)
+		p.Line("Avoidable in all: %.4f an hour, at the cloud provider's prices.", b.AvoidablePerHour)
+	}
+	p.Warnings(b.Warnings)
+}

@@ -1,0 +1,194 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+)
+
+// Forecast is what a static pool would do at other replicas.
+type Forecast struct {
+	NodePool string                 `json:"nodePool"`
+	Stock    bool                   `json:"stock"`
+	Replicas Change[int64]          `json:"replicas"`
+	Remove   []Removal              `json:"remove"`
+	Keep     []Placed               `json:"keep"`
+	Zones    Change[map[string]int] `json:"zones"`
+	Notes    []print.Note           `json:"notes"`
+	Warnings []string               `json:"warnings"`
+
+	now time.Time
+}
+
+type Change[T any] struct {
+	Before T `json:"before"`
+	After  T `json:"after"`
+}
+
+type Placed struct {
+	print.Machine
+	Zone  string `json:"zone"`
+	Group string `json:"group,omitempty"`
+}
+
+type Action string
+
+const (
+	actionRemove Action = "Remove"
+	actionDrain  Action = "Drain"
+	actionWait   Action = "CloseAndWait"
+)
+
+type Removal struct {
+	Placed
+	Action   Action            `json:"action"`
+	Why      string            `json:"why"`
+	Evicts   []print.Described `json:"evicts"`
+	WaitsFor []print.Described `json:"waitsFor"`
+}
+
+func Static(s *cluster.Snapshot, name string, replicas int64) (*Forecast, error) {
+	p, pool, err := s.StaticPool(name)
+	if err != nil {
+		return nil, err
+	}
+	f := ForecastOf(s, p, pool, replicas)
+	f.Notes = PoolNotes(p.Inventory, pool)
+	f.Warnings = append(f.Warnings, fencing.Warnings(s, name)...)
+	if f.Stock = p.Stock; f.Stock {
+		f.Warnings = append(f.Warnings, stockWarnings(pool, f)...)
+	}
+	return f, nil
+}
+
+// stockWarnings says how to get the plan carried out where the extension does not run.
+func stockWarnings(pool *inventory.Pool, f *Forecast) []string {
+	warnings := []string{fmt.Sprintf("This looks like stock Karpenter, which chooses differently: kubectl scale would not follow this order. "+
+		"To follow it, run kubectl scaledown scale %s --replicas=%d.", pool.Name, f.Replicas.After)}
+	going := lo.Keyify(lo.Map(f.Remove, func(r Removal, _ int) print.Machine { return r.Machine }))
+	if busy := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool {
+		return lo.HasKey(going, print.MachineOf(n)) && len(fence.Jobs(n)) > 0
+	}); len(busy) > 0 {
+		warnings = append(warnings, fmt.Sprintf("That command cannot wait on stock, and refuses while on-completion pods run on %s.", print.Some(print.NamesOf(busy))))
+	}
+	return warnings
+}
+
+// ForecastOf leaves the pool's entry at the new replicas.
+func ForecastOf(s *cluster.Snapshot, p cluster.Provider, pool *inventory.Pool, replicas int64) *Forecast {
+	f := &Forecast{
+		NodePool: pool.Name, Replicas: Change[int64]{*pool.Spec.Replicas, replicas}, Remove: []Removal{},
+		Zones: Change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, now: s.Now,
+	}
+	pool.Rescale(replicas)
+	proposal := scaledown.For(pool)
+	waiting := lo.Keyify(pack.Nodes(proposal.Waiting()...))
+	for _, u := range proposal.Remove {
+		for _, member := range u {
+			f.Remove = append(f.Remove, RemovalOf(member.Node, proposal.Why(u, member), lo.HasKey(waiting, member.Node)))
+			if member.Zone != "" {
+				f.Zones.After[member.Zone]--
+			}
+		}
+	}
+	f.Keep = lo.Map(proposal.Keep, func(pick order.Pick, _ int) Placed { return placedOf(pick.Node) })
+	going := pack.Nodes(proposal.Remove...)
+	f.Warnings = append([]string{}, slices.Concat(
+		s.Complaints, sizeWarnings(pool, len(going)), strandedWarnings(proposal.Stranded, going), drainWarnings(going, p.Cap),
+	)...)
+	return f
+}
+
+// PoolNotes covers the nodes that stay too: a mistake may be why they do.
+func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []print.Note {
+	found := explain.PoolNotes(inv, pool)
+	for _, n := range pool.Active {
+		found = append(found, explain.NodeNotes(inv, n)...)
+	}
+	return lo.Uniq(lo.Map(found, func(n explain.Note, _ int) print.Note { return print.NoteOf(n) }))
+}
+
+func placedOf(n *inventory.Node) Placed {
+	return Placed{Machine: print.MachineOf(n), Zone: n.Zone, Group: lo.FromPtr(n.Group).Name}
+}
+
+func RemovalOf(n *inventory.Node, why string, waits bool) Removal {
+	// Not the movable pods: a skip-reschedule pod is evicted too.
+	evicted := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {
+		return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !slices.Contains(n.Awaited, pod)
+	})
+	return Removal{
+		Placed: placedOf(n), Why: why, Evicts: print.DescribePods(evicted), WaitsFor: print.DescribePods(n.Awaited),
+		Action: lo.If(waits, actionWait).ElseIf(len(evicted) > 0, actionDrain).Else(actionRemove),
+	}
+}
+
+// sizeWarnings says where the pool would not simply shrink to its replicas.
+func sizeWarnings(pool *inventory.Pool, removed int) []string {
+	warnings := print.BadKeyWarnings(pool)
+	if missing := *pool.Spec.Replicas - int64(len(pool.Active)); missing > 0 {
+		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", words.Count(len(pool.Active), "node"), missing))
+	}
+	if removed < pool.Surplus() {
+		warnings = append(warnings, StopsShort(pool, removed))
+	}
+	return warnings
+}
+
+func StopsShort(pool *inventory.Pool, removed int) string {
+	warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
+	if reachable, ok := scaledown.ReachableReplicas(pool); ok {
+		warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
+	}
+	return warning
+}
+
+// drainWarnings says what would slow the removals down.
+func drainWarnings(going []*inventory.Node, limit int) []string {
+	var warnings []string
+	warn := func(format string, is func(*inventory.Node) bool) {
+		if nodes := lo.Filter(going, func(n *inventory.Node, _ int) bool { return is(n) }); len(nodes) > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, print.Some(print.NamesOf(nodes))))
+		}
+	}
+	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", (*inventory.Node).Protected)
+	warn("PodDisruptionBudgets would hold up the drain of %s; kubectl scaledown why names them.", func(n *inventory.Node) bool { return len(n.Undrainable) > 0 })
+	if limit > 0 && len(going) > limit {
+		warnings = append(warnings, fmt.Sprintf("--max-scale-down-parallelism lets %s go at a time.", words.Count(limit, "node")))
+	}
+	return warnings
+}
+
+// strandedWarnings names the pods that would be left without a node, by the node that is their last.
+func strandedWarnings(stranded []inventory.Pin, going []*inventory.Node) []string {
+	place := map[*inventory.Node]int{}
+	for i, n := range going {
+		place[n] = i
+	}
+	pods := map[*inventory.Node][]string{}
+	for _, pin := range stranded {
+		last := lo.MaxBy(pin.Hosts(), func(a, b *inventory.Node) bool { return place[a] > place[b] })
+		pods[last] = append(pods[last], client.ObjectKeyFromObject(pin.Pod).String())
+	}
+	return lo.FilterMap(going, func(n *inventory.Node, _ int) (string, bool) {
+		return fmt.Sprintf("Node %s in zone %s is the last of the pool that can use the volume of %s, which would stay Pending unless another pool has a node for it.",
+			n.Name(), lo.CoalesceOrEmpty(n.Zone, print.None), print.Some(pods[n])), len(pods[n]) > 0
+	})
+}

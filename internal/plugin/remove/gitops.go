@@ -1,0 +1,39 @@
+package remove
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// gitOpsWarnings tells of field managers that would put replicas back, and shows how to get the same result through them.
+func gitOpsWarnings(r *Request, replicas int64) []string {
+	pool := r.NodePool
+	managers := lo.Uniq(lo.FilterMap(pool.ManagedFields, func(entry metav1.ManagedFieldsEntry, _ int) (string, bool) {
+		return entry.Manager, !typedByHand(entry) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
+	}))
+	if len(managers) == 0 {
+		return nil
+	}
+	if r.fence != nil {
+		return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old spec again, the nodes are replaced. "+
+			"Pause it, run this command, set replicas to %d in Git, and then resume it.", strings.Join(managers, ", "), pool.Name, replicas)}
+	}
+	claims := lo.Map(r.fresh, func(n *inventory.Node, _ int) string { return n.Claim.Name })
+	return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old value again, nodes that still wait stay, "+
+		"and those that have gone are replaced. The GitOps way: run kubectl annotate nodeclaim %s %s=%d --overwrite, and then set replicas to %d in Git.",
+		strings.Join(managers, ", "), pool.Name, strings.Join(claims, " "), apis.DeprovisioningPriorityAnnotationKey, math.MaxInt32, replicas)}
+}
+
+// typedByHand is true of kubectl's commands that change an object once, and of this plugin. An apply stands for a file
+// that will be applied again.
+func typedByHand(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, "kubectl") && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Manager != "kubectl-client-side-apply"
+}

@@ -1,0 +1,166 @@
+package replace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+	"github.com/karpenter-scaledown/scaledown/internal/probe"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const needsExtension = "stock Karpenter ignores " + apis.ReplaceAnnotationKey + ", so nothing was changed"
+
+// replacer asks the extension to replace nodes.
+type replacer struct {
+	*cli.App
+	cli.ChangeFlags
+	// The nodes are either named, or selected as why selects them.
+	names    []string
+	selected cluster.Selection
+}
+
+func Command(a *cli.App) *cobra.Command {
+	r := &replacer{App: a}
+	var selector string
+	cmd := &cobra.Command{
+		Use:   "replace (NODE... | --nodepool=POOL | -l SELECTOR)",
+		Short: "Replace these nodes as if they had drifted",
+		Long: `Have nodes of static or dynamic NodePools replaced as drifted ones are: the replacement first, and within the Drifted
+budgets, the cap and the pool's rollout. A group goes as a whole. Shows what would hold each node.
+
+It sets ` + apis.ReplaceAnnotationKey + ` on the NodeClaims. Taking that away before a node's drain begins takes the request back.
+It needs the extension.`,
+		Example: `  kubectl scaledown replace ip-10-3-4 --dry-run
+  kubectl scaledown replace ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m
+  kubectl scaledown replace --nodepool=web -l topology.kubernetes.io/zone=a`,
+		ValidArgsFunction: a.Completing(cli.NodeNames),
+		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
+			if r.selected.Selector, err = cli.ParseSelector(selector); err != nil {
+				return err
+			}
+			r.names = args
+			return r.checkArguments(cmd.Flags().Changed)
+		},
+		RunE: a.Connected(r.run),
+	}
+	r.Register(cmd.Flags(), "replacement")
+	r.RegisterForNames(cmd.Flags())
+	cmd.Flags().StringVar(&r.selected.NodePool, "nodepool", "", "Replace this NodePool's nodes")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Replace the nodes whose labels match")
+	lo.Must0(cmd.RegisterFlagCompletionFunc("nodepool", a.Completing(cli.PoolNames)))
+	return cmd
+}
+
+// checkArguments rejects an empty value, as an unset shell variable gives, since leaving it out would select more nodes.
+func (r *replacer) checkArguments(given func(flag string) bool) error {
+	switch {
+	case len(r.names) > 0 == (given("nodepool") || given("selector")):
+		return errors.New("give either the names of nodes, or --nodepool, --selector or both")
+	case given("nodepool") && r.selected.NodePool == "":
+		return errors.New("--nodepool is empty")
+	case given("selector") && r.selected.Selector.Empty():
+		return errors.New("--selector is empty")
+	case slices.Contains(r.names, ""):
+		return errors.New("a node's name is empty")
+	}
+	return r.Check()
+}
+
+func (r *replacer) run(ctx context.Context, kube cluster.Client, _ []string) error {
+	plan, err := r.plan(ctx, kube, nil)
+	switch {
+	case err != nil:
+		return err
+	case r.DryRun && plan.looksStock != nil:
+		return exit.Refuse("NodePool %s shows no sign of the extension; %s", plan.looksStock.Name, needsExtension)
+	case !r.DryRun && len(plan.fresh)+len(plan.unmarked) > 0:
+		asked := !r.Yes && len(plan.fresh) > 0
+		if plan, err = r.carryOut(ctx, kube, plan, asked); err != nil {
+			return err
+		}
+		plan.outcome.previewed = asked
+	}
+	plan.outcome.DryRun = r.DryRun
+	if err := r.Format.Print(r.Out, plan.outcome); err != nil || !r.Wait || r.DryRun || len(plan.going) == 0 {
+		return err
+	}
+	return r.await(ctx, kube, plan.going)
+}
+
+// plan keeps a selection within the confirmed NodeClaims, unless that is nil.
+func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets.Set[types.UID]) (*replacePlan, error) {
+	objects, err := kube.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A young cluster has no condition yet. The probe decides whether it is stock.
+	s := cluster.NewSnapshot(ctx, objects, cluster.AsExtended, time.Now())
+	var chosen choice
+	if len(r.names) > 0 {
+		chosen, err = chooseNamed(s, r.names, r.IgnoreNotFound)
+	} else {
+		chosen, err = chooseSelected(s, r.selected, confirmed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan, err := planReplacement(s, chosen)
+	if err != nil {
+		return nil, err
+	}
+	then := cluster.NewSnapshot(ctx, withRequests(objects, plan.fresh), cluster.AsExtended, s.Now)
+	if err := kube.FindPins(ctx, then, func(pool *inventory.Pool) bool { return pool.Surplus() > 0 }); err != nil {
+		return nil, err
+	}
+	if err := kube.FindSurges(ctx, then); err != nil {
+		return nil, err
+	}
+	plan.foresee(then)
+	return plan, nil
+}
+
+// carryOut returns the plan as it was written.
+func (r *replacer) carryOut(ctx context.Context, kube cluster.Client, confirmed *replacePlan, ask bool) (*replacePlan, error) {
+	if ask {
+		question := fmt.Sprintf("Replace %s?", words.Count(confirmed.outcome.staying(), "node"))
+		if err := r.Confirm(ctx, replacePreview{confirmed.outcome}, question); err != nil {
+			return nil, err
+		}
+	}
+	for _, nodes := range byProvider(slices.Concat(confirmed.fresh, confirmed.unmarked)) {
+		pool := nodes[0].Pool.NodePool
+		if running, err := kube.Answers(ctx, probe.Extension, []*v1.NodePool{pool}, r.ProbeTimeout); err != nil {
+			return nil, err
+		} else if !running {
+			return nil, exit.Refuse("the extension did not answer for NodePool %s within %s; %s", pool.Name, r.ProbeTimeout, needsExtension)
+		}
+	}
+	// The question and the probe took time, in which a name may have passed to another node, or a group have grown.
+	plan, err := r.plan(ctx, kube, cluster.UIDsOf(confirmed.going))
+	if err != nil {
+		return nil, err
+	}
+	if !cluster.UIDsOf(confirmed.going).IsSuperset(cluster.UIDsOf(plan.going)) || !cluster.UIDsOf(confirmed.fresh).IsSuperset(cluster.UIDsOf(plan.fresh)) {
+		return nil, exit.Refuse("the nodes to replace have changed since they were confirmed; nothing was changed, run the command again")
+	}
+	return plan, r.submit(ctx, kube, plan)
+}
+
+// byProvider divides nodes by the Karpenter that manages them.
+func byProvider(nodes []*inventory.Node) [][]*inventory.Node {
+	return lo.PartitionBy(nodes, func(n *inventory.Node) string { return n.Claim.Spec.NodeClassRef.GroupKind().String() })
+}

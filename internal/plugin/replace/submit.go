@@ -1,0 +1,111 @@
+package replace
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+const (
+	markInterval = 250 * time.Millisecond
+	// withdrawTimeout bounds the tidying after a failure or Ctrl-C.
+	withdrawTimeout = 30 * time.Second
+)
+
+// submit sets the key on all the plan's NodeClaims, or leaves it on none. A build of the extension that does not know
+// the key answers the probe too, and a key that was left for it would replace the node at the next upgrade.
+func (r *replacer) submit(ctx context.Context, kube cluster.Client, plan *replacePlan) error {
+	touched, err := setRequests(ctx, kube, plan.fresh, func(*v1.NodeClaim) *string { return new("true") })
+	for _, nodes := range byProvider(plan.unmarked) {
+		if err == nil {
+			err = r.awaitMark(ctx, kube, nodes)
+		}
+	}
+	if err == nil || len(touched) == 0 {
+		return err
+	}
+	cause := exit.WithAdvice(err)
+	if ctx.Err() != nil {
+		cause = exit.With(exit.Interrupted, "interrupted")
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
+	defer cancel()
+	if _, err := setRequests(ctx, kube, touched, formerRequest); err != nil {
+		names := lo.Map(touched, func(n *inventory.Node, _ int) string { return n.Claim.Name })
+		return exit.With(lo.Ternary(cause.Code == exit.Interrupted, exit.Interrupted, exit.Failed), "%v; the request may still stand (%v); to take it back, run %s",
+			cause, exit.WithAdvice(err), print.TakeBackCommand("nodeclaim", names))
+	}
+	return exit.With(cause.Code, "%v; the request was taken back", cause)
+}
+
+// formerRequest is the value that the key had when the NodeClaim was read, or nil.
+func formerRequest(claim *v1.NodeClaim) *string {
+	value, present := claim.Annotations[apis.ReplaceAnnotationKey]
+	return lo.Ternary(present, &value, nil)
+}
+
+// setRequests returns the nodes that it may have changed: a write whose answer was lost may still have landed.
+func setRequests(ctx context.Context, c cluster.Client, nodes []*inventory.Node, value func(*v1.NodeClaim) *string) ([]*inventory.Node, error) {
+	errs := make([]error, len(nodes))
+	var group errgroup.Group
+	group.SetLimit(cluster.ParallelWrites)
+	for i, n := range nodes {
+		group.Go(func() error {
+			errs[i] = setRequest(ctx, c, n.Claim, value(n.Claim))
+			return errs[i]
+		})
+	}
+	err := group.Wait()
+	return lo.Reject(nodes, func(_ *inventory.Node, i int) bool { return cluster.Rejected(errs[i]) }), err
+}
+
+// setRequest removes the key for nil. The UID keeps the patch off another NodeClaim of the same name.
+func setRequest(ctx context.Context, c cluster.Client, claim *v1.NodeClaim, value *string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s}}}`, claim.UID, apis.ReplaceAnnotationKey, lo.Must(json.Marshal(value)))
+	if err := c.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("annotating nodeclaim %s, %w", claim.Name, err)
+	}
+	return nil
+}
+
+// awaitMark returns once the extension has marked one of the nodes as requested, which shows that it knows the key, or
+// once none is left that it could mark.
+func (r *replacer) awaitMark(ctx context.Context, kube cluster.Client, nodes []*inventory.Node) error {
+	defer r.SayIfSlow("Waiting up to %s for the extension to take up the request.", r.ProbeTimeout)()
+	asked, end := cluster.UIDsOf(nodes), time.Now().Add(r.ProbeTimeout)
+	return wait.PollUntilContextCancel(ctx, markInterval, false, func(ctx context.Context) (bool, error) {
+		claims, err := kube.NodeClaims(ctx, inPoolsOf(nodes))
+		if err != nil {
+			return false, err
+		}
+		var silent []string
+		for _, claim := range claims {
+			switch really, marked := inventory.DriftOf(claim); {
+			case !asked.Has(claim.UID):
+			case marked == inventory.DueByRequest:
+				return true, nil
+			case !really && claim.DeletionTimestamp.IsZero():
+				silent = append(silent, claim.Name)
+			}
+		}
+		if len(silent) > 0 && time.Now().After(end) {
+			return false, exit.Refuse("the extension runs, but did not mark NodeClaim %s as Drifted within %s; upgrade it if it is older than %s, or else see its log",
+				print.Some(silent), r.ProbeTimeout, apis.ReplaceAnnotationKey)
+		}
+		return len(silent) == 0, nil
+	})
+}

@@ -1,0 +1,83 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+)
+
+// stillAfter is how long all of a rollout's nodes may be held before that is worth a warning.
+const stillAfter = 5 * time.Minute
+
+// poolWarnings gives no ages, so that a watch prints only what is new.
+func poolWarnings(pool *inventory.Pool, reports []explain.Report, holds []explain.PoolBlocker, now time.Time) []string {
+	slices.SortFunc(reports, func(a, b explain.Report) int { return cmp.Compare(a.Node.Name(), b.Node.Name()) })
+	return lo.Union(
+		lo.Map(holds, func(h explain.PoolBlocker, _ int) string { return h.Message + "." }), print.BadKeyWarnings(pool),
+		launchWarnings(pool, reports), stillWarnings(pool, reports, now),
+	)
+}
+
+func launchWarnings(pool *inventory.Pool, reports []explain.Report) []string {
+	var warnings []string
+	for _, c := range pool.Status.Conditions {
+		if c.IsFalse() && (c.Type == status.ConditionReady || c.Type == v1.ConditionTypeNodeRegistrationHealthy) {
+			warnings = append(warnings, fmt.Sprintf("NodePool %s may get no new node: its condition %s is False, %q.", pool.Name, c.Type, cmp.Or(c.Message, c.Reason)))
+		}
+	}
+	if failing := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.LaunchError() != "" && !r.Node.Deleting }); len(failing) > 0 {
+		n := failing[0].Node
+		warnings = append(warnings, fmt.Sprintf("NodePool %s fails to launch %s%s: %q.", pool.Name, n.Name(), words.More(len(failing)-1), n.LaunchError()))
+	}
+	for _, r := range reports {
+		if b, found := lo.Find(r.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonReplacementFailing }); found {
+			return append(warnings, explain.Sentence(b))
+		}
+	}
+	return warnings
+}
+
+// stillWarnings is about a rollout of which every old node has been held for a while, other than for a window or a pause.
+func stillWarnings(pool *inventory.Pool, reports []explain.Report, now time.Time) []string {
+	old := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.DriftedWithGroup() })
+	if len(old) == 0 || slices.ContainsFunc(old, func(r explain.Report) bool { return len(r.Blockers) == 0 }) {
+		return nil
+	}
+	unplanned := lo.Reject(old, func(r explain.Report, _ int) bool { return slices.ContainsFunc(r.Blockers, isPlannedWait) })
+	since := lo.Latest(lo.Map(old, func(r explain.Report, _ int) time.Time { return heldSince(r, now) })...)
+	if len(unplanned) == 0 || now.Sub(since) < stillAfter {
+		return nil
+	}
+	// The nodes that wait for their turn or for the budget are behind another.
+	first := lo.FindOrElse(unplanned, unplanned[0], func(r explain.Report) bool {
+		return !slices.Contains([]apis.Reason{apis.ReasonRolloutStuck, apis.ReasonAwaitingRolloutTurn, apis.ReasonBudgetExhausted}, r.Reason)
+	})
+	return []string{fmt.Sprintf("The rollout of NodePool %s has not moved since %s, with %s left. %s is held by %s: %s",
+		pool.Name, words.Time(since), words.Count(len(old), "old node"), first.Node.Name(), first.Reason, explain.Sentence(first.Blockers[0]))}
+}
+
+func isPlannedWait(b decide.Blocker) bool {
+	return !b.Until.IsZero() && (b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonRolloutPaused)
+}
+
+// heldSince goes by the node's oldest blocker. On stock, which keeps no such time, it is when the node drifted.
+func heldSince(r explain.Report, now time.Time) time.Time {
+	oldest := lo.Earliest(lo.Compact(lo.Map(r.BlockerReasons(), func(reason apis.Reason, _ int) time.Time { return r.Since(reason) }))...)
+	if oldest.IsZero() && inventory.Condition(r.Node.Claim, apis.ConditionTypeDisruptionBlocked) != nil {
+		// The controller has yet to write the blocker down, so it is new.
+		return now
+	}
+	return lo.Latest(oldest, r.Node.DriftedAt, r.Node.LeavingSince)
+}

@@ -1,0 +1,126 @@
+package trace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/karpenter-scaledown/scaledown/internal/jobtrace"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+)
+
+const traceFile, scenarioFile = "trace.csv", "scenario.yaml"
+
+// tracer is the trace command.
+type tracer struct {
+	*cli.App
+	dir, namespace string
+	selector       labels.Selector
+	from, until    time.Time
+	speedUp        float64
+	overwrite      bool
+}
+
+func Command(a *cli.App) *cobra.Command {
+	t := &tracer{App: a}
+	var since, until, selector string
+	cmd := &cobra.Command{
+		Use:   "trace",
+		Short: "Write the cluster's Jobs as a scenario to compare with stock",
+		Long: `Write the cluster's Jobs to ` + traceFile + `, and a scenario that plays them to ` + scenarioFile + `, for "scaledown-sim run --compare".
+It only reads the cluster, which needs no Karpenter, and keeps only times and sizes: no names, images or environment.`,
+		Example: `  kubectl scaledown trace --since=8h
+  kubectl scaledown trace -n ci --since=2030-01-31T08:00:00Z --until=2030-01-31T10:00:00Z --speed-up=6 --dir=monday`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			now := time.Now()
+			if t.from, err = moment("since", since, now); err != nil {
+				return err
+			}
+			if t.until, err = moment("until", until, now); err != nil {
+				return err
+			}
+			if t.selector, err = cli.ParseSelector(selector); err != nil {
+				return err
+			}
+			if !t.from.Before(t.until) {
+				return fmt.Errorf("--since, %s, is not before --until, %s", since, until)
+			}
+			if usable := t.speedUp >= 1 && !math.IsInf(t.speedUp, 0); !usable && cmd.Flags().Changed("speed-up") {
+				return fmt.Errorf("--speed-up is %g, but must be 1 or more", t.speedUp)
+			}
+			return nil
+		},
+		RunE: a.Connected(t.run),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&since, "since", "24h", "The start of the window: so long ago, or an RFC 3339 time")
+	flags.StringVar(&until, "until", "0s", "The end of the window, in the same way")
+	flags.Float64Var(&t.speedUp, "speed-up", 0, "Divide all times by this; by default, by enough that the replay takes at most 10 minutes")
+	flags.StringVarP(&t.namespace, "namespace", "n", "", "Take only this namespace's Jobs")
+	flags.StringVarP(&selector, "selector", "l", "", "Take only the Jobs whose labels match")
+	flags.StringVar(&t.dir, "dir", ".", "The folder to write the two files to")
+	flags.BoolVar(&t.overwrite, "overwrite", false, "Replace the files if they exist")
+	return cmd
+}
+
+func moment(flag, value string, now time.Time) (time.Time, error) {
+	if ago, err := time.ParseDuration(value); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	if at, err := time.Parse(time.RFC3339, value); err == nil {
+		return at, nil
+	}
+	return time.Time{}, fmt.Errorf("--%s is %q, but must be a duration such as 48h, or a time such as 2030-01-31T08:00:00Z", flag, value)
+}
+
+func (t *tracer) run(ctx context.Context, kube cluster.Client, _ []string) error {
+	tracePath, scenarioPath := filepath.Join(t.dir, traceFile), filepath.Join(t.dir, scenarioFile)
+	for _, path := range []string{tracePath, scenarioPath} {
+		if _, err := os.Lstat(path); err == nil && !t.overwrite {
+			return exit.Refuse("%s exists; choose another --dir, or add --overwrite", path)
+		}
+	}
+	jobs, err := cluster.List[*batchv1.Job](ctx, kube, "jobs", &batchv1.JobList{}, client.InNamespace(t.namespace), client.MatchingLabelsSelector{Selector: t.selector})
+	if err != nil {
+		return err
+	}
+	pods, err := cluster.List[*corev1.Pod](ctx, kube, "pods", &corev1.PodList{}, client.InNamespace(t.namespace), client.HasLabels{batchv1.JobNameLabel})
+	if err != nil {
+		return err
+	}
+	r, err := replayOf(within(runsOf(jobs, pods, time.Now()), t.from, t.until), t.speedUp)
+	if err != nil {
+		return err
+	}
+	nodes, err := cluster.List[*corev1.Node](ctx, kube, "nodes", &corev1.NodeList{})
+	if apierrors.IsForbidden(err) {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Without the right to list nodes, the scenario's have %d CPUs.", usualCPUs))
+	} else if err != nil {
+		return err
+	}
+	r.Trace, r.Scenario = tracePath, scenarioPath
+	var rows bytes.Buffer
+	if err := errors.Join(jobtrace.Write(&rows, r.jobs), os.MkdirAll(t.dir, 0o755)); err != nil {
+		return err
+	}
+	if err := errors.Join(os.WriteFile(tracePath, rows.Bytes(), 0o644), os.WriteFile(scenarioPath, []byte(r.scenario(nodes)), 0o644)); err != nil {
+		return err
+	}
+	return t.Format.Print(t.Out, r)
+}
