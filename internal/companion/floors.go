@@ -12,7 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
@@ -34,6 +37,15 @@ type floors struct {
 	source fetch.Source
 	engine *engine.Engine
 	holds  *holder
+	woken  chan event.GenericEvent
+}
+
+// wake asks for a pass, and never waits.
+func (f *floors) wake() {
+	select {
+	case f.woken <- event.GenericEvent{Object: &v1.NodePool{}}:
+	default:
+	}
 }
 
 func (f *floors) Reconcile(ctx context.Context) (reconciler.Result, error) {
@@ -63,6 +75,7 @@ func (f *floors) Register(_ context.Context, m manager.Manager) error {
 	return controllerruntime.NewControllerManagedBy(m).
 		Named("companion.floors").
 		WatchesRawSource(singleton.Source()).
+		WatchesRawSource(source.Channel(f.woken, &handler.EnqueueRequestForObject{})).
 		Watches(&v1.NodePool{}, onChange).
 		Watches(&v1.NodeClaim{}, onChange).
 		Watches(&corev1.Node{}, onChange).

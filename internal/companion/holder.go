@@ -64,12 +64,12 @@ type machine struct {
 }
 
 func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	// Before the role is known, the companion protects: a hold too many is soon lifted, but a job cannot be brought back.
-	inCharge := !h.role.standingDown.Load()
 	m, err := h.read(ctx, request.Name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	// Before the role is known, the companion protects: a hold too many is soon lifted, but a job cannot be brought back.
+	inCharge := h.serves(m)
 	// The hold comes first, because it stops drift and consolidation alike.
 	err = errors.Join(h.holdNode(ctx, m, inCharge), h.stampPods(ctx, m, inCharge && h.source.Keys.Companion.OnCompletion))
 	if inCharge && h.stampRefused(m) {
@@ -82,6 +82,14 @@ func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: h.nextLook(m)}, nil
+}
+
+// serves reports whether the machine is the companion's to protect, and not an extension's.
+func (h *holder) serves(m machine) bool {
+	if m.entry == nil {
+		return !h.role.standingDown()
+	}
+	return h.role.Has(m.entry.Claim.Spec.NodeClassRef.GroupKind())
 }
 
 func (h *holder) read(ctx context.Context, nodeName string) (machine, error) {
@@ -147,7 +155,7 @@ func (h *holder) stampPods(ctx context.Context, m machine, stamping bool) error 
 
 // reopen takes away the taint that a companion with --on-completion has left, which nothing else would.
 func (h *holder) reopen(ctx context.Context, m machine) error {
-	if m.entry == nil || m.entry.Leaving() || m.entry.TaintMode == inventory.Open || !h.role.await(ctx) {
+	if m.entry == nil || m.entry.Leaving() || m.entry.TaintMode == inventory.Open || !h.role.await(ctx) || !h.serves(m) {
 		return nil
 	}
 	return h.patch(ctx, &h.nodeRefusals, steering.Marking{}.Apply(m.entry), locked.Patch(m.node))

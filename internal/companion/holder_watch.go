@@ -52,7 +52,7 @@ func (h *holder) Register(_ context.Context, m manager.Manager) error {
 
 func (h *holder) nodeOfPod(_ context.Context, object client.Object) []reconcile.Request {
 	pod := object.(*corev1.Pod)
-	asks, stamping := h.source.Keys.Pod(pod), h.source.Keys.Companion.OnCompletion && !h.role.standingDown.Load()
+	asks, stamping := h.source.Keys.Pod(pod), h.source.Keys.Companion.OnCompletion && !h.role.standingDown()
 	mayNeedStamp := asks.OnCompletionKey != "" || asks.DoNotDisruptKey != "" || asks.DependsOnPool()
 	if stamping && pod.Spec.NodeName == "" || !marks.HasHoldRecord(pod) && (!stamping || !mayNeedStamp) {
 		return nil

@@ -6,12 +6,25 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/karpenter/pkg/events"
 )
 
-// role says whether the companion is in charge, or stands down because the extension runs.
+// share says what the companion leaves to the extension. The zero value leaves nothing.
+type share struct {
+	// ceded are the NodeClass kinds for which an extension runs.
+	ceded sets.Set[schema.GroupKind]
+	// standingDown is set where that leaves the companion no NodePool.
+	standingDown bool
+}
+
+func (s share) equal(other share) bool {
+	return s.standingDown == other.standingDown && s.ceded.Equal(other.ceded)
+}
+
+// role says which nodes the companion is in charge of. Until the Leases have been read, that is all of them.
 type role struct {
-	standingDown atomic.Bool
+	current atomic.Pointer[share]
 	// known is closed once the extension has been looked for.
 	known     chan struct{}
 	markKnown func()
@@ -19,31 +32,40 @@ type role struct {
 
 func newRole() *role {
 	known := make(chan struct{})
-	return &role{known: known, markKnown: sync.OnceFunc(func() { close(known) })}
+	r := &role{known: known, markKnown: sync.OnceFunc(func() { close(known) })}
+	r.current.Store(&share{})
+	return r
 }
 
-func (r *role) set(inCharge bool) {
-	r.standingDown.Store(!inCharge)
-	r.markKnown()
+// set returns the share that it replaces.
+func (r *role) set(now share) share {
+	defer r.markKnown()
+	return *r.current.Swap(&now)
 }
 
-// await waits until the role is known, and reports whether the companion is in charge.
+func (r *role) standingDown() bool { return r.current.Load().standingDown }
+
+// await waits until the role is known, and reports whether the companion is in charge of anything.
 func (r *role) await(ctx context.Context) bool {
 	select {
 	case <-r.known:
-		return !r.standingDown.Load()
+		return !r.standingDown()
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// Has implements fetch.NodeClasses. The companion serves every provider's nodes, or none.
-func (r *role) Has(schema.GroupKind) bool { return !r.standingDown.Load() }
+// Has implements fetch.NodeClasses. The companion serves the nodes of every provider for which no extension runs.
+func (r *role) Has(kind schema.GroupKind) bool {
+	now := r.current.Load()
+	return !now.standingDown && !now.ceded.Has(kind)
+}
 
-// recorder drops the events of a companion that stands down.
+// recorder drops the companion's notices while any extension runs. A notice says that a key needs the extension, and
+// that of a pod cannot tell whose node the pod will get.
 func (r *role) recorder(ctx context.Context, inner events.Recorder) events.Recorder {
 	return publishFunc(func(all ...events.Event) {
-		if r.await(ctx) {
+		if r.await(ctx) && len(r.current.Load().ceded) == 0 {
 			inner.Publish(all...)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -25,8 +26,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
+	"github.com/karpenter-scaledown/scaledown/internal/startup"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
@@ -39,6 +42,9 @@ const (
 // Register adds the companion's controllers to a manager that was made with ManagerOptions.
 func Register(ctx context.Context, m manager.Manager, flags options.Companion, clk clock.Clock) error {
 	if err := index(ctx, m.GetFieldIndexer()); err != nil {
+		return err
+	}
+	if err := startup.CheckCRDs(m.GetRESTMapper()); err != nil {
 		return err
 	}
 	recorder, err := recording.NewRecorder(ctx, m, name)
@@ -57,10 +63,14 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 	}, func(*inventory.Inventory) map[types.UID]decide.ObservedNode { return nil })
 
 	holds := newHolder(source, kube, role)
+	keeper := &floors{source: source, engine: tracker, holds: holds, woken: make(chan event.GenericEvent, 1)}
 	controllers := []controller.Controller{
 		holds,
-		newPresence(kube, fetch.Paged(m.GetAPIReader()), recorder, published, role, holds.wakeAll),
-		answerer{kube: kube},
+		presence.NewRenewer(presence.OfCompanion(published)),
+		&lookout{cache: kube, recorder: recorder, role: role, onChange: func(ctx context.Context) {
+			keeper.wake()
+			holds.wakeAll(ctx)
+		}},
 		status.NewController(tracker, nil, clk, kube, recorder, flags.Mirror),
 		notices.NewController(source.Keys, role.recorder(ctx, recorder)),
 	}
@@ -68,7 +78,7 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 		controllers = append(controllers, completion.NewController(source, tracker, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
 	}
 	if flags.Floors {
-		controllers = append(controllers, &floors{source: source, engine: tracker, holds: holds})
+		controllers = append(controllers, keeper)
 	}
 	for _, c := range controllers {
 		if err := c.Register(ctx, m); err != nil {

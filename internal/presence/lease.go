@@ -6,15 +6,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationv1ac "k8s.io/client-go/applyconfigurations/coordination/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
@@ -50,6 +53,21 @@ type Announcement struct {
 	// NodeClasses are the kinds that the extension's provider manages. The companion has none, and serves every kind
 	// that no extension does.
 	NodeClasses []metav1.GroupKind `json:"nodeClasses,omitempty"`
+}
+
+// OfExtension is the Announcement of this program as the extension of a provider.
+func OfExtension(settings marks.Settings, nodeClasses sets.Set[schema.GroupKind]) Announcement {
+	a := Announcement{Controller: Extension, Version: version.String(), Settings: settings}
+	for kind := range nodeClasses {
+		a.NodeClasses = append(a.NodeClasses, metav1.GroupKind(kind))
+	}
+	slices.SortFunc(a.NodeClasses, func(x, y metav1.GroupKind) int { return strings.Compare(x.String(), y.String()) })
+	return a
+}
+
+// OfCompanion is the Announcement of this program as the companion.
+func OfCompanion(settings marks.Settings) Announcement {
+	return Announcement{Controller: Companion, Version: version.String(), Settings: settings}
 }
 
 // Name is that of the controller's Lease. Each provider's extension has its own, and a chart can tell the name in

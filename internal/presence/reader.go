@@ -63,7 +63,8 @@ func (r *Reader) List(ctx context.Context) (Leases, error) {
 // that is merely Running may be that of an extension that died seconds ago, and has been swapped for stock.
 //
 // A live extension is confirmed within Interval, whatever any clock says. Where there is no Lease, or it was ended long
-// ago, the answer is no at once. Otherwise Confirm waits up to the timeout, which lets a new leader take over.
+// ago, the answer is no at once. Otherwise Confirm waits up to the timeout, which lets a new leader take over,
+// and for a Running Lease at least for two renewals.
 // The Lease that it returns is the last that it read, and the zero Lease where there is none.
 func (r *Reader) Confirm(ctx context.Context, kind schema.GroupKind, timeout time.Duration) (Lease, bool, error) {
 	return r.ConfirmAny(ctx, timeout, func(a Announcement) bool { return a.Controller == Extension && a.Serves(kind) })
@@ -106,6 +107,9 @@ func (r *Reader) ConfirmAny(ctx context.Context, timeout time.Duration, wanted f
 // patience is how long it is worth waiting for the Lease's next renewal.
 func (l Lease) patience(timeout time.Duration) time.Duration {
 	switch {
+	// A timeout that ends between two renewals would pass a live controller off as dead.
+	case l.State == Running:
+		return max(timeout, 2*Interval)
 	// A standby takes over from a leader that crashed only after leader election's own Lease has run out.
 	case l.State != Stopped && l.Age.Abs() < 2*Duration, l.Age.Abs() < Duration:
 		return timeout

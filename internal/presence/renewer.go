@@ -34,7 +34,9 @@ func NewRenewer(announcement Announcement) *Renewer { return &Renewer{announceme
 // Register implements operatorpkg's controller.Controller. The manager runs the Renewer only on the leader, and only
 // once its caches are filled, so a standby or a controller that cannot start does not count as running.
 func (r *Renewer) Register(_ context.Context, m manager.Manager) error {
-	return m.Add(manager.RunnableFunc(func(ctx context.Context) error { return r.Run(ctx, m.GetConfig()) }))
+	return m.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		return r.Run(log.IntoContext(ctx, m.GetLogger()), m.GetConfig())
+	}))
 }
 
 // Run renews the Lease until the context ends, and then marks it as ended. A write that fails is logged and stops

@@ -4,6 +4,8 @@ package controllers
 
 import (
 	"context"
+	"fmt"
+	"os"
 
 	"github.com/awslabs/operatorpkg/controller"
 	"github.com/awslabs/operatorpkg/option"
@@ -23,6 +25,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
+	"github.com/karpenter-scaledown/scaledown/internal/startup"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
 
@@ -45,6 +48,7 @@ func WithRegistrationHook(hook cloudprovider.NodeLifecycleHook) option.Function[
 
 // NewControllers returns core's controllers with the extension attached. Like core's other start-up checks it panics
 // on failure: where core's controllers are not the expected ones, running on would ignore what users have asked for.
+// Where the cluster lacks the extension's CRDs, it ends the program with the command that installs them.
 func NewControllers(
 	ctx context.Context,
 	mgr manager.Manager,
@@ -59,6 +63,11 @@ func NewControllers(
 	opts ...option.Function[ControllerOptions],
 ) []controller.Controller {
 	log.FromContext(ctx).Info("attaching karpenter-scaledown", "version", version.String())
+	if err := startup.CheckCRDs(mgr.GetRESTMapper()); err != nil {
+		// The operator can mend this, and a stack trace would only bury how.
+		fmt.Fprintln(os.Stderr, "karpenter-scaledown cannot start:", err)
+		os.Exit(1)
+	}
 	ownRecorder, err := recording.NewRecorder(ctx, mgr, operator.AppName)
 	if err != nil {
 		panic(err)

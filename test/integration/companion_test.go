@@ -14,21 +14,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/companion"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
-	"github.com/karpenter-scaledown/scaledown/internal/probe"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -53,14 +50,13 @@ func startCompanion(as *rest.Config, flags options.Companion) (logged *gbytes.Bu
 		cancel()
 		Expect(<-stopped).To(Succeed())
 	})
+	DeferCleanup(dropLeases)
 	DeferCleanup(stop)
 	return logged, stop
 }
 
-// companionsPool has the flags that an earlier companion left, which spares the new one its first probe.
 func companionsPool(options ...PoolOption) *v1.NodePool {
 	pool := Pool("pool", options...)
-	marks.SetSettings(pool, marks.Settings{Companion: marks.Companion{Version: "earlier"}})
 	create(pool)
 	return pool
 }
@@ -85,22 +81,32 @@ func storedEvents(reason string) []string {
 	return lo.Map(list.Items, func(e corev1.Event, _ int) string { return e.Type + " " + e.InvolvedObject.Name + ": " + e.Message })
 }
 
-// mayWriteOnly returns an account that can write Nodes or pods, but not both.
-func mayWriteOnly(resources ...string) *rest.Config {
+// accountWith returns an account that has the rules' rights, and the role through which a spec can change them.
+func accountWith(name string, rules ...rbacv1.PolicyRule) (*rest.Config, *rbacv1.ClusterRole) {
 	GinkgoHelper()
-	meta := metav1.ObjectMeta{Name: "only-" + resources[0]}
-	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
-		{APIGroups: []string{"*"}, Resources: append(resources, "events", "nodepools", "nodeclaims", "nodeclaims/status"), Verbs: []string{"create", "patch"}},
-	}}
+	meta := metav1.ObjectMeta{Name: name}
+	listNodes := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}}
+	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: append(rules, listNodes)}
 	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}},
 	}
 	create(role, binding)
 	DeferCleanup(remove, role, binding)
 	limited := rest.CopyConfig(config)
-	limited.Impersonate.UserName = meta.Name
+	limited.Impersonate.UserName = name
 	Eventually(lo.Must(client.New(limited, client.Options{})).List).WithArguments(ctx, &corev1.NodeList{}).Should(Succeed())
+	return limited, role
+}
+
+// mayWriteOnly returns an account that can write Nodes or pods, but not both.
+func mayWriteOnly(resources ...string) *rest.Config {
+	GinkgoHelper()
+	limited, _ := accountWith("only-"+resources[0],
+		rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.Group}, Resources: []string{"*"}, Verbs: []string{"*"}},
+		rbacv1.PolicyRule{
+			APIGroups: []string{"*"}, Resources: append(resources, "events", "leases", "nodeclaims", "nodeclaims/status"), Verbs: []string{"create", "patch"},
+		})
 	return limited
 }
 
@@ -208,58 +214,84 @@ var _ = Describe("The companion", func() {
 		Eventually(heldByCompanion).Should(BeEmpty())
 	})
 
-	It("does not take a controller that keeps rewriting its pool for the extension", func() {
-		companionsPool()
+	It("says in its Lease that it runs, and writes nothing on a pool", func() {
+		pool := companionsPool()
 		a := NewMachine("pool", "a", grace, Working)
 		join(a)
-		m := newManager()
-		Expect(builder.ControllerManagedBy(m).For(&v1.NodePool{}).Complete(reconcile.Func(func(ctx context.Context, r reconcile.Request) (reconcile.Result, error) {
-			pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: r.Name}}
-			return reconcile.Result{}, client.IgnoreNotFound(kube.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`))))
-		}))).To(Succeed())
-		run(m)
-		Eventually(func() map[string]string { return fresh(Pool("pool")).Annotations }).Should(BeEmpty())
-		startCompanion(config, bothPowers)
+		_, stop := startCompanion(config, options.Companion{OnCompletion: true})
+		Eventually(leaseFor).WithArguments(kwokKind).Should(And(
+			HaveField("State", presence.Running), HaveField("Controller", presence.Companion), HaveField("Settings.Companion.OnCompletion", true),
+		))
 		Eventually(conditionOf).WithArguments(a).ShouldNot(BeNil())
-		Expect(heldByCompanion()).To(ConsistOf("a", "a-0"))
+		Expect(fresh(pool).Annotations).To(BeEmpty())
+		stop()
+		Expect(leaseFor(kwokKind).State).To(Equal(presence.Stopped))
 	})
 
-	It("answers its own probe only, and is not put off by a tool that rewrites its pool", func() {
-		pool := companionsPool()
-		join(NewMachine("pool", "a", grace, Working))
-		logged, _ := startCompanion(config, bothPowers)
-		asking := probe.Cluster{Client: kube, NodePools: func(context.Context) ([]*v1.NodePool, error) { return []*v1.NodePool{fresh(pool)}, nil }}
-		Expect(asking.Answers(ctx, probe.Companion, []*v1.NodePool{pool}, 30*time.Second)).To(BeTrue())
-		Expect(asking.Answers(ctx, probe.Extension, []*v1.NodePool{pool}, time.Second)).To(BeFalse())
-
-		// The second rewrite takes the companion's probe off, as the extension would.
-		patch(pool, `{"metadata":{"annotations":null}}`)
-		annotations := func() map[string]string { return fresh(pool).Annotations }
-		Eventually(annotations).Should(HaveKey(marks.ProbeAnnotationKey))
-		patch(pool, `{"metadata":{"annotations":null}}`)
-		Eventually(annotations).Should(HaveKeyWithValue(marks.SettingsAnnotationKey, ContainSubstring(`"onCompletion":true`)))
-		Expect(heldByCompanion()).To(ConsistOf("a", "a-0"))
-		Expect(string(logged.Contents())).NotTo(ContainSubstring("standing down"))
-	})
-
-	It("lifts what it wrote and stands down when the extension starts", func() {
-		pool := companionsPool(Key(apis.MinNodesAnnotationKey, "2"))
+	It("lifts what it wrote and stands down when the extension starts, and takes over when that stops", func() {
+		companionsPool(Key(apis.MinNodesAnnotationKey, "2"))
 		join(NewMachine("pool", "a", grace, Working), NewMachine("pool", "b"))
 		logged, _ := startCompanion(config, bothPowers)
 		Eventually(heldByCompanion).Should(ConsistOf("a", "a-0", "b"))
 
-		m := newManager()
-		run(m, presence.NewController(m.GetClient(), cloudProvider, marks.Settings{MaxScaleDownParallelism: 3}))
+		stop := renewLease(config, extensionOf(kwokKind))
 		Eventually(heldByCompanion).Should(BeEmpty())
 		Expect(logged).To(gbytes.Say("standing down"))
-		Eventually(storedEvents).WithArguments(apis.EventCompanionStandingDown).Should(HaveLen(1))
+		Eventually(storedEvents).WithArguments(apis.EventCompanionStandingDown).Should(ConsistOf(HaveSuffix("It can be uninstalled")))
 
 		late := NewMachine("pool", "c", grace, Working)
 		join(late)
 		Consistently(func(g Gomega) {
 			g.Expect(heldByCompanion()).To(BeEmpty())
 			g.Expect(conditionOf(late)).To(BeNil())
-			g.Expect(marks.SettingsOf(fresh(pool))).To(Equal(marks.Settings{MaxScaleDownParallelism: 3}))
 		}, 5*time.Second).Should(Succeed())
+
+		stop()
+		Eventually(heldByCompanion, 10*time.Second).Should(ConsistOf("a", "a-0", "c", "c-0"))
+		Eventually(conditionOf).WithArguments(late).ShouldNot(BeNil())
+	})
+
+	It("takes over, floors included, when the extension's Lease runs out", func() {
+		companionsPool(Key(apis.MinNodesAnnotationKey, "1"))
+		join(NewMachine("pool", "a"))
+		storeLease(extensionOf(kwokKind), time.Now().Add(8*time.Second-presence.Duration))
+		logged, _ := startCompanion(config, bothPowers)
+		Eventually(logged).Should(gbytes.Say("standing down"))
+		Expect(heldByCompanion()).To(BeEmpty())
+		Eventually(heldByCompanion, 18*time.Second).Should(ConsistOf("a"))
+	})
+
+	It("goes on protecting the nodes of a provider for which no extension runs", func() {
+		companionsPool()
+		other, b := Pool("other"), NewMachine("other", "b", grace, Working)
+		for _, ref := range []*v1.NodeClassReference{other.Spec.Template.Spec.NodeClassRef, b.Claim.Spec.NodeClassRef} {
+			ref.Group, ref.Kind = otherKind.Group, otherKind.Kind
+		}
+		create(other)
+		join(NewMachine("pool", "a", grace, Working), b)
+		startCompanion(config, bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a", "a-0", "b", "b-0"))
+		renewLease(config, extensionOf(kwokKind))
+		Eventually(heldByCompanion).Should(ConsistOf("b", "b-0"))
+		Consistently(heldByCompanion, time.Second).Should(ConsistOf("b", "b-0"))
+		Eventually(storedEvents).WithArguments(apis.EventCompanionStandingDown).Should(ConsistOf(HavePrefix("Warning pool:")))
+	})
+
+	It("goes on protecting where it may neither read nor write Leases, and says so once", func() {
+		companionsPool()
+		join(NewMachine("pool", "a", grace, Working))
+		renewLease(config, extensionOf(kwokKind))
+		limited, role := accountWith("no-leases", rbacv1.PolicyRule{
+			APIGroups: []string{"", "apps", "policy", "karpenter.sh", v1alpha1.Group}, Resources: []string{"*"}, Verbs: []string{"*"},
+		})
+		logged, _ := startCompanion(limited, bothPowers)
+		Eventually(heldByCompanion).Should(ConsistOf("a", "a-0"))
+		Consistently(heldByCompanion, 2*presence.Interval).Should(ConsistOf("a", "a-0"))
+		Expect(strings.Count(string(logged.Contents()), presence.ErrForbidden.Error())).To(Equal(1))
+		Expect(strings.Count(string(logged.Contents()), "failed renewing the lease")).To(Equal(1))
+
+		role.Rules[0].APIGroups = []string{"*"}
+		Expect(kube.Update(ctx, role)).To(Succeed())
+		Eventually(heldByCompanion).Should(BeEmpty())
 	})
 })

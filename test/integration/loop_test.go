@@ -115,15 +115,6 @@ var _ = Describe("The disruption loop", func() {
 	})
 })
 
-var _ = It("A write conflict on a NodePool is retried, and is no error", func() {
-	pool := Pool("pool", Key(marks.ProbeAnnotationKey, "1"))
-	create(pool)
-	stale := pool.DeepCopy()
-	annotate(pool, "team", "web")
-	answering, _ := lo.Find(extended().controllers, named("scaledown.presence"))
-	Expect(answering.(reconcile.ObjectReconciler[*v1.NodePool]).Reconcile(ctx, stale)).To(HaveField("RequeueAfter", BeNumerically(">", 0)))
-})
-
 var _ = It("A group's removal is finished though a rewrite of the pool drops its record", func() {
 	pool, b := Pool("pool", ByRack, Replicas(2)), member("b")
 	create(pool)

@@ -12,13 +12,12 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // answerProbes runs the one controller that shows the plugin that the extension is there.
-func answerProbes() { run(newManager(), presence.NewController(kube, cloudProvider, marks.Settings{})) }
+func answerProbes() { renewLease(config, extensionOf(kwokKind)) }
 
 var _ = Describe("The plugin's remove", func() {
 	var sh *shell

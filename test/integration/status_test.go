@@ -23,7 +23,6 @@ import (
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
@@ -284,17 +283,6 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
 var _ = Describe("For the plugin, the extension", func() {
-	It("answers a probe, and publishes its flags only while they are not the defaults", func() {
-		pool := Pool("pool", Key(marks.ProbeAnnotationKey, "1"), Key("team", "web"))
-		create(pool)
-		after := func(r rig) map[string]string {
-			Expect(part[*presence.Controller](r).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
-			return fresh(pool).Annotations
-		}
-		Expect(after(extended(cappedAt(5)))).To(Equal(map[string]string{"team": "web", marks.SettingsAnnotationKey: `{"maxScaleDownParallelism":5}`}))
-		Expect(after(extended())).To(Equal(map[string]string{"team": "web"}))
-	})
-
 	It("removes a requested node whatever its rank, no other while it waits, and then forgets the request", func() {
 		pool, named := Pool("pool", Replicas(1)), NewMachine("pool", "named", Working, Priority(-1))
 		create(pool)

@@ -36,7 +36,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ranks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
@@ -51,6 +50,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
@@ -141,7 +141,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		surges,
 		copier,
 		notices.NewController(source.Keys, host.OwnRecorder),
-		presence.NewController(host.Client, host.CloudProvider, published),
+		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))),
 		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(tracker, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		turns.NewController(host.Client, tracker),
