@@ -130,16 +130,24 @@ func (inv *Inventory) judge(s *Surge, workloads Workloads) bool {
 	s.Workload = workloads.of(s.Pod)
 	if marks.IsReleased(s.Pod) {
 		s.Record, _ = marks.ReleasedOf(s.Pod)
-		s.Why = inv.voids(s)
+		s.Why = inv.voids(s, workloads)
 		s.State = lo.Ternary(s.Why == NoObstacle, SurgeWaiting, SurgeVoid)
 		return true
 	}
-	if inv.Keys.Pod(s.Pod).Surge != keys.SurgeAlways && (s.Deployment == nil || lo.FromPtr(s.Deployment.Spec.Replicas) != 1) {
+	if inv.Keys.Pod(s.Pod).Surge != keys.SurgeAlways && !s.maybeSingle(workloads) {
 		return false
 	}
 	s.Why = s.refusal(s.Node, s.Pod, workloads)
 	s.State = lo.Ternary(s.Why == NoObstacle, SurgePlanned, SurgeRefused)
 	return true
+}
+
+// maybeSingle reports whether the Deployment has one replica, or may have, for all that can be read.
+func (w Workload) maybeSingle(all Workloads) bool {
+	if w.Deployment == nil {
+		return all.Unreadable != NoObstacle
+	}
+	return lo.FromPtr(w.Deployment.Spec.Replicas) == 1
 }
 
 // besideSurges returns the pods that their budgets hold in spite of any surge.

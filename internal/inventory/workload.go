@@ -23,6 +23,8 @@ type Workloads struct {
 	ReplicaSets  map[types.NamespacedName]*appsv1.ReplicaSet
 	Deployments  map[types.NamespacedName]*appsv1.Deployment
 	VolumeClaims map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	// Unreadable is set where a right to read them is missing. It is then the obstacle of every surge.
+	Unreadable Obstacle
 }
 
 // Workload is a pod's owners. Either is nil where the pod has none, or it is being deleted.
@@ -79,11 +81,19 @@ const (
 	PodNotReady Obstacle = "it is not Ready"
 )
 
+// MissingRight is the obstacle of a controller that may not read a resource, such as "replicasets.apps".
+func MissingRight(resource string) Obstacle {
+	return Obstacle("Karpenter lacks the right to list and watch " + resource)
+}
+
 // Passes reports whether the obstacle comes and goes in the life of any Deployment.
 func (o Obstacle) Passes() bool { return o == RollingOut || o == PodNotReady }
 
 // refusal gives the lasting obstacles first.
 func (w Workload) refusal(n *Node, pod *corev1.Pod, all Workloads) Obstacle {
+	if all.Unreadable != NoObstacle {
+		return all.Unreadable
+	}
 	if w.Deployment == nil || !lo.HasKey(lo.FromPtr(w.ReplicaSet.Spec.Selector).MatchLabels, appsv1.DefaultDeploymentUniqueLabelKey) {
 		return "no Deployment manages it"
 	}
@@ -159,12 +169,14 @@ func cannotRunTwice(pod *corev1.Pod, replicaSet *appsv1.ReplicaSet, all Workload
 
 // voids says why a released pod has to be handed back whatever becomes of its successor. Only its ReplicaSet can remove
 // it past a PodDisruptionBudget that the smaller workload no longer opens.
-func (inv *Inventory) voids(s *Surge) Obstacle {
+func (inv *Inventory) voids(s *Surge, all Workloads) Obstacle {
 	switch {
 	case !inv.Keys.Surge:
 		return "Karpenter runs without --surge-before-evicting"
 	case s.Record == nil:
 		return "its record cannot be read"
+	case all.Unreadable != NoObstacle:
+		return all.Unreadable
 	case s.Deployment == nil:
 		return "its Deployment has been deleted"
 	case s.superseded():

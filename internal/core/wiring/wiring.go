@@ -90,7 +90,8 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
 	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, NodeClasses(host.CloudProvider))
 	observer := disruption.NewObserver(host.Cluster, host.Clock)
-	source := fetch.Source{Cache: host.Client, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
+	workloads := fetch.NewWorkloadCache(host.Client, host.Options.SurgeBeforeEvicting)
+	source := fetch.Source{Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
 	tracker := removal.NewTracker(source.Cluster, observer.Observe)
 	gate := disruption.NewGate(copier.Client(), live, source, tracker)
 	translated := view.New(observer.Client(gate), settings.Keys, host.Clock)
@@ -140,6 +141,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		groups.NewController(observer.Client(host.Client), live, host.CloudProvider, surges.MayDelete),
 		surges,
 		copier,
+		workloads,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))),
 		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),

@@ -2,11 +2,15 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/awslabs/operatorpkg/object"
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,6 +18,7 @@ import (
 )
 
 // Surges completes the inventory's surges from a cache. Without the flag it reads nothing, since the rights come with that.
+// Where one of those is missing all the same, surges are refused and the inventory is otherwise whole.
 func Surges(ctx context.Context, inv *inventory.Inventory, cache client.Reader) error {
 	found := inventory.Workloads{
 		ReplicaSets: map[types.NamespacedName]*appsv1.ReplicaSet{}, Deployments: map[types.NamespacedName]*appsv1.Deployment{},
@@ -21,7 +26,12 @@ func Surges(ctx context.Context, inv *inventory.Inventory, cache client.Reader) 
 	}
 	if inv.Keys.Surge {
 		for _, pod := range inv.SurgeCandidates() {
-			if err := addWorkload(ctx, cache, pod, found); err != nil {
+			err := addWorkload(ctx, cache, pod, found)
+			if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(refusal) {
+				details := lo.FromPtr(refusal.Status().Details)
+				found.Unreadable = inventory.MissingRight(schema.GroupResource{Group: details.Group, Resource: details.Kind}.String())
+				break
+			} else if err != nil {
 				return fmt.Errorf("reading the workload of pod %s, %w", client.ObjectKeyFromObject(pod), err)
 			}
 		}
