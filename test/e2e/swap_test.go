@@ -45,6 +45,7 @@ var _ = It("Swapping stock for the extension and back disrupts nothing", func() 
 		kubectl("annotate pod %s karpenter.sh/do-not-disrupt=true", name)
 	}
 	swapTo(stock.Path, func() { kubectl("scaledown cleanup --timeout=1s") })
+	Expect(kubectl("scaledown why -o json")).To(ContainSubstring(`"stock": true`))
 	// Long enough for stock to find, validate and begin a consolidation.
 	Consistently(history.Removed).WithTimeout(45 * time.Second).Should(BeEmpty())
 	Expect(history.Launched()).To(HaveLen(len(m)))

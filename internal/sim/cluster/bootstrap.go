@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	owncrds "github.com/karpenter-scaledown/scaledown/pkg/apis/crds"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,15 +17,18 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	kwokapis "sigs.k8s.io/karpenter/kwok/apis"
 	"sigs.k8s.io/karpenter/pkg/apis"
 	"sigs.k8s.io/yaml"
+
+	owncrds "github.com/karpenter-scaledown/scaledown/pkg/apis/crds"
 )
 
 // crds returns those of the cluster's version of core.
 func (c *Cluster) crds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	if c.Stock.CRDs == "" {
-		return slices.Concat(apis.CRDs, kwokapis.CRDs, owncrds.All()), nil
+		return slices.Concat(apis.CRDs, kwokapis.CRDs), nil
 	}
 	files, err := os.ReadDir(c.Stock.CRDs)
 	if err != nil {
@@ -47,19 +50,55 @@ func (c *Cluster) crds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	return crds, nil
 }
 
+// client returns the administrator's client, for the few kinds that the cluster's own upkeep needs.
+func (c *Cluster) client() (client.Client, error) {
+	config, err := c.RESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, apiextensionsv1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return client.New(config, client.Options{Scheme: scheme})
+}
+
+// installOwnCRDs creates or upgrades the CRDs that the extension and the companion need. It precedes each start of
+// either, because the cluster may be one that an older release created.
+func (c *Cluster) installOwnCRDs(ctx context.Context) error {
+	for _, crd := range owncrds.All() {
+		if err := await(ctx, "CRD "+crd.Name, c.dir.checkComponents, func(ctx context.Context) error {
+			// A new client has not cached what the API server serves, and so sees what a controller will see.
+			kube, err := c.client()
+			if err != nil {
+				return err
+			}
+			stored := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}}
+			if _, err := controllerutil.CreateOrUpdate(ctx, kube, stored, func() error {
+				stored.Spec.Group, stored.Spec.Scope = crd.Spec.Group, crd.Spec.Scope
+				stored.Spec.Names, stored.Spec.Versions = crd.Spec.Names, crd.Spec.Versions
+				return nil
+			}); err != nil {
+				return err
+			}
+			_, err = kube.RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, crd.Spec.Versions[0].Name)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // bootstrap waits for the control plane and gives it what Karpenter needs.
 func (c *Cluster) bootstrap(ctx context.Context) error {
 	config, err := c.RESTConfig()
 	if err != nil {
 		return err
 	}
-	config.WarningHandlerWithContext = rest.NoWarnings{}
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, apiextensionsv1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
-		return err
-	}
-	kube, err := client.New(config, client.Options{Scheme: scheme})
+	kube, err := c.client()
 	if err != nil {
 		return err
 	}
@@ -95,6 +134,9 @@ func (c *Cluster) bootstrap(ctx context.Context) error {
 		if err := get("CRD "+crd.Name+" to be served", path); err != nil {
 			return err
 		}
+	}
+	if err := c.installOwnCRDs(ctx); err != nil {
+		return err
 	}
 	nodeClass := &unstructured.Unstructured{}
 	nodeClass.SetGroupVersionKind(schema.GroupVersionKind{Group: kwokapis.Group, Version: "v1alpha1", Kind: "KWOKNodeClass"})

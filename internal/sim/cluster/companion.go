@@ -33,6 +33,9 @@ func (c *Cluster) StartCompanion(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
+	if err := c.installOwnCRDs(ctx); err != nil {
+		return err
+	}
 	return withPorts(2, func(ports []int) error {
 		all := append([]string{
 			"--" + metricsAddressFlag + "=" + address(ports[0]),

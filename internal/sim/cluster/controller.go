@@ -30,6 +30,12 @@ func (c *Cluster) StartController(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
+	if err := c.installOwnCRDs(ctx); err != nil {
+		return err
+	}
+	if err := c.noteController(ctx, path); err != nil {
+		return err
+	}
 	return withPorts(2, func(ports []int) error {
 		all := append([]string{
 			"--disable-leader-election=true",
