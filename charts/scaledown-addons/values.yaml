@@ -1,9 +1,14 @@
-# Lets the controller mirror the DisruptionBlocked condition onto Nodes.
+# Installs and upgrades the NodeRemoval CRD, unless something else has installed the same. Uninstalling leaves it.
+installCRDs: true
+
+# Lets the controller write NodeRemovals, renew its Lease, and mirror the DisruptionBlocked condition onto Nodes.
 rbac:
   enabled: true
   serviceAccount:
     name: karpenter
     namespace: kube-system
+  # The API group of the provider's NodeClass, which names the Lease. Empty means those of AWS, Azure and KWOK.
+  nodeClassGroups: []
   # Also lets it patch pods and read Deployments, for --surge-before-evicting.
   surgeBeforeEvicting: false
 

@@ -5,6 +5,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Installs and upgrades the NodeRemoval CRD, unless something else has installed the same. Uninstalling leaves it.
+installCRDs: true
+
 # The replicas elect a leader.
 replicas: 2
 

@@ -57,9 +57,10 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		}
 		outputOf(ctx, "env", "VERSION=v1.2.3", "../../hack/charts.sh", folder)
 		// The chart must bring these itself.
-		ask("delete crd nodepools.karpenter.sh nodeclaims.karpenter.sh")
+		ask("delete crd nodepools.karpenter.sh nodeclaims.karpenter.sh " + removalsCRD)
 		helm(ctx, append([]string{"install", "karpenter", filepath.Join(folder, "karpenter-kwok-1.2.3.tgz"), "--create-namespace", "--set=replicas=0"}, values...)...)
 		helm(ctx, "install", "addons", filepath.Join(folder, "scaledown-addons-1.2.3.tgz"), "--set=rbac.serviceAccount.name=other")
+		Expect(ask("get crd " + removalsCRD + " " + ownerOnly)).To(Equal("karpenter"))
 		Expect(ask("auth can-i patch nodes --subresource=status --as=system:serviceaccount:kube-system:other")).To(Equal("yes"))
 
 		kubeconfig, limited := filepath.Join(folder, "kubeconfig"), lo.Must(clientcmd.LoadFromFile(own.Kubeconfig()))
@@ -75,6 +76,9 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		own.ControllerKubeconfig = kubeconfig
 		Expect(own.StartController(ctx, args...)).To(Succeed())
 		Eventually(ask).WithArguments("get lease karpenter-leader-election --ignore-not-found -o=jsonpath={.spec.holderIdentity}").ShouldNot(BeEmpty())
+		Eventually(func() (string, error) {
+			return own.Kubectl(ctx, nil, "get", "lease", "karpenter-scaledown.karpenter.kwok.sh", "--namespace=kube-system", "-o=jsonpath={.spec.holderIdentity}")
+		}).ShouldNot(BeEmpty())
 	}
 
 	play := func(ctx context.Context, name string) {

@@ -60,6 +60,7 @@ func installCompanion(values ...string) companionProcess {
 	DeferCleanup(func() {
 		c.kill()
 		kubectl("delete lease scaledown-companion --namespace=kube-system --ignore-not-found")
+		kubectl("delete lease karpenter-scaledown-companion --namespace=kube-system --ignore-not-found")
 		logged := companionLog()
 		local.CompanionKubeconfig = ""
 		Expect(os.Truncate(local.CompanionLog(), 0)).To(Succeed())

@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 )
 
@@ -36,16 +37,34 @@ func renderCompanion(ctx context.Context, args ...string) (string, error) {
 	return tool(ctx, tools.EnsureHelm, append([]string{"template", "companion", companionChart, "--namespace=ops"}, args...)...)
 }
 
-// objectIn returns the one object of a kind that Helm has rendered. A field that the type lacks fails the spec.
+// objectsIn returns the objects of a kind that Helm has rendered. A field that the type lacks fails the spec.
+func objectsIn[T any](rendered, kind string) []T {
+	GinkgoHelper()
+	var objects []T
+	for document := range strings.SplitSeq(rendered, "\n---\n") {
+		if strings.Contains(document, "\nkind: "+kind+"\n") {
+			var object T
+			Expect(yaml.UnmarshalStrict([]byte(document), &object)).To(Succeed())
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// objectIn returns the only one.
 func objectIn[T any](rendered, kind string) T {
 	GinkgoHelper()
-	documents := lo.Filter(strings.Split(rendered, "\n---\n"), func(document string, _ int) bool {
-		return strings.Contains(document, "\nkind: "+kind+"\n")
+	objects := objectsIn[T](rendered, kind)
+	Expect(objects).To(HaveLen(1), kind)
+	return objects[0]
+}
+
+// roleRightsIn spells out the rights of the Roles in one namespace.
+func roleRightsIn(rendered, namespace string) []string {
+	GinkgoHelper()
+	return lo.FlatMap(objectsIn[rbacv1.Role](rendered, "Role"), func(role rbacv1.Role, _ int) []string {
+		return lo.Ternary(role.Namespace == namespace, rightsIn(role.Rules), nil)
 	})
-	Expect(documents).To(HaveLen(1), kind)
-	var object T
-	Expect(yaml.UnmarshalStrict([]byte(documents[0]), &object)).To(Succeed())
-	return object
 }
 
 // rightsIn spells out rules as in "patch nodeclaims/status.karpenter.sh".
@@ -72,7 +91,7 @@ var _ = Describe("The companion's chart", func() {
 				fmt.Sprint("--on-completion=", onCompletion), fmt.Sprint("--floors=", floors),
 				fmt.Sprint("--node-conditions=", conditions), fmt.Sprint("--annotate-unremovable-nodes=", annotations)))
 
-			want := []string{"get nodepools.karpenter.sh", "patch nodepools.karpenter.sh", "patch nodeclaims/status.karpenter.sh", "create events", "patch events"}
+			want := append(recordRights(), "patch nodeclaims/status.karpenter.sh", "create events", "patch events")
 			for _, resource := range []string{"nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "nodes", "pods", "poddisruptionbudgets.policy"} {
 				want = append(want, "list "+resource, "watch "+resource)
 			}
@@ -86,8 +105,10 @@ var _ = Describe("The companion's chart", func() {
 				want = append(want, "patch pods", "patch nodeclaims.karpenter.sh", "list daemonsets.apps", "watch daemonsets.apps")
 			}
 			Expect(rightsIn(objectIn[rbacv1.ClusterRole](rendered, "ClusterRole").Rules)).To(ConsistOf(want))
-			Expect(rightsIn(objectIn[rbacv1.Role](rendered, "Role").Rules)).To(ConsistOf("create leases.coordination.k8s.io",
+			Expect(roleRightsIn(rendered, "ops")).To(ConsistOf("create leases.coordination.k8s.io",
 				"get leases.coordination.k8s.io scaledown-companion", "update leases.coordination.k8s.io scaledown-companion"))
+			Expect(roleRightsIn(rendered, presence.Namespace)).
+				To(ConsistOf(append(leaseRights(presence.Announcement{Controller: presence.Companion}), "list leases.coordination.k8s.io")))
 		})
 	}
 
@@ -118,7 +139,7 @@ var _ = Describe("The companion's chart", func() {
 			Expect(pod.Containers[0].Args).To(ContainElements("--leader-elect=true", "--leader-election-namespace=ops"))
 			account := rbacv1.Subject{Kind: "ServiceAccount", Namespace: "ops", Name: pod.ServiceAccountName}
 			Expect(objectIn[rbacv1.ClusterRoleBinding](rendered, "ClusterRoleBinding").Subjects).To(ConsistOf(account))
-			Expect(objectIn[rbacv1.RoleBinding](rendered, "RoleBinding").Subjects).To(ConsistOf(account))
+			Expect(objectsIn[rbacv1.RoleBinding](rendered, "RoleBinding")).To(And(HaveLen(2), HaveEach(HaveField("Subjects", ConsistOf(account)))))
 		})
 
 		It("runs without privileges", func() {

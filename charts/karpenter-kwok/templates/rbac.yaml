@@ -18,6 +18,8 @@ rules:
   # Owner references need these where the API server enforces their permissions.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims/finalizers, nodepools/finalizers], verbs: [update]}
   - {apiGroups: [karpenter.kwok.sh], resources: [kwoknodeclasses], verbs: [get, list, watch]}
+  # The record of each removal.
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
   # Draining.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -75,5 +77,23 @@ metadata:
   {{- include "karpenter-kwok.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-presence
+  namespace: kube-system
+rules:
+  # The Lease that says who runs. It is in kube-system wherever the controller is.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karpenter-scaledown.karpenter.kwok.sh], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .Release.Name }}-presence
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-presence}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}

@@ -12,8 +12,8 @@ rules:
   - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # The annotations by which the companion, the plugin and the extension find each other.
-  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get, patch]}
+  # The record of each removal.
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
   # The DisruptionBlocked condition.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -52,5 +52,25 @@ metadata:
   {{- include "scaledown-companion.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-presence
+  namespace: kube-system
+rules:
+  # The Lease that says who runs. It is in kube-system wherever the controller is.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karpenter-scaledown-companion], verbs: [create, patch]}
+  # The extension's Lease, for which the companion stands down.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .Release.Name }}-presence
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-presence}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}

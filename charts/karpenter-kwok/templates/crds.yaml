@@ -1,0 +1,1 @@
+../../scaledown-companion/templates/crds.yaml

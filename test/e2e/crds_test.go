@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+
+	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+)
+
+const (
+	removalsCRD = "noderemovals.karpenter-scaledown.github.io"
+	ownerOnly   = `-o=jsonpath={.metadata.annotations.meta\.helm\.sh/release-name}`
+)
+
+var _ = Describe("Without our CRDs", func() {
+	BeforeEach(func() {
+		prepareCluster()
+		// The simulator puts them back before it starts a controller, and so leaves the cluster whole for the next spec.
+		DeferCleanup(func() {
+			kubectl("delete crd %s --ignore-not-found", removalsCRD)
+			Expect(local.StartController(ctx)).To(Succeed())
+		})
+		kubectl("delete crd %s", removalsCRD)
+		Eventually(func() string {
+			served, _ := local.Kubectl(ctx, nil, "api-resources", "--cached=false")
+			return served
+		}).Should(And(ContainSubstring("nodeclaims"), Not(ContainSubstring("noderemovals"))))
+	})
+
+	It("both controllers stop with the command that installs them", func() {
+		for program, flags := range map[string]string{
+			"karpenter-kwok":      "--disable-leader-election --metrics-port=0 --health-probe-port=0",
+			"scaledown-companion": "--health-probe-bind-address=0",
+		} {
+			limited, cancel := context.WithTimeout(ctx, time.Minute)
+			DeferCleanup(cancel)
+			cmd := exec.CommandContext(limited, filepath.Join(bin, program), strings.Fields(flags)...)
+			cmd.Env = []string{"KUBECONFIG=" + local.Kubeconfig(), "BIND_ADDRESS=127.0.0.1"}
+			output, _ := cmd.CombinedOutput()
+			Expect(string(output)).To(And(
+				ContainSubstring(removalsCRD), ContainSubstring("kubectl apply --server-side -f pkg/apis/crds"), Not(ContainSubstring("goroutine")),
+			))
+			Expect(cmd.ProcessState.ExitCode()).To(Equal(1))
+		}
+		kubectl("apply --server-side -f ../../pkg/apis/crds")
+		kubectl("wait --for=condition=Established crd/%s", removalsCRD)
+	})
+
+	It("an upgrade of a chart installs them, a second chart shares them, and uninstalling leaves them", func() {
+		helm := func(line string) (string, error) {
+			args := append(strings.Fields(line), "--namespace=default", "--kubeconfig="+local.Kubeconfig())
+			output, err := exec.CommandContext(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), args...).CombinedOutput()
+			GinkgoWriter.Printf("%s\n", output)
+			return string(output), err
+		}
+		const addons, beside = " addons ../../charts/scaledown-addons", " beside ../../charts/scaledown-companion --set=replicas=0"
+		DeferCleanup(func() { Expect(helm("uninstall addons beside --ignore-not-found")).Error().NotTo(HaveOccurred()) })
+
+		Expect(helm("install --set=installCRDs=false" + addons)).Error().NotTo(HaveOccurred())
+		Expect(kubectl("get crd %s --ignore-not-found", removalsCRD)).To(BeEmpty())
+		Expect(helm("upgrade --reset-values" + addons)).Error().NotTo(HaveOccurred())
+		Expect(helm("install" + beside)).Error().NotTo(HaveOccurred())
+		Expect(kubectl("get crd %s %s", removalsCRD, ownerOnly)).To(Equal("addons"))
+
+		By("bringing an older CRD up to date through its owner, and never running on one in silence")
+		age := func() {
+			kubectl(`patch crd %s --field-manager=helm --type=json -p [{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/description"}]`, removalsCRD)
+		}
+		age()
+		refusal, err := helm("upgrade" + beside)
+		Expect(err).To(HaveOccurred())
+		Expect(refusal).To(ContainSubstring("kubectl apply --server-side --force-conflicts -f pkg/apis/crds"))
+		Expect(helm("upgrade" + addons)).Error().NotTo(HaveOccurred())
+		Expect(helm("upgrade" + beside)).Error().NotTo(HaveOccurred())
+
+		By("doing that by hand once the owner has gone")
+		Expect(helm("uninstall addons")).Error().NotTo(HaveOccurred())
+		age()
+		kubectl("apply --server-side --force-conflicts -f ../../pkg/apis/crds")
+		Expect(helm("upgrade" + beside)).Error().NotTo(HaveOccurred())
+		Expect(helm("uninstall beside")).Error().NotTo(HaveOccurred())
+		kubectl("get noderemovals")
+	})
+})
