@@ -44,7 +44,8 @@ func listed(page string) []string { return matches("", "(?m)^\\| `([^`]+)` \\|",
 
 var _ = Describe("The reference lists exactly", func() {
 	It("the keys", func() {
-		source := read("pkg/apis/*.go", "internal/annotations/marks/names.go")
+		former := regexp.MustCompile(`(?s)// Annotations that earlier releases wrote.*?\n\)`)
+		source := read("pkg/apis/*.go") + former.ReplaceAllString(read("internal/annotations/marks/names.go"), "")
 		Expect(listed(read("docs/keys.md"))).To(ConsistOf(slices.Concat(
 			matches("karpenter.sh", `Key += coreapis.Group \+ "(.+)"`, source), matches("cluster-autoscaler.kubernetes.io", `Key += autoscalerGroup \+ "(.+)"`, source),
 		)))
