@@ -122,7 +122,8 @@ func render(b decide.Blocker, names int) string {
 		}
 		sentence.WriteString(list(c.Objects, names))
 	}
-	return strings.TrimSuffix(sentence.String(), ".") + "."
+	// A rule may quote a stored record, a label or another program's error.
+	return words.Printable(strings.TrimSuffix(sentence.String(), ".")) + "."
 }
 
 func list(objects []decide.Object, names int) string {

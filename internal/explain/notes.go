@@ -11,6 +11,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -114,10 +115,10 @@ func groupNotes(n *inventory.Node) []Note {
 	if g == nil || g.Highest.Priority == g.Lowest.Priority {
 		return nil
 	}
-	return []Note{{Object: poolObject(n.Pool), Message: fmt.Sprintf(
+	return notesOn(poolObject(n.Pool), []string{fmt.Sprintf(
 		"%s is %d on %s but %d on %s, and their group %s ranks as its last member; set it on every member",
 		apis.DeprovisioningPriorityAnnotationKey, g.Highest.Priority, g.Highest.Name(), g.Lowest.Priority, g.Lowest.Name(), g.Name,
-	)}}
+	)})
 }
 
 func unusable(problems []keys.Problem) []string {
@@ -133,7 +134,7 @@ func unhonored(reader keys.Reader, object decide.Object, key string, value bool)
 }
 
 func notesOn(object decide.Object, messages []string) []Note {
-	return lo.Map(messages, func(message string, _ int) Note { return Note{Object: object, Message: message} })
+	return lo.Map(messages, func(message string, _ int) Note { return Note{Object: object, Message: words.Printable(message)} })
 }
 
 func poolObject(pool *inventory.Pool) decide.Object {

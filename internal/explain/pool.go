@@ -63,7 +63,7 @@ func PoolMessage(blockers []PoolBlocker) string {
 
 // BadKey words an unusable key of a pool.
 func BadKey(pool *inventory.Pool, problem keys.Problem) string {
-	return fmt.Sprintf("On NodePool %s, %s", pool.Name, problem)
+	return words.Printable(fmt.Sprintf("On NodePool %s, %s", pool.Name, problem))
 }
 
 // blockedByKeys counts the keys that would keep any node that the pool gets, and the others only while they keep one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -69,6 +70,9 @@ func Unmanaged(node *corev1.Node) Report {
 func (r Report) With(blockers ...decide.Blocker) Report {
 	if len(blockers) > 0 {
 		r.Blockers = slices.Concat(r.Blockers, blockers)
+		for i := range r.Blockers {
+			r.Blockers[i].Brief = words.Printable(r.Blockers[i].Brief)
+		}
 		slices.SortStableFunc(r.Blockers, func(a, b decide.Blocker) int { return cmp.Compare(precedence(a.Reason), precedence(b.Reason)) })
 		r.Reason = r.Blockers[0].Reason
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -69,38 +70,23 @@ func (r Report) Since(reason apis.Reason) time.Time {
 	if own := inventory.Condition(r.Node.Claim, apis.ConditionTypeBlockerPrefix+string(reason)); own != nil {
 		return own.LastTransitionTime.Time
 	}
-	// The first release wrote only this one.
-	if first := inventory.Condition(r.Node.Claim, apis.ConditionTypeDisruptionBlocked); first != nil && first.Reason == string(reason) {
-		return first.LastTransitionTime.Time
-	}
 	return time.Time{}
-}
-
-// firstReleaseObserved has the reasons that only the first release's controller could know, and whether they are routine.
-var firstReleaseObserved = map[apis.Reason]bool{
-	apis.ReasonUnexpectedError: false, apis.ReasonNotUnreadyLongEnough: false, apis.ReasonNominated: true, apis.ReasonCapacityBuffer: true,
-	apis.ReasonNoPlaceToMovePods: true, apis.ReasonNoCheaperReplacement: true, apis.ReasonSavingsBelowThreshold: true,
 }
 
 // StoredBlockers reads back the blockers that only the controller can know.
 func StoredBlockers(claim *v1.NodeClaim) []decide.Blocker {
 	var found []decide.Blocker
-	add := func(reason apis.Reason, message string, routine bool) {
-		sentence, wayOut, _ := strings.Cut(message, wayOutLabel)
-		found = append(found, decide.Blocker{
-			Reason: reason, Brief: sentence, Sentence: []decide.Clause{{Words: sentence}}, WayOut: decide.WayOut(wayOut), Routine: routine, Observed: true,
-		})
-	}
-	stored := false
 	for _, c := range claim.Status.Conditions {
 		reason, isBlocker := strings.CutPrefix(c.Type, apis.ConditionTypeBlockerPrefix)
-		if stored = stored || isBlocker; isBlocker && c.Message != "" {
-			add(apis.Reason(reason), c.Message, c.Reason == storedRoutine)
+		if !isBlocker || c.Message == "" {
+			continue
 		}
-	}
-	first := lo.FromPtr(inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked))
-	if routine, observed := firstReleaseObserved[apis.Reason(first.Reason)]; observed && !stored {
-		add(apis.Reason(first.Reason), first.Message, routine)
+		sentence, wayOut, _ := strings.Cut(c.Message, wayOutLabel)
+		sentence = words.Printable(sentence)
+		found = append(found, decide.Blocker{
+			Reason: apis.Reason(reason), Brief: sentence, Sentence: []decide.Clause{{Words: sentence}},
+			WayOut: decide.WayOut(words.Printable(wayOut)), Routine: c.Reason == storedRoutine, Observed: true,
+		})
 	}
 	return found
 }

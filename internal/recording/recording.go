@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/tools/reference"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
 // Recorder publishes events as core's does, from a queue that a crash loses, or else delivers them at once.
@@ -49,6 +51,14 @@ func NewRecorder(ctx context.Context, m manager.Manager, component string) (Reco
 	return recorder{Recorder: events.NewRecorder(broadcaster.NewRecorder(m.GetScheme(), source)), kube: kube, scheme: m.GetScheme(), source: source}, nil
 }
 
+// Publish spells out control characters, as Deliver does, since a message may quote a stored record or a foreign error.
+func (r recorder) Publish(published ...events.Event) {
+	for _, e := range published {
+		e.Message = words.Printable(e.Message)
+		r.Recorder.Publish(e)
+	}
+}
+
 func (r recorder) Deliver(ctx context.Context, e events.Event) error {
 	object, err := reference.GetReference(r.scheme, e.InvolvedObject)
 	if err != nil {
@@ -57,7 +67,7 @@ func (r recorder) Deliver(ctx context.Context, e events.Event) error {
 	now := metav1.Now()
 	_, err = r.kube.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: recordutil.GenerateEventName(object.Name, now.UnixNano())},
-		InvolvedObject: *object, Type: e.Type, Reason: e.Reason, Message: e.Message,
+		InvolvedObject: *object, Type: e.Type, Reason: e.Reason, Message: words.Printable(e.Message),
 		Source: r.source, ReportingController: r.source.Component, Count: 1, FirstTimestamp: now, LastTimestamp: now,
 	}, metav1.CreateOptions{})
 	return err
