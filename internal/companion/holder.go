@@ -41,15 +41,15 @@ type holder struct {
 	// woken takes the names of nodes to look at again.
 	woken chan event.TypedGenericEvent[string]
 
-	nodeRefusals, podRefusals refusal.Pauses
+	nodeRefusals, podRefusals *refusal.Pauses
 }
 
 func newHolder(source fetch.Source, writer client.Writer, role *role) *holder {
 	h := &holder{
 		source: source, writer: writer, role: role, woken: make(chan event.TypedGenericEvent[string]),
-		nodeRefusals: refusal.Pauses{Consequence: "not holding or releasing the nodes that may not be written; floors are not kept there, " +
-			"and drift can take one that has a terminationGracePeriod while its jobs run; grant patch on nodes"},
-		podRefusals: refusal.Pauses{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait; grant patch on pods"},
+		nodeRefusals: refusal.NewPauses(source.Clock, refusal.Write{Consequence: "not holding or releasing the nodes that may not be written; floors are not kept there, " +
+			"and drift can take one that has a terminationGracePeriod while its jobs run", Remedy: "grant patch on nodes"}),
+		podRefusals: refusal.NewPauses(source.Clock, refusal.Write{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait", Remedy: "grant patch on pods"}),
 	}
 	h.keepers.Store(new(lo.Ternary(source.Keys.Companion.Floors, nil, sets.New[string]())))
 	return h
@@ -73,7 +73,7 @@ func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	// The hold comes first, because it stops drift and consolidation alike.
 	err = errors.Join(h.holdNode(ctx, m, inCharge), h.stampPods(ctx, m, inCharge && h.source.Keys.Companion.OnCompletion))
 	if inCharge && h.stampRefused(m) {
-		err = errors.Join(err, h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Hold))
+		err = errors.Join(err, h.write(ctx, h.nodeRefusals, new(*m.node), marks.Hold))
 	}
 	if inCharge && !h.source.Keys.Companion.OnCompletion {
 		err = errors.Join(err, h.reopen(ctx, m))
@@ -119,11 +119,11 @@ func (h *holder) holdNode(ctx context.Context, m machine, inCharge bool) error {
 	case m.node == nil || !m.node.DeletionTimestamp.IsZero():
 		return nil
 	case inCharge && (keepers.Has(m.node.Name) || m.entry != nil && decide.JobsNeedHold(m.entry)):
-		return h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Hold)
+		return h.write(ctx, h.nodeRefusals, new(*m.node), marks.Hold)
 	case inCharge && (keepers == nil || m.entry == nil || slices.ContainsFunc(m.entry.Awaited, unstamped)):
 		return nil
 	default:
-		return h.write(ctx, &h.nodeRefusals, new(*m.node), marks.Release)
+		return h.write(ctx, h.nodeRefusals, new(*m.node), marks.Release)
 	}
 }
 
@@ -132,7 +132,7 @@ func unstamped(pod *corev1.Pod) bool { return pod.Annotations[v1.DoNotDisruptAnn
 // stampRefused reports whether a hold has to stand in for a job's stamp.
 func (h *holder) stampRefused(m machine) bool {
 	return m.entry != nil && slices.ContainsFunc(m.entry.Awaited, func(pod *corev1.Pod) bool {
-		return unstamped(pod) && h.podRefusals.Paused(pod, h.source.Clock.Now())
+		return unstamped(pod) && h.podRefusals.Paused(pod)
 	})
 }
 
@@ -145,9 +145,9 @@ func (h *holder) stampPods(ctx context.Context, m machine, stamping bool) error 
 	var errs []error
 	for _, pod := range m.pods {
 		if wanted.Has(pod) {
-			errs = append(errs, h.write(ctx, &h.podRefusals, new(*pod), marks.Hold))
+			errs = append(errs, h.write(ctx, h.podRefusals, new(*pod), marks.Hold))
 		} else if marks.HasHoldRecord(pod) && (!stamping || m.entry != nil && podutils.IsActive(pod)) {
-			errs = append(errs, h.write(ctx, &h.podRefusals, new(*pod), marks.Release))
+			errs = append(errs, h.write(ctx, h.podRefusals, new(*pod), marks.Release))
 		}
 	}
 	return errors.Join(errs...)
@@ -158,7 +158,7 @@ func (h *holder) reopen(ctx context.Context, m machine) error {
 	if m.entry == nil || m.entry.Leaving() || m.entry.TaintMode == inventory.Open || !h.role.await(ctx) || !h.serves(m) {
 		return nil
 	}
-	return h.patch(ctx, &h.nodeRefusals, steering.Marking{}.Apply(m.entry), locked.Patch(m.node))
+	return h.patch(ctx, h.nodeRefusals, steering.Marking{}.Apply(m.entry), locked.Patch(m.node))
 }
 
 // write takes a shallow copy of a cached object. The lock keeps it from taking a do-not-disrupt that a user has just
@@ -174,15 +174,14 @@ func (h *holder) write(ctx context.Context, refusals *refusal.Pauses, object cli
 }
 
 func (h *holder) patch(ctx context.Context, refusals *refusal.Pauses, changed client.Object, patch client.Patch) error {
-	now := h.source.Clock.Now()
-	if refusals.Paused(changed, now) {
+	if refusals.Paused(changed) {
 		return nil
 	}
 	switch err := h.writer.Patch(ctx, changed, patch); {
 	case err == nil:
 		log.FromContext(ctx).V(1).Info("wrote do-not-disrupt", "object", klog.KObj(changed), "held", marks.Held(changed))
 		return nil
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err) || refusals.Refused(ctx, changed, err, now):
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err) || refusals.Refused(ctx, changed, err):
 		return nil // The change that causes a conflict brings another reconcile, and nextLook brings one after a refusal.
 	default:
 		return fmt.Errorf("writing do-not-disrupt on %s, %w", klog.KObj(changed), err)
@@ -193,7 +192,7 @@ func (h *holder) patch(ctx context.Context, refusals *refusal.Pauses, changed cl
 func (h *holder) nextLook(m machine) time.Duration {
 	now := h.source.Clock.Now()
 	var times []time.Time
-	if m.node != nil && h.nodeRefusals.Paused(m.node, now) || lo.SomeBy(m.pods, func(pod *corev1.Pod) bool { return h.podRefusals.Paused(pod, now) }) {
+	if m.node != nil && h.nodeRefusals.Paused(m.node) || lo.SomeBy(m.pods, func(pod *corev1.Pod) bool { return h.podRefusals.Paused(pod) }) {
 		times = append(times, now.Add(refusal.Pause))
 	}
 	if m.entry != nil {

@@ -10,6 +10,7 @@ import (
 	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/karpenter-scaledown/scaledown/internal/metrics"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -103,4 +104,37 @@ var _ = Describe("Each blocker has its own series and its own clock:", func() {
 		Expect(scrapeGauge("blockers")).To(And(HaveKey(jobs), Not(HaveKey(tooLarge))))
 		Expect(scrapeGauge("oldest_blocker_age_seconds")).NotTo(HaveKey(tooLarge))
 	}, withAndWithoutRestarts)
+})
+
+var _ = It("A pool's counters are at 0 before their first count, and go with the pool's last node", func() {
+	const removals, surges, waits = "removals_total", "surges_total", "completion_wait_duration_seconds"
+	counts := func(name string) []float64 {
+		family, _ := lo.Find(lo.Must(crmetrics.Registry.Gather()), func(f *dto.MetricFamily) bool { return f.GetName() == "karpenter_scaledown_"+name })
+		return lo.FilterMap(family.GetMetric(), func(series *dto.Metric, _ int) (float64, bool) {
+			ofPool := lo.SomeBy(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == "counted" })
+			return series.GetCounter().GetValue() + float64(series.GetHistogram().GetSampleCount()), ofPool
+		})
+	}
+	pool, m := Pool("counted"), NewMachine("counted", "a", Consolidatable)
+	create(pool)
+	join(m)
+	r := extended(func(o *options.Options) { o.SurgeBeforeEvicting = true })
+	r.explain()
+	for _, name := range []string{removals, surges, waits} {
+		Expect(counts(name)).To(HaveEach(BeZero()), name)
+	}
+
+	atZero := len(counts(removals))
+	r = extended()
+	r.execute(r.disrupt())
+	Expect(counts(removals)).To(And(HaveLen(atZero), ContainElement(1.0)))
+
+	remove(pool)
+	r.explain()
+	Expect(counts(removals)).To(HaveLen(atZero))
+	patch(m.Claim, `{"metadata":{"finalizers":null}}`)
+	r.explain()
+	for _, name := range []string{removals, surges, waits} {
+		Expect(counts(name)).To(BeEmpty(), name)
+	}
 })

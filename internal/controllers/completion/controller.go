@@ -16,7 +16,6 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,13 +25,14 @@ import (
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/taints"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/once"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
 )
 
@@ -62,7 +62,7 @@ type Controller struct {
 	source    fetch.Source
 	engine    *engine.Engine
 	simulator Simulator
-	writer    client.Writer
+	taints    *taints.Writer
 	recorder  recording.Recorder
 
 	steering      steering.Steering
@@ -71,10 +71,9 @@ type Controller struct {
 	reopening     steering.Reopening
 	nextReopening time.Time
 	// told holds what each pod has been told of its deadline. After a restart all are told again.
-	told sets.Set[warningKey]
+	told once.Memory[warningKey]
 	// overwritten holds the resource versions that the last pass replaced, by Node.
 	overwritten map[string]string
-	refusals    refusal.Pauses
 	// inUse lets a cluster without on-completion pods skip nearly all passes. Meanwhile, widestKeys tells which new pods
 	// some pool might make on-completion.
 	inUse      atomic.Bool
@@ -84,8 +83,9 @@ type Controller struct {
 // NewController returns a Controller.
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
 	return &Controller{
-		source: source, engine: engine, simulator: simulator, writer: writer, recorder: recorder, told: sets.New[warningKey](),
-		refusals: refusal.Pauses{Consequence: "not steering or closing the nodes that may not be written; grant patch on nodes"},
+		source: source, engine: engine, simulator: simulator, recorder: recorder,
+		taints: taints.NewWriter(writer, source.Clock, "not steering or closing the nodes that may not be written; "+
+			"they still take new pods, and go only once no job runs there"),
 	}
 }
 
@@ -132,7 +132,7 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 	c.widestKeys.Store(&widest)
 	c.inUse.Store(false)
 	c.steering, c.reopening, c.simulated = steering.Steering{}, steering.Reopening{}, answers{}
-	clear(c.told)
+	c.told = once.Memory[warningKey]{}
 }
 
 // steer revises the steered nodes. Where it cannot simulate, they stay as they are.

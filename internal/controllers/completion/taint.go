@@ -8,13 +8,11 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // marked reports whether a Node has our taint or our record.
@@ -48,44 +46,26 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 		}
 		errs, warnings = append(errs, err), append(warnings, warningsFor(n, state, inv.Now)...)
 	}
-	c.tell(warnings)
+	c.tell(warnings, inv.Now)
 	return errors.Join(errs...)
 }
 
 // mark returns the state that the Node has afterwards. A new deadline goes on record only once its pods have been told.
 func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steering.Marking) (inventory.TaintState, error) {
-	if c.refusals.Paused(n.Node, c.source.Clock.Now()) {
-		return n.TaintState, nil
-	}
 	var untold error
 	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
-		if c.wouldBeRefused(ctx, n, marking) {
-			return n.TaintState, nil
+		// The pods of a Node that cannot be closed must not be told a deadline that never starts.
+		if taken, err := c.taints.WouldTake(ctx, n.Node, marking.Apply(n)); !taken {
+			return n.TaintState, err
 		}
 		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {
 			marking.Closure.Wait, marking.Closure.Deadline = lo.FromPtr(n.Closure).Wait, lo.FromPtr(n.Closure).Deadline
 		}
 	}
-	changed := marking.Apply(n)
-	if changed == nil {
-		return n.TaintState, untold
+	stored, err := c.taints.Patch(ctx, n.Node, marking.Apply(n))
+	if stored == nil {
+		return n.TaintState, errors.Join(untold, err)
 	}
-	err := c.writer.Patch(ctx, changed, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || c.refusals.Refused(ctx, n.Node, err, c.source.Clock.Now()) {
-		return n.TaintState, untold // A change that got in first brings another pass.
-	} else if err != nil {
-		return n.TaintState, fmt.Errorf("setting taint %s on node %s, %w", apis.AwaitingCompletionTaintKey, changed.Name, err)
-	}
-	c.overwritten[changed.Name] = n.Node.ResourceVersion
-	return inventory.TaintStateOf(changed), untold
-}
-
-// wouldBeRefused keeps a companion that may not write Nodes from announcing a deadline that never starts. Karpenter
-// itself cannot work without that right.
-func (c *Controller) wouldBeRefused(ctx context.Context, n *inventory.Node, marking steering.Marking) bool {
-	changed := marking.Apply(n)
-	if !c.source.Keys.Companion.Runs || changed == nil {
-		return false
-	}
-	return c.refusals.Refused(ctx, n.Node, c.writer.Patch(ctx, changed, client.MergeFrom(n.Node), client.DryRunAll), c.source.Clock.Now())
+	c.overwritten[stored.Name] = n.Node.ResourceVersion
+	return inventory.TaintStateOf(stored), untold
 }

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/karpenter/pkg/events"
 
@@ -68,18 +67,17 @@ func (c *Controller) deliverDeadline(ctx context.Context, n *inventory.Node, dea
 		if err := c.recorder.Deliver(ctx, w.event()); err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return fmt.Errorf("telling pod %s its deadline, which does not count until then, %w", klog.KObj(pod), err)
 		}
-		c.told.Insert(w.key())
+		c.told.Note(w.key())
 	}
 	return nil
 }
 
 // tell publishes the warnings that are new. That covers a later deadline, and a pod that arrives after the closing.
-func (c *Controller) tell(warnings []podWarning) {
-	told := sets.New[warningKey]()
+func (c *Controller) tell(warnings []podWarning, now time.Time) {
 	for _, w := range warnings {
-		if told.Insert(w.key()); !c.told.Has(w.key()) {
+		if c.told.IsNews(w.key()) {
 			c.recorder.Publish(w.event())
 		}
 	}
-	c.told = told
+	c.told.EndPass(now)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -21,7 +22,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/ranking"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
 )
 
@@ -33,14 +34,16 @@ const (
 
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
-	source   fetch.Source
+	engine   *engine.Engine
 	writer   client.Writer
-	refusals refusal.Pauses
+	refusals *refusal.Pauses
 }
 
 // NewController returns a Controller.
-func NewController(source fetch.Source, writer client.Writer) *Controller {
-	return &Controller{source: source, writer: writer, refusals: refusal.Pauses{Consequence: "not ranking the pods that may not be written; grant patch on pods"}}
+func NewController(engine *engine.Engine, clk clock.Clock, writer client.Writer) *Controller {
+	return &Controller{engine: engine, writer: writer, refusals: refusal.NewPauses(clk, refusal.Write{
+		Consequence: "not ranking the pods that may not be written", Remedy: "grant patch on pods",
+	})}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -49,18 +52,18 @@ func (c *Controller) Name() string { return "pod.deletioncost" }
 // Reconcile makes one pass.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	inv, err := c.source.Cluster(ctx)
+	decisions, err := c.engine.Decide(ctx)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
 	var writes []func() error
-	for _, change := range ranking.Changes(inv) {
+	for _, change := range ranking.Changes(decisions.Inventory) {
 		if len(writes) >= writesPerPass {
 			break
 		}
 		for _, pod := range change.Pods {
 			// Pods that cannot be written must not use up every pass.
-			if !c.refusals.Paused(pod, inv.Now) {
+			if !c.refusals.Paused(pod) {
 				writes = append(writes, func() error { return c.write(ctx, pod, change.Rank) })
 			}
 		}
@@ -82,7 +85,7 @@ func (c *Controller) write(ctx context.Context, cached *corev1.Pod, rank *int32)
 		marks.SetRank(pod, *rank)
 	}
 	err := client.IgnoreNotFound(c.writer.Patch(ctx, pod, locked.Patch(cached)))
-	if err == nil || apierrors.IsConflict(err) || c.refusals.Refused(ctx, cached, err, c.source.Clock.Now()) {
+	if err == nil || apierrors.IsConflict(err) || c.refusals.Refused(ctx, cached, err) {
 		return nil
 	}
 	return fmt.Errorf("ranking pod %s, %w", client.ObjectKeyFromObject(pod), err)

@@ -6,11 +6,10 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +20,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
+	"github.com/karpenter-scaledown/scaledown/internal/apply/taints"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -28,13 +29,17 @@ import (
 // Controller keeps the taint on drifted nodes. Switched off, it only takes the taint away.
 type Controller struct {
 	kube          client.Client
+	taints        *taints.Writer
 	cloudProvider cloudprovider.CloudProvider
 	enabled       bool
 }
 
 // NewController returns a Controller.
-func NewController(kube client.Client, cloudProvider cloudprovider.CloudProvider, enabled bool) *Controller {
-	return &Controller{kube: kube, cloudProvider: cloudProvider, enabled: enabled}
+func NewController(kube client.Client, clk clock.Clock, cloudProvider cloudprovider.CloudProvider, enabled bool) *Controller {
+	return &Controller{
+		kube: kube, cloudProvider: cloudProvider, enabled: enabled,
+		taints: taints.NewWriter(kube, clk, "not steering new pods off the drifted nodes that may not be written"),
+	}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -57,12 +62,11 @@ func (c *Controller) Reconcile(ctx context.Context, node *corev1.Node) (reconcil
 	if changed.Spec.Taints = slices.DeleteFunc(changed.Spec.Taints, isOurs); want {
 		changed.Spec.Taints = append(changed.Spec.Taints, corev1.Taint{Key: apis.DriftedTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})
 	}
-	// After a conflict, the change that got in first brings another reconcile.
-	err = c.kube.Patch(ctx, changed, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}))
-	if err != nil && !apierrors.IsConflict(err) {
-		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("setting taint %s, %w", apis.DriftedTaintKey, err))
+	_, err = c.taints.Patch(ctx, node, changed)
+	if err == nil && c.taints.Paused(node) {
+		return reconcile.Result{RequeueAfter: refusal.Pause}, nil
 	}
-	return reconcile.Result{}, nil
+	return reconcile.Result{}, err
 }
 
 func isOurs(taint corev1.Taint) bool { return taint.Key == apis.DriftedTaintKey }

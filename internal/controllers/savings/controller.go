@@ -25,6 +25,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
+	"github.com/karpenter-scaledown/scaledown/internal/fingerprint"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/prices"
@@ -55,7 +56,7 @@ type Controller struct {
 	throttle  throttle
 
 	// last is the fingerprint of the last complete round, which began at lastAt.
-	last   uint64
+	last   fingerprint.Sum
 	lastAt time.Time
 }
 
@@ -63,7 +64,7 @@ type Controller struct {
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, cloudProvider cloudprovider.CloudProvider, writer client.Writer) *Controller {
 	return &Controller{
 		source: source, engine: engine, simulator: simulator, writer: writer,
-		prices: prices.Cache{CloudProvider: cloudProvider}, throttle: throttle{clock: source.Clock},
+		prices: prices.Cache{CloudProvider: cloudProvider}, throttle: newThrottle(source.Clock),
 	}
 }
 
@@ -85,7 +86,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	inv, reports := decisions.Inventory, explain.Reports(decisions)
 	c.prices.Refresh(ctx, inv)
-	if state := fingerprint(reports, c.prices.Of); state != c.last || inv.Now.Sub(c.lastAt) >= refreshPeriod {
+	if state := fingerprintOf(reports, c.prices.Of); state != c.last || inv.Now.Sub(c.lastAt) >= refreshPeriod {
 		if err := c.estimate(ctx, reports); err != nil {
 			return reconciler.Result{}, err
 		}

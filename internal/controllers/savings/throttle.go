@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/samber/lo"
+	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 )
 
@@ -14,17 +14,24 @@ const (
 	slowdown = 400
 	// burst is how much simulation a rest can save up, which lets a small cluster have its figures at once.
 	burst = 2 * time.Second
+	// token is the amount of work that the limiter counts in.
+	token = time.Microsecond
 )
 
 // throttle bounds the share of time that is spent on work whose length is known only afterwards.
 type throttle struct {
-	clock clock.Clock
-	// paidUntil is when the work so far has been made up for.
-	paidUntil time.Time
+	clock   clock.Clock
+	limiter *rate.Limiter
 }
 
-func (t *throttle) wait(ctx context.Context) error {
-	if rest := t.paidUntil.Sub(t.clock.Now()); rest > 0 {
+func newThrottle(clk clock.Clock) throttle {
+	return throttle{clock: clk, limiter: rate.NewLimiter(rate.Every(slowdown*token), int(burst/token))}
+}
+
+// wait returns once the work so far has been made up for.
+func (t throttle) wait(ctx context.Context) error {
+	now := t.clock.Now()
+	if rest := t.limiter.ReserveN(now, 0).DelayFrom(now); rest > 0 {
 		select {
 		case <-ctx.Done():
 		case <-t.clock.After(rest):
@@ -33,7 +40,9 @@ func (t *throttle) wait(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// charge counts the work that began then and has just ended.
-func (t *throttle) charge(start time.Time) {
-	t.paidUntil = lo.Latest(t.paidUntil, start.Add(-slowdown*burst)).Add(slowdown * t.clock.Since(start))
+// charge counts the work that began at start and has just ended. The limiter takes no more than its burst at once.
+func (t throttle) charge(start time.Time) {
+	for work := t.clock.Since(start); work > 0; work -= burst {
+		t.limiter.ReserveN(start, int(min(work, burst)/token))
+	}
 }

@@ -24,7 +24,7 @@ func (c skippingClock) After(wait time.Duration) <-chan time.Time {
 
 var _ = It("The throttle lets a burst through, and then gives work one second in 400", func(ctx SpecContext) {
 	clock := skippingClock{clocktesting.NewFakeClock(time.Now())}
-	t, begun := throttle{clock: clock}, clock.Now()
+	t, begun := newThrottle(clock), clock.Now()
 	work := func(times int) time.Duration {
 		for range times {
 			Expect(t.wait(ctx)).To(Succeed())
@@ -36,4 +36,12 @@ var _ = It("The throttle lets a burst through, and then gives work one second in
 	}
 	Expect(work(20)).To(Equal(2 * time.Second))
 	Expect(work(100)).To(BeNumerically("~", 4000*time.Second, 60*time.Second))
+
+	By("charging in full for work that is longer than the burst")
+	Expect(t.wait(ctx)).To(Succeed())
+	start := clock.Now()
+	clock.Step(5 * time.Second)
+	t.charge(start)
+	Expect(t.wait(ctx)).To(Succeed())
+	Expect(clock.Since(start)).To(BeNumerically("~", 2000*time.Second, time.Second))
 })

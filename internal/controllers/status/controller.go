@@ -38,7 +38,7 @@ type Controller struct {
 	journal  journal
 	writer   *writer
 	pools    *poolWriter
-	notifier notifier
+	notifier *notifier
 	meter    *meter
 	// busyAt is when a condition was last out of date.
 	busyAt time.Time
@@ -48,13 +48,11 @@ type Controller struct {
 func NewController(engine *engine.Engine, cloudProvider cloudprovider.CloudProvider, clk clock.Clock, kube client.Client, recorder events.Recorder, mirror options.Mirror) *Controller {
 	return &Controller{
 		engine: engine,
-		writer: &writer{kube: kube, clock: clk, mirror: mirror, refusals: refusal.Pauses{
-			Consequence: "not annotating the nodes that may not be written; grant patch on nodes, or set --annotate-unremovable-nodes=false",
-		}},
-		pools: &poolWriter{kube: kube, version: version.String(), refusals: refusal.Pauses{
-			Consequence: "not writing the ScaleDownBlocked condition; grant patch on nodepools/status",
-		}},
-		notifier: notifier{recorder: recorder},
+		writer: newWriter(kube, clk, mirror),
+		pools: &poolWriter{kube: kube, version: version.String(), refusals: refusal.NewPauses(clk, refusal.Write{
+			Consequence: "not writing the ScaleDownBlocked condition", Remedy: "grant patch on nodepools/status",
+		})},
+		notifier: newNotifier(recorder),
 		meter:    newMeter(cloudProvider),
 	}
 }
@@ -80,9 +78,6 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 		c.pools.write(ctx, inv, reports)
 	}
 	c.notifier.notify(inv, reports)
-	c.notifier.warnSkipIgnored(inv)
-	c.notifier.warnSurgeRefused(reports)
-	c.notifier.warnUnusedLabels(inv)
 	return reconciler.Result{RequeueAfter: lo.Ternary(inv.Now.Sub(c.busyAt) < restAfter, period, restingPeriod)}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coremetrics "sigs.k8s.io/karpenter/pkg/metrics"
 
@@ -23,6 +24,8 @@ type meter struct {
 	// gauges drops the series that a pass no longer has.
 	gauges *coremetrics.Store
 	waits  map[types.UID]wait
+	// counted has the UID of each pool that has counters, by its name. It is empty where only nodes are left of the pool.
+	counted map[string]types.UID
 }
 
 // series is a pool, and a reason or a state.
@@ -40,6 +43,7 @@ func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
 func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	m.prices.Refresh(ctx, inv)
 	m.followWaits(inv)
+	m.followPools(inv)
 	blocked := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.Pool != nil && len(r.Blockers) > 0 })
 	gauges := slices.Concat(m.byFirstReason(inv, blocked), byEachReason(inv, blocked), m.byWaitState(inv))
 	if inv.AvoidableCost {
@@ -47,6 +51,27 @@ func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports [
 	}
 	// The store compares each old series with each new one under the same key, so a pool has a key of its own.
 	m.gauges.ReplaceAll(lo.GroupBy(gauges, func(g *coremetrics.StoreMetric) string { return g.Labels[metrics.NodePool] }))
+}
+
+// followPools opens the counters of new pools. It drops those of a deleted pool only with its last node, which can still
+// be counted until then.
+func (m *meter) followPools(inv *inventory.Inventory) {
+	counted := make(map[string]types.UID, len(inv.Pools))
+	for _, n := range inv.Nodes {
+		counted[n.Claim.Labels[v1.NodePoolLabelKey]] = ""
+	}
+	for name, pool := range inv.Pools {
+		counted[name] = pool.UID
+		if m.counted[name] != pool.UID {
+			metrics.OpenCounters(pool, inv.Settings)
+		}
+	}
+	for name := range m.counted {
+		if !lo.HasKey(counted, name) {
+			metrics.DropCounters(name)
+		}
+	}
+	m.counted = counted
 }
 
 // byFirstReason counts each node once, so that the series add up to the blocked nodes and their cost.
@@ -115,7 +140,7 @@ func byAvoidableCost(reports []explain.Report) []*coremetrics.StoreMetric {
 func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric {
 	var gauges []*coremetrics.StoreMetric
 	for s, waits := range lo.GroupBy(lo.Values(m.waits), func(w wait) series { return w.series }) {
-		labels := map[string]string{metrics.NodePool: s.pool, metrics.State: s.value}
+		labels := metrics.WaitLabels(s.pool, inventory.WaitState(s.value))
 		ages := lo.Map(waits, func(w wait, _ int) float64 { return age(inv, w.since) })
 		gauges = append(gauges,
 			&coremetrics.StoreMetric{GaugeMetric: metrics.AwaitingNodes, Value: float64(len(waits)), Labels: labels},
@@ -134,7 +159,7 @@ func (m *meter) followWaits(inv *inventory.Inventory) {
 	}
 	for uid, w := range m.waits {
 		if waits[uid].series != w.series && !w.since.IsZero() {
-			metrics.CompletionWait.Observe(age(inv, w.since), map[string]string{metrics.NodePool: w.pool, metrics.State: w.value})
+			metrics.CompletionWait.Observe(age(inv, w.since), metrics.WaitLabels(w.pool, inventory.WaitState(w.value)))
 		}
 	}
 	m.waits = waits

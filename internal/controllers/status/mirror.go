@@ -10,23 +10,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
-
-// refusalPause is how long to leave nodes/status alone after a refusal. The right may be granted while we run.
-const refusalPause = 5 * time.Minute
 
 // nodeChange brings a Node's condition and annotations up to date in one write, and takes away what is switched off.
 func (w *writer) nodeChange(node *corev1.Node, a answer, managed bool) *change {
 	old := nodeutils.GetCondition(node, apis.ConditionTypeDisruptionBlocked)
 	wanted := lo.Ternary(w.mirror.Conditions && managed, a, answer{})
 	conditionDue := answer{status: metav1.ConditionStatus(old.Status), reason: old.Reason, message: old.Message} != wanted &&
-		w.clock.Since(w.refusedAt) >= refusalPause
+		w.mayWriteCondition(node)
 	present, annotations := lo.PickByKeys(node.Annotations, marks.Mirrored(node)), w.annotations(node, a)
 	annotationsDue := len(lo.OmitByKeys(present, lo.Keys(annotations))) > 0 || !maps.Equal(lo.PickByKeys(node.Annotations, lo.Keys(annotations)), annotations)
 	if !conditionDue && !annotationsDue {
@@ -41,21 +36,25 @@ func (w *writer) nodeChange(node *corev1.Node, a answer, managed bool) *change {
 			// This one sets the whole map to null.
 			patch = client.StrategicMergeFrom(node, client.MergeFromWithOptimisticLock{})
 		}
-		if conditionDue {
+		if conditionDue && w.mayWriteCondition(node) {
 			err := w.kube.Status().Patch(ctx, w.withCondition(annotated, wanted, old), patch, owner)
-			if !refusal.Is(err) {
+			if !w.conditionRefusals.Refused(ctx, node, err) {
 				return err
 			}
-			w.refused(ctx, err)
 		}
-		if !annotationsDue || w.refusals.Paused(node, w.clock.Now()) {
+		if !annotationsDue || w.annotationRefusals.Paused(node) {
 			return nil
 		}
-		if err := w.kube.Patch(ctx, annotated, patch, owner); !w.refusals.Refused(ctx, node, err, w.clock.Now()) {
+		if err := w.kube.Patch(ctx, annotated, patch, owner); !w.annotationRefusals.Refused(ctx, node, err) {
 			return err
 		}
 		return nil
 	}}
+}
+
+// mayWriteCondition does not try every Node where the right is missing, as it is under the AWS provider's chart.
+func (w *writer) mayWriteCondition(node *corev1.Node) bool {
+	return !w.conditionRefusals.LacksRight() && !w.conditionRefusals.Paused(node)
 }
 
 func (w *writer) withCondition(node *corev1.Node, wanted answer, old corev1.NodeCondition) *corev1.Node {
@@ -86,13 +85,4 @@ func (w *writer) annotations(node *corev1.Node, a answer) map[string]string {
 		annotations[w.mirror.Prefix+"/"+apis.UnremovableDescriptionAnnotationName] = a.message
 	}
 	return annotations
-}
-
-func (w *writer) refused(ctx context.Context, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.refusedAt.IsZero() {
-		log.FromContext(ctx).Error(err, "not mirroring the DisruptionBlocked condition onto nodes; grant patch on nodes/status, or set --node-conditions=false")
-	}
-	w.refusedAt = w.clock.Now()
 }

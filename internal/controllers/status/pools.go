@@ -22,7 +22,7 @@ import (
 type poolWriter struct {
 	kube     client.Client
 	version  string
-	refusals refusal.Pauses
+	refusals *refusal.Pauses
 }
 
 // write never fails the pass: one pool that cannot be written must not delay the others.
@@ -32,14 +32,14 @@ func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, report
 		conditions, changed := withConditions(pool, metav1.NewTime(inv.Now), blockedCondition(blockers[pool]), metav1.Condition{
 			Type: apis.ConditionTypeScaleDownController, Status: metav1.ConditionTrue, Reason: string(apis.ReasonExtension), Message: w.version,
 		})
-		if !changed || !pool.DeletionTimestamp.IsZero() || w.refusals.Paused(pool.NodePool, inv.Now) {
+		if !changed || !pool.DeletionTimestamp.IsZero() || w.refusals.Paused(pool.NodePool) {
 			continue
 		}
 		// The patch replaces the whole list, so without the lock it could erase a condition of core's.
 		nodePool, patch := pool.DeepCopy(), locked.Patch(pool.NodePool)
 		nodePool.Status.Conditions = conditions
 		err := client.IgnoreNotFound(w.kube.Status().Patch(ctx, nodePool, patch))
-		if err != nil && !apierrors.IsConflict(err) && !w.refusals.Refused(ctx, nodePool, err, inv.Now) {
+		if err != nil && !apierrors.IsConflict(err) && !w.refusals.Refused(ctx, nodePool, err) {
 			log.FromContext(ctx).Error(err, "failed writing whether a pool's scale-down is blocked", "NodePool", pool.Name)
 		}
 	}

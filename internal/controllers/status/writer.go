@@ -2,16 +2,14 @@ package status
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	opstatus "github.com/awslabs/operatorpkg/status"
 	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +19,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -57,8 +56,8 @@ type change struct {
 	gist string
 }
 
-// written is our last write of an object.
-type written struct {
+// lastWrite is our last write of an object.
+type lastWrite struct {
 	at   time.Time
 	gist string
 }
@@ -68,12 +67,25 @@ type writer struct {
 	clock  clock.Clock
 	mirror options.Mirror
 
-	mu      sync.Mutex
-	written map[types.UID]written
-	// refusedAt is when the API server last refused us nodes/status.
-	refusedAt time.Time
-	// refusals are those of the annotations, which need another right.
-	refusals refusal.Pauses
+	// written has a lastWrite for the UID of each object that was written within jobsGap.
+	written *cache.Expiring
+	// A Node's condition and its annotations need different rights.
+	conditionRefusals, annotationRefusals *refusal.Pauses
+}
+
+func newWriter(kube client.Client, clk clock.Clock, mirror options.Mirror) *writer {
+	return &writer{
+		kube: kube, clock: clk, mirror: mirror, written: cache.NewExpiringWithClock(clk),
+		conditionRefusals: refusal.NewPauses(clk, refusal.Write{
+			Consequence: "not mirroring the DisruptionBlocked condition onto the nodes that may not be written",
+			Remedy:      "grant patch on nodes/status, or set --node-conditions=false",
+			Pause:       5 * time.Minute,
+		}),
+		annotationRefusals: refusal.NewPauses(clk, refusal.Write{
+			Consequence: "not annotating the nodes that may not be written",
+			Remedy:      "grant patch on nodes, or set --annotate-unremovable-nodes=false",
+		}),
+	}
 }
 
 // write reports whether any object was out of date.
@@ -99,10 +111,6 @@ func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []
 			changes = append(changes, w.nodeChange(node, answerOf(explain.Unmanaged(node)), false))
 		}
 	}
-	if w.written == nil {
-		w.written = map[types.UID]written{}
-	}
-	maps.DeleteFunc(w.written, func(_ types.UID, last written) bool { return inv.Now.Sub(last.at) >= jobsGap })
 	changes = lo.Compact(changes)
 	outdated = len(changes) > 0
 	changes = slices.DeleteFunc(changes, func(c *change) bool { return w.tooSoon(c, inv.Now) })
@@ -111,7 +119,8 @@ func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []
 }
 
 func (w *writer) tooSoon(c *change, now time.Time) bool {
-	last, recent := w.written[c.object.GetUID()]
+	entry, _ := w.written.Get(c.object.GetUID())
+	last, recent := entry.(lastWrite)
 	// Without lastChanged, another writer has dropped the condition.
 	onlyJobs := recent && c.gist != "" && c.gist == last.gist && !c.lastChanged.IsZero()
 	return onlyJobs || recent && now.Sub(last.at) < writeGap || now.Sub(c.lastChanged).Abs() < writeGap
@@ -125,19 +134,20 @@ func (w *writer) apply(ctx context.Context, c *change) {
 	} else if err != nil {
 		log.FromContext(ctx).Error(err, "failed writing why a node stays", "object", c.object.GetName())
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.written[c.object.GetUID()] = written{at: w.clock.Now(), gist: lo.Ternary(err == nil, c.gist, "")}
+	w.written.Set(c.object.GetUID(), lastWrite{at: w.clock.Now(), gist: lo.Ternary(err == nil, c.gist, "")}, jobsGap)
 }
 
 func (w *writer) claimChange(report explain.Report, a answer) *change {
 	claim := report.Node.Claim
 	old := lo.FromPtr(inventory.Condition(claim, apis.ConditionTypeDisruptionBlocked))
-	wanted := append(report.Conditions(w.clock.Now()), opstatus.Condition{
+	blocked := opstatus.Condition{
 		Type: apis.ConditionTypeDisruptionBlocked, Status: a.status, Reason: a.reason, Message: a.message,
 		LastTransitionTime: w.since(a, old.Reason, old.LastTransitionTime),
+	}
+	wanted := append(report.Conditions(w.clock.Now()), blocked)
+	present, others := lo.FilterReject(claim.Status.Conditions, func(c opstatus.Condition, _ int) bool {
+		return explain.OwnsCondition(c.Type)
 	})
-	present := lo.Filter(claim.Status.Conditions, func(c opstatus.Condition, _ int) bool { return explain.OwnsCondition(c.Type) })
 	if len(present) == len(wanted) && lo.EveryBy(wanted, func(c opstatus.Condition) bool {
 		has := lo.FromPtr(inventory.Condition(claim, c.Type))
 		return has.Status == c.Status && has.Reason == c.Reason && has.Message == c.Message
@@ -146,14 +156,20 @@ func (w *writer) claimChange(report explain.Report, a answer) *change {
 	}
 	lastChanged := lo.Latest(lo.Map(present, func(c opstatus.Condition, _ int) time.Time { return c.LastTransitionTime.Time })...)
 	return &change{object: claim, lastChanged: lastChanged, write: func(ctx context.Context) error {
-		changed := claim.DeepCopy()
-		changed.Status.Conditions = slices.DeleteFunc(changed.Status.Conditions, func(c opstatus.Condition) bool { return explain.OwnsCondition(c.Type) })
-		for _, c := range wanted {
-			changed.StatusConditions(opstatus.WithClock(w.clock)).Set(c)
-			inventory.Condition(changed, c.Type).LastTransitionTime = c.LastTransitionTime
+		for i := range wanted {
+			c := &wanted[i]
+			c.ObservedGeneration = claim.Generation
+			// A blocker has kept the node for at least as long as it has been the first.
+			if c.Type == apis.ConditionTypeBlockerPrefix+blocked.Reason && blocked.LastTransitionTime.Before(&c.LastTransitionTime) {
+				c.LastTransitionTime = blocked.LastTransitionTime
+			}
 		}
+		// operatorpkg's Set would also work out Ready anew, by the rules of a core that may not be the one that runs. Ours
+		// go first, so that Ready stays last, where scripts look for it.
+		changed := claim.DeepCopy()
+		changed.Status.Conditions = slices.Concat(wanted, others)
 		// The patch replaces the whole list, so without the lock it could erase a condition of core's.
-		return w.kube.Status().Patch(ctx, changed, client.MergeFromWithOptions(claim, client.MergeFromWithOptimisticLock{}))
+		return w.kube.Status().Patch(ctx, changed, locked.Patch(claim))
 	}}
 }
 

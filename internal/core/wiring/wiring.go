@@ -127,7 +127,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
 	}
 	if host.Options.RankAllNodes {
-		replace[*deletioncost.Controller](l, ranks.NewController(source, host.Client))
+		replace[*deletioncost.Controller](l, ranks.NewController(tracker, host.Clock, host.Client))
 	}
 	if l.err != nil {
 		return nil, l.err
@@ -144,7 +144,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		workloads,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))),
-		rollout.NewController(host.Client, host.CloudProvider, host.Options.SteerFromDriftedNodes),
+		rollout.NewController(host.Client, host.Clock, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(tracker, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		turns.NewController(host.Client, tracker),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
