@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -60,32 +62,41 @@ var _ = Describe("Without our CRDs", func() {
 			GinkgoWriter.Printf("%s\n", output)
 			return string(output), err
 		}
+		succeed := func(line string) {
+			GinkgoHelper()
+			Expect(helm(line)).Error().NotTo(HaveOccurred())
+		}
 		const addons, beside = " addons ../../charts/scaledown-addons", " beside ../../charts/scaledown-companion --set=replicas=0"
-		DeferCleanup(func() { Expect(helm("uninstall addons beside --ignore-not-found")).Error().NotTo(HaveOccurred()) })
+		refuseBeside := func() {
+			GinkgoHelper()
+			refusal, err := helm("upgrade --install" + beside)
+			Expect(err).To(HaveOccurred())
+			Expect(refusal).To(ContainSubstring("kubectl apply --server-side --force-conflicts -f pkg/apis/crds"))
+		}
+		DeferCleanup(succeed, "uninstall addons beside --ignore-not-found")
+		older := filepath.Join(GinkgoT().TempDir(), "older")
+		outputOf(ctx, "cp", "-RL", "../../charts/scaledown-addons", older)
+		for _, file := range lo.Must(filepath.Glob(older + "/files/crds/*.yaml")) {
+			Expect(os.WriteFile(file, bytes.ReplaceAll(lo.Must(os.ReadFile(file)), []byte("name: Cause"), []byte("name: Older")), 0o600)).To(Succeed())
+		}
 
-		Expect(helm("install --set=installCRDs=false" + addons)).Error().NotTo(HaveOccurred())
+		succeed("install --set=installCRDs=false addons " + older)
 		Expect(kubectl("get crd %s --ignore-not-found", removalsCRD)).To(BeEmpty())
-		Expect(helm("upgrade --reset-values" + addons)).Error().NotTo(HaveOccurred())
-		Expect(helm("install" + beside)).Error().NotTo(HaveOccurred())
-		Expect(kubectl("get crd %s %s", removalsCRD, ownerOnly)).To(Equal("addons"))
+		succeed("upgrade --reset-values addons " + older)
 
 		By("bringing an older CRD up to date through its owner, and never running on one in silence")
-		age := func() {
-			kubectl(`patch crd %s --field-manager=helm --type=json -p [{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/description"}]`, removalsCRD)
-		}
-		age()
-		refusal, err := helm("upgrade" + beside)
-		Expect(err).To(HaveOccurred())
-		Expect(refusal).To(ContainSubstring("kubectl apply --server-side --force-conflicts -f pkg/apis/crds"))
-		Expect(helm("upgrade" + addons)).Error().NotTo(HaveOccurred())
-		Expect(helm("upgrade" + beside)).Error().NotTo(HaveOccurred())
+		refuseBeside()
+		succeed("upgrade" + addons)
+		succeed("install" + beside)
+		Expect(kubectl("get crd %s %s", removalsCRD, ownerOnly)).To(Equal("addons"))
 
 		By("doing that by hand once the owner has gone")
-		Expect(helm("uninstall addons")).Error().NotTo(HaveOccurred())
-		age()
+		succeed("upgrade addons " + older)
+		succeed("uninstall addons")
+		refuseBeside()
 		kubectl("apply --server-side --force-conflicts -f ../../pkg/apis/crds")
-		Expect(helm("upgrade" + beside)).Error().NotTo(HaveOccurred())
-		Expect(helm("uninstall beside")).Error().NotTo(HaveOccurred())
+		succeed("upgrade" + beside)
+		succeed("uninstall beside")
 		kubectl("get noderemovals")
 	})
 })

@@ -15,7 +15,7 @@ object has one owner. So a chart leaves alone a CRD that is there and is not its
 ---
 {{ toYaml $crd }}
 {{- else if ne (toJson $stored.spec.versions) (toJson $crd.spec.versions) }}
-{{- fail (printf "the CRD %s differs from this chart's, and is not this release's to change. If it is older, upgrade the release that owns it, or run in this version's source tree: kubectl apply --server-side --force-conflicts -f pkg/apis/crds. If it is newer, set installCRDs=false" $crd.metadata.name) }}
+{{- fail (printf "the CRD %s differs from this chart's, and is not this release's to change. If it is older, upgrade the release that owns it or, if none does, run in this version's source tree: kubectl apply --server-side --force-conflicts -f pkg/apis/crds. If it is newer, set installCRDs=false" $crd.metadata.name) }}
 {{- end }}
 {{- end }}
 {{- end }}
