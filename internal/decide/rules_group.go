@@ -18,19 +18,27 @@ const (
 	freeOtherMembers WayOut = "Clear what keeps the other members; kubectl scaledown why NODE gives the way out for each."
 )
 
+// maxOthersListed bounds a member's list of the others. If each listed all, a group's answer would grow with its square.
+const maxOthersListed = 100
+
 func groupMemberBlocked(s subject) []Blocker {
 	// Two are enough to name one beside this node, and a group can have thousands.
 	others := lo.Reject(lo.Slice(s.route.stuck, 0, 2), func(stuck stuckNode, _ int) bool { return stuck.node == s.Node })
 	if len(others) == 0 || s.method.is(byPolicy) && (s.cycle.keptByPolicy(s.Node) || len(s.cycle.floorsBroken(s.route)) > 0) {
 		return nil
 	}
-	objects := s.route.stuckObjects
-	if i, found := slices.BinarySearchFunc(objects, s.Name(), func(o Object, name string) int { return cmp.Compare(o.GetName(), name) }); found {
-		objects = slices.Concat(objects[:i], objects[i+1:])
+	stuck := s.route.stuckObjects
+	count, objects := len(stuck), slices.Clip(lo.Slice(stuck, 0, maxOthersListed))
+	if i, self := slices.BinarySearchFunc(stuck, s.Name(), func(o Object, name string) int { return cmp.Compare(o.GetName(), name) }); self {
+		count--
+		if i < len(objects) {
+			objects = slices.Concat(stuck[:i], lo.Slice(stuck, i+1, maxOthersListed+1))
+		}
 	}
-	other := fmt.Sprintf("%s (%s)%s", others[0].node.Name(), others[0].why, words.More(len(objects)-1))
+	other := fmt.Sprintf("%s (%s)%s", others[0].node.Name(), others[0].why, words.More(count-1))
 	return []Blocker{{
-		Reason: apis.ReasonAtomicScaleDownFailed, Brief: "waits for " + other, Objects: objects, WayOut: freeOtherMembers, Routine: true,
+		Reason: apis.ReasonAtomicScaleDownFailed, Brief: "waits for " + other, Objects: objects, Unlisted: count - len(objects),
+		WayOut: freeOtherMembers, Routine: true,
 		Sentence: []Clause{say("Group %s goes only as a whole, and this member cannot go: %s", s.Group.Name, other)},
 	}}
 }

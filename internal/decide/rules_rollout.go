@@ -107,8 +107,9 @@ func (ro *rollout) findHoldUp() holdUp {
 	}
 	var h holdUp
 	var ends []time.Time
+	obstaclesOf := ro.cycle.obstacles()
 	for _, n := range lo.Ternary(len(ro.strays) > 0, ro.strays, ro.remaining()) {
-		blockers := ro.cycle.obstacles(n)
+		blockers := obstaclesOf(n)
 		if len(blockers) == 0 {
 			return holdUp{}
 		}
@@ -130,15 +131,23 @@ func (ro *rollout) couldJoin(r *route) bool {
 	return !ro.inTurn(r.nodes[0]) && len(r.nodes) <= ro.room() && couldBegin(r)
 }
 
-// obstacles returns what keeps the node, apart from its turn, the limits, and what passes in the course of any rollout.
-func (c *cycle) obstacles(n *inventory.Node) []Blocker {
-	r := c.routesOf[n][0]
-	if r.method == byDrain && c.inv.Now.Sub(n.LeavingSince) < StuckAfter {
-		return nil
+// obstacles returns a function that tells what keeps a node, apart from its turn, the limits, and what passes in the course
+// of any rollout. It looks at each unit once, however many members that has.
+func (c *cycle) obstacles() func(*inventory.Node) []Blocker {
+	byNode := map[*inventory.Node][]Blocker{}
+	return func(n *inventory.Node) []Blocker {
+		r := c.routesOf[n][0]
+		if r.method == byDrain && c.inv.Now.Sub(n.LeavingSince) < StuckAfter {
+			return nil
+		}
+		if !lo.HasKey(byNode, n) {
+			refusal := coreRefuses(subject{Node: n, method: r.method, route: r, cycle: c})
+			for _, m := range r.members {
+				byNode[m.Node] = lo.Reject(slices.Concat(m.Blockers, refusal), func(b Blocker, _ int) bool { return c.passesSoon(b) })
+			}
+		}
+		return byNode[n]
 	}
-	member, _ := lo.Find(r.members, func(m Member) bool { return m.Node == n })
-	found := slices.Concat(member.Blockers, coreRefuses(subject{Node: n, method: r.method, route: r, cycle: c}))
-	return lo.Reject(found, func(b Blocker, _ int) bool { return c.passesSoon(b) })
 }
 
 func (c *cycle) passesSoon(b Blocker) bool {

@@ -94,6 +94,10 @@ func (r Report) Gist() string {
 	jobs := lo.Keyify(lo.Map(r.Node.Completing, func(pod *corev1.Pod, _ int) types.UID { return pod.UID }))
 	r.Blockers = lo.Map(r.Blockers, func(b decide.Blocker, _ int) decide.Blocker {
 		b.Sentence = lo.Map(b.Sentence, func(c decide.Clause, _ int) decide.Clause {
+			// A list of nodes can be as long as the pool, and has no job in it.
+			if len(c.Objects) == 0 || c.Objects[0].Kind != "Pod" {
+				return c
+			}
 			c.Objects = lo.Reject(c.Objects, func(o decide.Object, _ int) bool { return lo.HasKey(jobs, o.GetUID()) })
 			c.WithKind = c.WithKind && len(c.Objects) > 0
 			return c

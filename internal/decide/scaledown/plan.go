@@ -3,6 +3,7 @@ package scaledown
 
 import (
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/samber/lo"
@@ -97,7 +98,15 @@ func (s Plan) Why(u pack.Unit, member order.Pick) string {
 // ReachableReplicas returns the highest replicas below the pool's own that it could reach, if there is one.
 func ReachableReplicas(pool *inventory.Pool) (replicas int, ok bool) {
 	units := slices.DeleteFunc(pack.Units(pool.Active, order.ByDisruptionCost), func(u pack.Unit) bool { return pool.ExceedsCap(len(u)) })
-	for surplus := pool.Surplus() + 1; surplus <= pack.Size(units...); surplus++ {
+	// sums has a bit for each number of nodes that whole units add up to. No other is worth a pick.
+	sums, shifted := big.NewInt(1), new(big.Int)
+	for _, u := range units {
+		sums.Or(sums, shifted.Lsh(sums, uint(len(u))))
+	}
+	for surplus := pool.Surplus() + 1; surplus < sums.BitLen(); surplus++ {
+		if sums.Bit(surplus) == 0 {
+			continue
+		}
 		fits := pack.Size(pack.Pick(units, pack.Limits{Cap: pack.Room{Free: surplus}})...) == surplus
 		// A node that is set back for a volume can change which groups fit.
 		if fits && (len(pool.Pins) == 0 || pack.Size(forSurplus(pool, surplus).Remove...) == surplus) {

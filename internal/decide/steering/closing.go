@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
@@ -74,10 +75,11 @@ func Closing(inv *inventory.Inventory, chosen []pack.Unit, drift Prospects, pace
 
 // closeDrifted spends the pool's drift budget, which core does not charge for a node that is only waiting.
 func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, pace func([]pack.Unit) []pack.Unit, closed Unwanted) {
+	closedGroups := groupsWith(pool.Nodes, isClosed)
 	closable := lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool {
 		if n.Leaving() || !n.Initialized {
 			// A member that is being repaired or rebooted only delays its closed group.
-			return n.Group != nil && slices.ContainsFunc(n.Group.Members, isClosed)
+			return closedGroups.Has(n.Group)
 		}
 		return closed[n] == None && drift.CouldGo(n)
 	})
@@ -103,6 +105,13 @@ func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, pace fun
 		limits.Prepaid = budget.Prepaid()
 	}
 	closed.add(Drifted, pace(pack.Pick(pack.Without(units, already), limits))...)
+}
+
+// groupsWith returns the groups of those nodes that are so.
+func groupsWith(nodes []*inventory.Node, is func(*inventory.Node) bool) sets.Set[*inventory.Group] {
+	return sets.New(lo.FilterMap(nodes, func(n *inventory.Node, _ int) (*inventory.Group, bool) {
+		return n.Group, n.Group != nil && is(n)
+	})...)
 }
 
 func isClosed(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }

@@ -68,8 +68,9 @@ func (r *Reopening) Open(inv *inventory.Inventory, unwanted Unwanted) map[*inven
 
 // reopenable leaves out a static pool's nodes that wait for nothing, since those are being deleted.
 func reopenable(inv *inventory.Inventory, unwanted Unwanted) []*inventory.Node {
+	waitingGroups := groupsWith(inv.Nodes, (*inventory.Node).Waiting)
 	return lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
-		waits := unwanted[n] == Drifted || unwanted[n] == ScaledDown && slices.ContainsFunc(n.GroupMembers(), (*inventory.Node).Waiting)
+		waits := unwanted[n] == Drifted || unwanted[n] == ScaledDown && (n.Waiting() || waitingGroups.Has(n.Group))
 		return waits && isClosed(n) && !n.Leaving()
 	})
 }
@@ -90,6 +91,7 @@ func (r *Reopening) Search(inv *inventory.Inventory, unwanted Unwanted, placer P
 	fitting := lo.Map(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return r.fitting(inv, n, served) })
 	needs, landings := needsOf(lo.Uniq(lo.Flatten(fitting)), placer), 0
 	poolClosed := lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) bool { return lo.EveryBy(pool.Active, isClosed) })
+	isPeer := peersIn(inv)
 	for i, n := range nodes {
 		due := lo.Filter(fitting[i], func(pod *corev1.Pod, _ int) bool {
 			peer := needs[pod.UID] != needsNothing && isPeer(pod, n)
@@ -122,10 +124,23 @@ func (r *Reopening) fitting(inv *inventory.Inventory, n *inventory.Node, served 
 	})
 }
 
-// isPeer reports whether the pod has the same owner as a pod that the node, or its group, waits for.
-func isPeer(pod *corev1.Pod, n *inventory.Node) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && slices.ContainsFunc(n.GroupMembers(), func(member *inventory.Node) bool {
-		return slices.ContainsFunc(member.Awaited, func(job *corev1.Pod) bool { return lo.FromPtr(metav1.GetControllerOfNoCopy(job)).UID == owner.UID })
-	})
+// peersIn returns the test of whether a pod has the same owner as a pod that a node, or its group, waits for.
+func peersIn(inv *inventory.Inventory) func(*corev1.Pod, *inventory.Node) bool {
+	// The first member stands for its unit.
+	type awaitedOwner struct {
+		unit  *inventory.Node
+		owner types.UID
+	}
+	awaited := sets.New[awaitedOwner]()
+	for _, n := range inv.Nodes {
+		for _, job := range n.Awaited {
+			if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
+				awaited.Insert(awaitedOwner{n.GroupMembers()[0], owner.UID})
+			}
+		}
+	}
+	return func(pod *corev1.Pod, n *inventory.Node) bool {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return owner != nil && awaited.Has(awaitedOwner{n.GroupMembers()[0], owner.UID})
+	}
 }

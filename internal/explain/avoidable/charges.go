@@ -68,6 +68,10 @@ func chargeable(blockers []decide.Blocker) []decide.Blocker {
 
 // culprits are a blocker's pods, since it is their owners who can act. Without any, it is the object that it names first.
 func culprits(b decide.Blocker) []decide.Object {
+	// The users of a limit can be as many as the pool has nodes, and are no pods.
+	if b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonParallelismLimitReached {
+		return lo.Slice(b.Objects, 0, 1)
+	}
 	return lo.CoalesceSliceOrEmpty(lo.Filter(b.Objects, func(o decide.Object, _ int) bool { return o.Kind == "Pod" }), lo.Slice(b.Objects, 0, 1))
 }
 
