@@ -56,10 +56,3 @@ func (p *Pool) settleRequest() {
 		}
 	}
 }
-
-// Rescale makes this the entry of the same pool at other replicas.
-func (p *Pool) Rescale(replicas int64) {
-	p.NodePool = p.DeepCopy()
-	p.Spec.Replicas = &replicas
-	p.settleRequest()
-}

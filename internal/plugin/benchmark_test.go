@@ -9,14 +9,16 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/why"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -25,7 +27,7 @@ const largeNodes, podsPerNode, apps = 5000, 20, 500
 
 // large has 5,000 nodes with 20 pods each, dealt out to the pools in turn. Of 500 apps, a tenth have a PDB that allows
 // nothing, and a fifth of the nodes have a protected pod.
-func large(pools []*v1.NodePool, vary func(i int, m *Machine)) inventory.Objects {
+func large(pools []*v1.NodePool, vary func(i int, m *Machine)) cluster.Contents {
 	c := Cluster{Pools: pools}
 	for app := range apps {
 		pdb := PDB(fmt.Sprint("app", app), fmt.Sprint("app", app))
@@ -43,16 +45,17 @@ func large(pools []*v1.NodePool, vary func(i int, m *Machine)) inventory.Objects
 		vary(i, m)
 		c.Machines = append(c.Machines, m)
 	}
-	return c.Objects()
+	extension := presence.Lease{Announcement: presence.OfExtension(marks.Settings{}, sets.New(cluster.KindOf(pools[0]))), State: presence.Running}
+	return cluster.Contents{Objects: c.Objects(), Leases: presence.Leases{Items: []presence.Lease{extension}}, Now: Now}
 }
 
-func largeStatic() inventory.Objects {
+func largeStatic() cluster.Contents {
 	return large([]*v1.NodePool{Pool("pool", Replicas(largeNodes))}, func(int, *Machine) {})
 }
 
 // largeDynamic has eight pools with a budget and a floor, every other in racks of five. A third of the nodes have
 // drifted and a seventh run a job. In every other rack no pod has a PDB, so that some nodes are free to go.
-func largeDynamic() inventory.Objects {
+func largeDynamic() cluster.Contents {
 	const poolCount, rackSize = 8, 5
 	pools := lo.Times(poolCount, func(i int) *v1.NodePool {
 		pool := Pool(fmt.Sprint("pool", i), Budget("10%"), Key(apis.MinNodesAnnotationKey, "100"))
@@ -85,23 +88,24 @@ func BenchmarkRender(b *testing.B) {
 	whyAll := func(s *cluster.Snapshot) (print.Result, error) {
 		return why.Answer(s, cluster.Selection{Selector: labels.Everything(), All: true})
 	}
-	planHalf := func(s *cluster.Snapshot) (print.Result, error) { return plan.Static(s, "pool", largeNodes/2) }
+	planHalf := func(s *cluster.Snapshot) (print.Result, error) { return plan.Static(s, "pool", largeNodes) }
+	halved := func() cluster.Contents { return largeStatic().WithReplicas("pool", largeNodes/2) }
 	statusOf := func(s *cluster.Snapshot) (print.Result, error) { return status.Of(s), nil }
 	b.Run("why/static", func(b *testing.B) { render(b, largeStatic, whyAll) })
 	b.Run("why/dynamic", func(b *testing.B) { render(b, largeDynamic, whyAll) })
-	b.Run("plan/static", func(b *testing.B) { render(b, largeStatic, planHalf) })
+	b.Run("plan/static", func(b *testing.B) { render(b, halved, planHalf) })
 	b.Run("status/static", func(b *testing.B) { render(b, largeStatic, statusOf) })
 	b.Run("status/dynamic", func(b *testing.B) { render(b, largeDynamic, statusOf) })
 }
 
-func render(b *testing.B, build func() inventory.Objects, command func(*cluster.Snapshot) (print.Result, error)) {
-	objects := build()
+func render(b *testing.B, build func() cluster.Contents, command func(*cluster.Snapshot) (print.Result, error)) {
+	contents := build()
 	for _, f := range []print.Format{print.Text, print.JSON} {
 		b.Run(string(lo.CoalesceOrEmpty(f, "text")), func(b *testing.B) {
 			b.ReportAllocs()
 			before := userTime()
 			for b.Loop() {
-				lo.Must0(f.Print(io.Discard, lo.Must(command(cluster.NewSnapshot(b.Context(), objects, cluster.AsFound, Now)))))
+				lo.Must0(f.Print(io.Discard, lo.Must(command(contents.Build(b.Context(), cluster.AsFound)))))
 			}
 			b.ReportMetric(float64(userTime()-before)/float64(b.N), "user-ns/op")
 		})

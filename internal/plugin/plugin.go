@@ -1,3 +1,5 @@
+// Package plugin is "kubectl scaledown". Each command has a package below this one. It reads a snapshot of the cluster,
+// hands that to the pure packages that the controller decides with, and prints a typed result as text, JSON or YAML.
 package plugin
 
 import (
@@ -15,12 +17,14 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cleanup"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cost"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/history"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/remove"
@@ -56,7 +60,7 @@ func Main(argv []string) int {
 
 // Run runs one command line and returns its exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	a := &cli.App{IOStreams: streams, Connection: genericclioptions.NewConfigFlags(false)}
+	a := &cli.App{IOStreams: streams, Clock: clock.RealClock{}, Connection: genericclioptions.NewConfigFlags(false)}
 	root := rootCommand(a)
 	// Cobra takes nil to mean the arguments of the process.
 	root.SetArgs(append([]string{}, args...))
@@ -98,7 +102,7 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 refused, 4 not found, 5 time
 	lo.Must0(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(print.JSON), string(print.YAML)}, cobra.ShellCompDirectiveNoFileComp)))
 	root.AddCommand(
 		status.Command(a), why.Command(a), cost.Command(a), plan.Command(a), scale.Command(a), remove.Command(a), replace.Command(a),
-		trace.Command(a), cleanup.Command(a),
+		history.Command(a), trace.Command(a), cleanup.Command(a),
 	)
 	return root
 }

@@ -11,6 +11,7 @@ import (
 
 var _ = Describe("A key that has no effect", func() {
 	plain := func(*v1.NodePool) {}
+	BeforeEach(func() { announceExtension() })
 
 	DescribeTable("gets a note in why and in plan", func(want string, poolKey PoolOption, options ...MachineOption) {
 		create(Pool("pool", Replicas(2), poolKey))

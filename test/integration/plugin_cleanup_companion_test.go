@@ -2,8 +2,6 @@ package integration
 
 import (
 	"encoding/json"
-	"net/http"
-	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -16,22 +14,14 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// answerAsCompanion takes the companion's probe off the pool before each list of NodePools.
-func (s *shell) answerAsCompanion(pool *v1.NodePool) {
-	s.onRequest(func(request *http.Request, _ string) {
-		if strings.HasSuffix(request.URL.Path, "/nodepools") {
-			unannotate(pool, marks.CompanionProbeAnnotationKey)
-		}
-	})
-}
-
 var _ = Describe("The plugin's cleanup, after the companion,", func() {
 	const cleanup = "cleanup --timeout=1ms"
 	var sh *shell
 	var pool *v1.NodePool
 	var held *Machine
 	BeforeEach(func() {
-		sh, pool = newShell(), Pool("ci", publishing(marks.Companion{OnCompletion: true, Floors: true}))
+		sh, pool = newShell(), Pool("ci")
+		storeLease(companionWith(marks.Companion{OnCompletion: true, Floors: true}), time.Now().Add(-time.Hour))
 		held = NewMachine("ci", "held", withHold)
 		create(pool)
 		join(held)
@@ -99,10 +89,9 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 		Expect(sh.out(cleanup)).To(HaveSuffix("lose their holds, and stock Karpenter may remove floor\n"))
 	})
 
-	It("refuses while the companion answers, without waiting for the extension, and leaves no probe", func(SpecContext) {
-		sh.answerAsCompanion(pool)
+	It("refuses while the companion runs, without waiting for the extension", func(SpecContext) {
+		announceCompanion(marks.Companion{})
 		Expect(sh.run("cleanup --timeout=1h")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the companion is running"))))
-		Expect(fresh(pool).Annotations).To(And(HaveLen(1), HaveKey(marks.SettingsAnnotationKey)))
 		Expect(marks.Held(fresh(held.Node))).To(BeTrue())
 	}, SpecTimeout(time.Minute))
 })

@@ -2,18 +2,23 @@ package integration
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -38,12 +43,13 @@ var _ = Describe("The plugin's cleanup", func() {
 		mirrored := m.Node.DeepCopy()
 		mirrored.Annotations[ours] = "AwaitingCompletion"
 		Expect(kube.Patch(ctx, mirrored, client.MergeFrom(m.Node), client.FieldOwner(marks.FieldOwner))).To(Succeed())
-		annotate(pool, marks.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
+		storeLease(presence.OfExtension(marks.Settings{HonorClusterAutoscalerAnnotations: true}, sets.New(kwokKind)), time.Now().Add(-time.Hour))
 	})
 
 	It("takes away all that is ours and nothing else, and is safe to repeat", func() {
-		annotate(pool, marks.RemovingAnnotationKey, "gone")
-		annotate(pool, marks.RemoveNextAnnotationKey, "gone")
+		for _, key := range marks.OnNodePools {
+			annotate(pool, key, "left by an earlier release")
+		}
 		Expect(sh.out(cleanup)).To(MatchRegexp(`Node a +taint karpenter.sh/drifted, taint karpenter.sh/awaiting-completion, annotation example.com/`))
 		claim, node := fresh(m.Claim), fresh(m.Node)
 		Expect(lo.Keys(fresh(pool).Annotations)).To(ConsistOf(apis.JobsRunToCompletionAnnotationKey))
@@ -58,7 +64,7 @@ var _ = Describe("The plugin's cleanup", func() {
 	It("does not claim success when it is interrupted, and finishes when repeated", func() {
 		sh.interruptAt("taints")
 		Expect(sh.run(cleanup)).To(failWith(130, "safe to repeat"))
-		Expect(fresh(pool).Annotations).To(HaveKey(marks.SettingsAnnotationKey))
+		Expect(leaseFor(kwokKind).Settings.HonorClusterAutoscalerAnnotations).To(BeTrue())
 		Expect(sh.out(cleanup)).To(ContainSubstring("taint " + apis.AwaitingCompletionTaintKey))
 	})
 
@@ -91,18 +97,48 @@ var _ = Describe("The plugin's cleanup", func() {
 	It("warns of a removal that is half done", func() {
 		b := NewMachine("gpu", "b")
 		join(b)
-		annotate(pool, marks.RemovingAnnotationKey, string(m.Claim.UID))
-		annotate(pool, marks.RemoveNextAnnotationKey, string(b.Claim.UID))
+		create(recordOf("half", pool, v1alpha1.PhaseCommitted, nodeOf(m), goneNode("z")))
+		markForRemoval(b, fresh(pool))
 		Expect(sh.out(cleanup)).To(And(ContainSubstring("Delete the rest yourself: a\n"), ContainSubstring("may take other nodes than b\n")))
 	})
 
-	It("refuses while the extension answers for any pool, and leaves no probe on the others", func() {
-		other := Pool("another-provider")
-		other.Spec.Template.Spec.NodeClassRef.Kind = "OtherNodeClass"
-		create(other)
-		answerProbes()
-		Expect(sh.run("cleanup")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the extension is running"))))
-		Expect(fresh(other).Annotations).To(BeEmpty())
+	It("refuses while an extension runs, also another provider's and with the shortest timeout", func() {
+		announce(extensionOf(otherKind))
+		Expect(sh.run(cleanup)).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the extension is running"))))
+		Expect(fresh(m.Node).Annotations).To(HaveKey(ours))
+	})
+
+	It("leaves no record that a controller would act on, and keeps the history", func() {
+		b := NewMachine("gpu", "b")
+		join(b)
+		turn := &v1alpha1.Turn{Since: metav1.Now()}
+		done, carrier := recordOf("done", pool, v1alpha1.PhaseRemoved, goneNode("x")), recordOf("carrier", pool, v1alpha1.PhaseGivenUp)
+		for _, r := range []*v1alpha1.NodeRemoval{done, carrier} {
+			r.Status.Turn, r.Labels[v1alpha1.InUseLabelKey] = turn, "true"
+		}
+		old := recordOf("old", pool, v1alpha1.PhaseRemoved, goneNode("w"))
+		create(old, done, carrier, recordOf("waiting", pool, v1alpha1.PhaseWaiting, nodeOf(m)),
+			recordOf("half", pool, v1alpha1.PhaseCommitted, nodeOf(b), goneNode("y")))
+		version := fresh(old).ResourceVersion
+
+		preview := sh.field("cleanup --dry-run", "cleaned")
+		Expect(sh.sent()).To(HaveEach(HavePrefix("GET ")))
+		Expect(sh.field(cleanup, "cleaned")).To(MatchJSON(preview))
+		list := &v1alpha1.NodeRemovalList{}
+		Expect(kube.List(ctx, list)).To(Succeed())
+		Expect(list.Items).To(HaveEach(And(
+			HaveField("Labels", Not(HaveKey(v1alpha1.InUseLabelKey))), HaveField("Status.Turn", BeNil()), HaveField("Status.MustFinish", false),
+		)))
+		Expect(lo.Map(list.Items, func(r v1alpha1.NodeRemoval, _ int) string {
+			return fmt.Sprint(r.Name, " ", r.Status.Phase, " ", len(r.Spec.Nodes), " ", r.Spec.Nodes[0].Node)
+		})).To(ConsistOf("old Removed 1 w", "done Removed 1 x", "waiting GivenUp 1 a", "half Removed 1 y"))
+		Expect(fresh(old).ResourceVersion).To(Equal(version))
+		Expect(sh.field("status", "controller")).To(Equal(`"stock"`))
+	})
+
+	It("changes nothing without the right to see the records", func() {
+		mayDo("blind", []string{"*"}, "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets", "leases")
+		Eventually(sh.run).WithArguments(cleanup + " --as=blind").Should(failWith(1, `cannot list resource "noderemovals"`))
 		Expect(fresh(m.Node).Annotations).To(HaveKey(ours))
 	})
 })

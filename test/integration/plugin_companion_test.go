@@ -13,12 +13,6 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// publishing gives a NodePool the settings of a companion with those powers.
-func publishing(powers marks.Companion) PoolOption {
-	powers.Version = "v1.2.3"
-	return func(pool *v1.NodePool) { marks.SetSettings(pool, marks.Settings{Companion: powers}) }
-}
-
 func withStamp(pod *corev1.Pod) { marks.Hold(pod) }
 
 func withHold(m *Machine) { marks.Hold(m.Node) }
@@ -28,14 +22,15 @@ var _ = Describe("The plugin, beside the companion,", func() {
 	BeforeEach(func() { sh = newShell() })
 
 	DescribeTable("names its powers, and counts only the keys that they give effect", func(powers marks.Companion, json, words string, job, idle apis.Reason) {
-		create(Pool("ci", publishing(powers)), Pool("web", Key(apis.MinNodesAnnotationKey, "1"), publishing(powers)))
+		announceCompanion(powers)
+		create(Pool("ci"), Pool("web", Key(apis.MinNodesAnnotationKey, "1")))
 		join(NewMachine("ci", "job", Consolidatable, Working, reported(job, "")), NewMachine("web", "idle", Consolidatable, withHold, reported(idle, "")))
 		Expect(sh.field("why", "stock")).To(Equal("true"))
 		Expect(sh.field("why job", "companion")).To(MatchJSON(json))
 		Expect(sh.out("why --all")).To(And(
 			MatchRegexp(`job +ci +3h +%s `, job), MatchRegexp(`idle +web +3h +%s `, idle),
 			ContainSubstring("This is stock Karpenter with the companion v1.2.3. "+words), ContainSubstring("cannot be known from outside"),
-			Not(ContainSubstring("No NodeClaim has")),
+			Not(ContainSubstring("has a Lease")),
 		))
 	},
 		Entry("none", marks.Companion{}, `{"version": "v1.2.3", "onCompletion": false, "floors": false}`,
@@ -46,25 +41,27 @@ var _ = Describe("The plugin, beside the companion,", func() {
 			"It has --on-completion and --floors,", apis.ReasonAwaitingCompletion, apis.ReasonNodeGroupMinSizeReached),
 	)
 
-	It("tells of it in a cluster with no node, and not once its settings are gone", func() {
-		pool := Pool("web", publishing(marks.Companion{}))
-		create(pool)
+	It("tells of it in a cluster with no node, and not after cleanup", func() {
+		stop := announceCompanion(marks.Companion{})
+		create(Pool("web"))
 		Expect(sh.field("why", "companion")).To(ContainSubstring("v1.2.3"))
-		unannotate(pool, marks.SettingsAnnotationKey)
+		stop()
+		sh.out("cleanup --timeout=1ms")
 		Expect(sh.field("why", "companion")).To(BeEmpty())
 	})
 
 	It("takes Eligible for the simulation's verdict only from the extension", func() {
-		pool := Pool("web", publishing(marks.Companion{}))
-		create(pool)
+		announceCompanion(marks.Companion{})
+		create(Pool("web"))
 		join(NewMachine("web", "a", Consolidatable, Busy, reported(apis.ReasonEligible, "")))
 		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +NotEvaluated`))
-		unannotate(pool, marks.SettingsAnnotationKey)
+		announceExtension()
 		Expect(sh.out("why a")).To(MatchRegexp(`Reason: +Eligible`))
 	})
 
 	It("does not report a hold or a stamp as the user's do-not-disrupt", func() {
-		create(Pool("ci", publishing(marks.Companion{OnCompletion: true})))
+		announceCompanion(marks.Companion{OnCompletion: true})
+		create(Pool("ci"))
 		join(NewMachine("ci", "a", Consolidatable, Grace(time.Hour), withHold, Running(Pod(OnCompletion, withStamp))))
 		Expect(sh.out("why a")).To(And(MatchRegexp(`Reason: +AwaitingCompletion`), Not(ContainSubstring("DoNotDisrupt"))))
 	})
@@ -72,7 +69,8 @@ var _ = Describe("The plugin, beside the companion,", func() {
 	Context("on a static pool", func() {
 		var pool *v1.NodePool
 		BeforeEach(func() {
-			pool = Pool("gpu", Replicas(3), publishing(marks.Companion{OnCompletion: true}))
+			announceCompanion(marks.Companion{OnCompletion: true})
+			pool = Pool("gpu", Replicas(3))
 			create(pool)
 			join(
 				NewMachine("gpu", "first", Busy, Priority(10), withHold, atReplicasReported), NewMachine("gpu", "idle", atReplicasReported),
@@ -84,17 +82,17 @@ var _ = Describe("The plugin, beside the companion,", func() {
 		It("plans by priority, and scales through the fence", func() {
 			Expect(sh.field("plan gpu --replicas=2", "stock")).To(Equal("true"))
 			Expect(sh.out("plan gpu --replicas=2")).To(And(MatchRegexp(`1 +first .*priority 10`), ContainSubstring("kubectl scale would not follow this order")))
-			sh.out("scale gpu --replicas=2 --yes" + noExtension)
+			sh.out("scale gpu --replicas=2 --yes")
 			Expect(deleted()).To(ConsistOf("first"))
 			Expect(fresh(pool).Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
 		})
 
 		It("removes only with --stock, and refuses a stamped pod as a job", func() {
 			Expect(sh.run("remove idle --dry-run")).To(failWith(3, "add --stock"))
-			Expect(sh.run("remove idle --yes" + noExtension)).To(failWith(3, "add --stock"))
+			Expect(sh.run("remove idle --yes")).To(failWith(3, "add --stock"))
 			Expect(sh.run("remove job --stock --yes")).To(failWith(3, "runs the on-completion pod default/train"))
-			Expect(sh.field("remove idle --stock --dry-run", "warnings")).NotTo(ContainSubstring("If the extension still runs"))
-			sh.out("remove idle --stock --yes" + noExtension)
+			sh.out("remove idle --stock --dry-run")
+			sh.out("remove idle --stock --yes")
 			Expect(deleted()).To(ConsistOf("idle"))
 		})
 	})

@@ -66,11 +66,8 @@ func storedSpec(pool *v1.NodePool) map[string]any {
 	return stored.Object["spec"].(map[string]any)
 }
 
-// noExtension shortens the wait for a probe that nothing will answer.
-const noExtension = " --probe-timeout=1ms"
-
 var _ = Describe("The plugin's remove --stock", func() {
-	const command = "remove a b --stock --yes" + noExtension
+	const command = "remove a b --stock --yes"
 	var sh *shell
 	var pool *v1.NodePool
 	var a, b *Machine
@@ -174,7 +171,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 			Expect(sh.run(line)).To(failWith(3, advice), line)
 		}
 		// The extension, if it has been installed meanwhile, is no reason to leave a fence up.
-		answerProbes()
+		announceExtension()
 		sh.out("remove nodeclaim/b a --stock --yes")
 		expectLifted(2, "a", "b")
 	})
@@ -190,7 +187,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 
 	It("is named by a cleanup that the companion refuses", func() {
 		interruptBetweenDeletes()
-		sh.answerAsCompanion(pool)
+		announceCompanion(marks.Companion{})
 		Expect(sh.run("cleanup")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("finish with kubectl scaledown remove --stock a b"))))
 	})
 
@@ -249,7 +246,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("lifts the fence, and names the right, if it may not delete", func() {
-		mayDo("patcher", []string{"list", "get", "patch"}, "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		mayDo("patcher", []string{"list", "get", "patch"}, "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets", "leases")
 		Eventually(sh.run).WithArguments("why --as=patcher").Should(HaveField("Code", 0))
 		Expect(sh.run(command + " --as=patcher")).To(failWith(1, `User "patcher" cannot delete resource "nodeclaims"`))
 		expectLifted(4)
@@ -269,13 +266,14 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("is refused where the extension runs", func() {
-		answerProbes()
-		Expect(sh.run("remove a --stock --yes")).To(failWith(3, "leave out --stock"))
+		announceExtension()
+		Expect(sh.run("remove a --stock --yes --probe-timeout=1ms")).To(failWith(3, "leave out --stock"))
+		Expect(sh.run("remove a --stock --dry-run")).To(failWith(3, "leave out --stock"))
 		expectLifted(4)
 	})
 
 	It("is named by a plain remove on stock, and has a dry run", func() {
-		Expect(sh.run("remove a --yes" + noExtension)).To(failWith(3, "add --stock"))
+		Expect(sh.run("remove a --yes")).To(failWith(3, "add --stock"))
 		Expect(sh.run("remove a --dry-run")).To(failWith(3, "add --stock"))
 		Expect(sh.out("remove a --dry-run --stock")).To(HaveSuffix("would be scaled from 4 to 3 replicas (dry run).\n"))
 		Expect(sh.sent()).To(HaveEach(HavePrefix("GET")))

@@ -2,22 +2,34 @@ package integration
 
 import (
 	"net/http"
+	"slices"
 	"strings"
-	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// answerProbes runs the one controller that shows the plugin that the extension is there.
-func answerProbes() { renewLease(config, extensionOf(kwokKind)) }
+// markForRemoval gives a node the mark of a remove that leaves the pool as given.
+func markForRemoval(m *Machine, pool *v1.NodePool) {
+	GinkgoHelper()
+	patch(m.Claim, "%s", marks.RequestPatch(m.Claim, marks.RequestFor(pool, "another")))
+}
+
+func markedForRemoval() []string {
+	return lo.FilterMap(claims(), func(claim v1.NodeClaim, _ int) (string, bool) {
+		return claim.Name, lo.HasKey(claim.Annotations, marks.RemoveRequestedAnnotationKey)
+	})
+}
 
 var _ = Describe("The plugin's remove", func() {
 	var sh *shell
@@ -34,11 +46,26 @@ var _ = Describe("The plugin's remove", func() {
 	expectUntouched := func() {
 		GinkgoHelper()
 		Expect(replicas()).To(Equal(4))
-		Expect(fresh(pool).Annotations).NotTo(Or(HaveKey(marks.RemoveNextAnnotationKey), HaveKey(marks.ProbeAnnotationKey)))
+		Expect(markedForRemoval()).To(BeEmpty())
+	}
+	expectRemoved := func(names ...string) {
+		GinkgoHelper()
+		Expect(replicas()).To(Equal(4 - len(names)))
+		Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
+		Expect(deleted()).To(ConsistOf(names))
+	}
+	lowers := func(request *http.Request, body string) bool {
+		return request.Method == http.MethodPatch && strings.Contains(body, `"spec"`)
+	}
+	beforeLowering := func(act func()) { sh.beforeWrite(`"spec"`, act) }
+	hangUp := func(request *http.Request) {
+		sh.server.CloseClientConnections()
+		<-request.Context().Done()
 	}
 
 	Context("with the extension running", func() {
-		BeforeEach(answerProbes)
+		var stopExtension func()
+		BeforeEach(func() { stopExtension = announceExtension() })
 
 		It("has exactly the named nodes removed, and shrinks the pool once however often it is repeated", func() {
 			Expect(sh.out("remove a b a --yes")).To(HaveSuffix("NodePool gpu scaled from 4 to 2 replicas.\n"))
@@ -57,16 +84,124 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(replicas()).To(Equal(2))
 		})
 
-		It("has recorded the request on each NodeClaim when it returns, even if the API server went away in between", func() {
-			var tries atomic.Int32
+		It("marks the nodes before it lowers replicas, says who asked, and writes no annotation on the pool", func() {
+			beforeLowering(func() {
+				Expect(markedForRemoval()).To(ConsistOf("a", "b"))
+				Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
+				Expect(deleted()).To(BeEmpty())
+			})
+			mayDo("alice", []string{"*"}, "*")
+			Eventually(sh.run).WithArguments("remove a b --yes --as=alice").Should(HaveField("Code", 0))
+			Expect(marks.RequestOf(fresh(a.Claim))).To(Equal(marks.RequestFor(fresh(pool), "alice")))
+			Expect(fresh(pool).Annotations).To(BeEmpty())
+			Expect(slices.Concat(fresh(pool).ManagedFields, fresh(a.Claim).ManagedFields)).To(HaveEach(HaveField("Manager", Not(HavePrefix("kubectl")))))
+			expectRemoved("a", "b")
+		})
+
+		It("does not take its own last write for GitOps", func() {
+			sh.out("remove a --yes")
+			Expect(sh.field("remove b --dry-run", "warnings")).To(MatchJSON(`[]`))
+		})
+
+		It("takes its marks off if it may not lower replicas", func() {
+			mayDo("marker", []string{"list", "patch"}, "nodeclaims")
+			mayDo("viewer", []string{"list", "get"}, "*")
+			patch(&rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "viewer"}}, `{"subjects":[{"kind":"User","name":"marker"}]}`)
+			Eventually(sh.run).WithArguments("remove a b --yes --as=marker").Should(failWith(1, `cannot patch resource "nodepools"`))
+			Expect(sh.sent()).To(ContainElements("PATCH a", "PATCH b"))
+			expectUntouched()
+		})
+
+		It("takes its marks off if one cannot be written", func() {
 			sh.onRequest(func(request *http.Request, body string) {
-				if strings.Contains(body, marks.RemoveRequestedAnnotationKey) && tries.Add(1) <= 2 {
-					sh.server.CloseClientConnections()
-					<-request.Context().Done()
+				if request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "/b") {
+					request.URL.RawQuery = "dryRun=nonsense"
+				}
+			})
+			Expect(sh.run("remove a b --yes")).To(And(failWith(1, "marking nodeclaim b"), failWith(1, "nothing was changed")))
+			expectUntouched()
+		})
+
+		It("takes its marks off on Ctrl-C", func() {
+			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { sh.interrupt() })
+			Expect(sh.run("remove a b --yes")).To(failWith(130, "safe to repeat"))
+			expectUntouched()
+		})
+
+		It("lets the write that lowers replicas finish on Ctrl-C, and says so", func() {
+			beforeLowering(func() { sh.interrupt() })
+			Expect(sh.out("remove a --yes")).To(HaveSuffix("scaled from 4 to 3 replicas.\n"))
+			expectRemoved("a")
+		})
+
+		DescribeTable("lowers replicas once when that write gets no answer", func(lands bool) {
+			sh.onRequest(func(request *http.Request, body string) {
+				if lowers(request, body) {
+					if sh.before = nil; lands {
+						patch(pool, "%s", body)
+					}
+					hangUp(request)
 				}
 			})
 			Expect(sh.out("remove a b --yes")).To(HaveSuffix("scaled from 4 to 2 replicas.\n"))
-			Expect([]*v1.NodeClaim{fresh(a.Claim), fresh(b.Claim)}).To(HaveEach(HaveField("Annotations", HaveKey(marks.RemoveRequestedAnnotationKey))))
+			expectRemoved("a", "b")
+		}, Entry("and has landed", true), Entry("and is lost", false))
+
+		It("keeps its marks for a write that may still land", func() {
+			var late string
+			sh.onRequest(func(request *http.Request, body string) {
+				if lowers(request, body) {
+					late = body
+					sh.interrupt()
+					hangUp(request)
+				}
+			})
+			Expect(sh.run("remove a --yes")).To(failWith(130, "may still land"))
+			patch(pool, "%s", late)
+			Expect(sh.out("remove a --yes")).To(HaveSuffix("Nothing was changed.\n"))
+			expectRemoved("a")
+		})
+
+		It("gives no effect to the marks of a command that was killed, and finishes that when it is repeated", func() {
+			markForRemoval(b, cluster.Scaled(fresh(pool), 3))
+			for _, line := range []string{"remove a --dry-run", "remove a --yes", "remove a b --yes"} {
+				Expect(sh.run(line)).To(failWith(3, "or was killed, has marked b"), line)
+			}
+			Expect(replicas()).To(Equal(4))
+			sh.out("remove b --yes")
+			expectRemoved("b")
+		})
+
+		It("backs off from a command that marks at the same moment", func() {
+			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { markForRemoval(b, cluster.Scaled(fresh(pool), 3)) })
+			Expect(sh.run("remove a --yes")).To(failWith(3, "has marked b"))
+			Expect(markedForRemoval()).To(ConsistOf("b"))
+			Expect(replicas()).To(Equal(4))
+		})
+
+		It("leaves the marks alone when the same command gets in first", func() {
+			beforeLowering(func() { newShell().out("remove a --yes") })
+			sh.out("remove a --yes")
+			expectRemoved("a")
+		})
+
+		It("marks anew when the pool's spec changes in between", func() {
+			beforeLowering(func() { change(pool, NodeLimit(9)) })
+			sh.out("remove a --yes")
+			Expect(marks.RequestOf(fresh(a.Claim))).To(HaveField("Generation", fresh(pool).Generation))
+			expectRemoved("a")
+		})
+
+		It("puts back a mark that is taken away just as it lowers replicas", func() {
+			beforeLowering(func() { unannotate(a.Claim, marks.RemoveRequestedAnnotationKey) })
+			sh.out("remove a --yes")
+			expectRemoved("a")
+		})
+
+		It("lowers nothing if the extension stops while the nodes are marked", func() {
+			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, stopExtension)
+			Expect(sh.run("remove a --yes")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("the extension has stopped"))))
+			expectUntouched()
 		})
 
 		It("adds to a request that is still open", func() {
@@ -76,38 +211,32 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(deleted()).To(ConsistOf("a", "b"))
 		})
 
-		It("shrinks the pool once when it is interrupted at its write and repeated", func() {
-			sh.interruptAt("replicas")
-			Expect(sh.run("remove a --yes")).To(failWith(130, "safe to repeat"))
-			sh.out("remove a --yes")
-			Expect(replicas()).To(Equal(3))
-			Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
-			Expect(deleted()).To(ConsistOf("a"))
-		})
-
 		It("plans again when another request gets in first", func() {
-			sh.beforeWrite("replicas", func() {
-				patch(pool, `{"metadata":{"annotations":{%q:%q}},"spec":{"replicas":3}}`, marks.RemoveNextAnnotationKey, b.Claim.UID)
-			})
-			sh.out("remove a --yes")
-			Expect(scaleDown(fresh(pool), kube, kube)).To(Succeed())
-			Expect(deleted()).To(ConsistOf("a", "b"))
+			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { newShell().out("remove b --yes") })
+			Expect(sh.field("remove a --yes", "replicas")).To(MatchJSON(`{"before": 3, "after": 2}`))
+			expectRemoved("a", "b")
 		})
 
 		It("gives up when a scale gets in first", func() {
-			sh.beforeWrite("replicas", func() { scale(pool, 3) })
+			sh.whileConfirming(func() { scale(pool, 3) })
 			Expect(sh.run("remove a --yes")).To(failWith(3, "has 4 nodes to keep but replicas is 3"))
-			Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemoveNextAnnotationKey))
+			Expect(markedForRemoval()).To(BeEmpty())
+		})
+
+		It("takes its marks off when a scale makes room for only some of the nodes", func() {
+			beforeLowering(func() { scale(pool, 3) })
+			Expect(sh.run("remove a b --yes")).To(failWith(3, "has 4 nodes to keep but replicas is 3"))
+			Expect(markedForRemoval()).To(BeEmpty())
 		})
 
 		It("keeps a node that has become protected since it was confirmed", func() {
-			sh.beforeWrite(marks.ProbeAnnotationKey, func() { bind(a, Pod(Protected)) })
+			sh.whileConfirming(func() { bind(a, Pod(Protected)) })
 			Expect(sh.run("remove a b --yes")).To(failWith(3, "node a is protected"))
 			expectUntouched()
 		})
 
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
-			sh.beforeWrite(marks.ProbeAnnotationKey, func() {
+			sh.whileConfirming(func() {
 				remove(a.Claim, a.Node)
 				join(NewMachine("gpu", "a"))
 			})
@@ -120,7 +249,7 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(result).To(And(HaveField("Code", 5), HaveField("Err", ContainSubstring("still there after 1ms: a; the removal goes on"))))
 			whileWaiting := func(act func()) {
 				sh.onRequest(func(request *http.Request, _ string) {
-					if request.URL.Query().Has("labelSelector") {
+					if strings.HasSuffix(request.URL.Path, "/nodes") && request.URL.Query().Has("labelSelector") {
 						act()
 					}
 				})
@@ -128,42 +257,10 @@ var _ = Describe("The plugin's remove", func() {
 			whileWaiting(func() { remove(a.Claim, a.Node) })
 			Expect(sh.run("remove a --wait")).To(And(HaveField("Code", 0), HaveField("Err", "The nodes are gone.\n")))
 			whileWaiting(func() {
-				patch(pool, `{"metadata":{"annotations":{%q:null}},"spec":{"replicas":3}}`, marks.RemoveNextAnnotationKey)
+				scale(pool, 3)
 			})
 			Expect(sh.run("remove b --yes --wait")).To(And(HaveField("Code", 1), HaveField("Err", ContainSubstring("node b stays"))))
 		})
-	})
-
-	It("refuses where the extension does not answer, and leaves no probe", func() {
-		Expect(sh.run("remove a --yes --probe-timeout=300ms")).To(failWith(3, "the extension did not answer for NodePool gpu"))
-		Expect(sh.run("remove a --dry-run")).To(failWith(3, "stock Karpenter would choose"))
-		expectUntouched()
-	})
-
-	It("does not take another probe's withdrawal for an answer", func() {
-		looks := 0
-		sh.onRequest(func(request *http.Request, _ string) {
-			if strings.HasSuffix(request.URL.Path, "/nodepools") {
-				switch looks++; looks {
-				case 2:
-					annotate(pool, marks.ProbeAnnotationKey, "another")
-				case 3:
-					unannotate(pool, marks.ProbeAnnotationKey)
-				}
-			}
-		})
-		Expect(sh.run("remove a --yes --probe-timeout=1500ms")).To(failWith(3, "did not answer"))
-		expectUntouched()
-	})
-
-	It("takes its probe back on Ctrl-C", func() {
-		sh.onRequest(func(*http.Request, string) {
-			if fresh(pool).Annotations[marks.ProbeAnnotationKey] != "" {
-				sh.interrupt()
-			}
-		})
-		Expect(sh.run("remove a --yes")).To(failWith(130, "interrupted"))
-		expectUntouched()
 	})
 
 	grouped := func() {
@@ -186,11 +283,15 @@ var _ = Describe("The plugin's remove", func() {
 		Entry("part of a group", grouped, "a -y", "goes only as a whole; also name b"),
 		Entry("a group above the cap", func() {
 			grouped()
-			annotate(pool, marks.SettingsAnnotationKey, `{"maxScaleDownParallelism":1}`)
-		}, "a b -y", "raise --max-scale-down-parallelism, 1,"),
+			announceExtension(marks.Settings{MaxScaleDownParallelism: 1})
+		}, "a b -y", "more than --max-scale-down-parallelism, 1"),
 		Entry("an unusable group key", func() { annotate(pool, apis.AtomicScaleDownAnnotationKey, "maybe") }, "a -y", `is "maybe"`),
 		Entry("a node that drift is replacing", func() { join(NewMachine("gpu", "old", Condition(v1.ConditionTypeDisruptionReason))) }, "old -y", "already replacing node old"),
 		Entry("a pool that is growing", func() { scale(pool, 5) }, "a -y", "kubectl scale nodepool gpu --replicas=4"),
-		Entry("a request that was overtaken", func() { annotate(pool, marks.RemoveNextAnnotationKey, string(a.Claim.UID)) }, "a -y", "has 3 nodes to keep but replicas is 4"),
+		Entry("a request that was overtaken", func() {
+			overtaken := fresh(pool)
+			overtaken.Spec.Replicas = new(int64(3))
+			markForRemoval(a, overtaken)
+		}, "a -y", "has 3 nodes to keep but replicas is 4"),
 	)
 })

@@ -5,12 +5,12 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
@@ -22,9 +22,9 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// answerReplaceRequests runs the controllers that show the plugin an extension which knows the replace key. None removes a node.
+// answerReplaceRequests runs the controllers that mark the requested nodes as drifted, beside a Lease. None removes a node.
 func answerReplaceRequests() {
-	answerProbes()
+	announceExtension()
 	source := sourceOn(kube)
 	run(newManager(), due.NewController(source, cloudProvider, nodeclaimdisruption.NewController(clock, kube, due.Provider(cloudProvider, source))))
 }
@@ -58,8 +58,9 @@ var _ = Describe("The plugin's replace", func() {
 	}
 
 	Context("in a dry run", func() {
+		BeforeEach(func() { announceExtension() })
 		AfterEach(func() {
-			Expect(sh.sent()).To(ConsistOf(lo.Times(5, func(int) OmegaMatcher { return HavePrefix("GET ") })))
+			Expect(sh.sent()).To(ConsistOf(lo.Times(7, func(int) OmegaMatcher { return HavePrefix("GET ") })))
 		})
 
 		It("says what would hold each node, and the way out", func() {
@@ -169,13 +170,13 @@ Would request the replacement of 3 nodes (dry run).
 		})
 
 		It("leaves out a node that has come to match since the selection was confirmed", func() {
-			sh.beforeWrite(marks.ProbeAnnotationKey, func() { join(NewMachine("web", "late", Busy)) })
+			sh.whileConfirming(func() { join(NewMachine("web", "late", Busy)) })
 			Expect(sh.out("replace --nodepool=web --yes")).To(ContainSubstring("only since the command began: late.\n"))
 			Expect(claimsWithReplaceKey()).To(ConsistOf("w"))
 		})
 
 		DescribeTable("requests nothing if, since it was confirmed,", func(act func()) {
-			sh.beforeWrite(marks.ProbeAnnotationKey, act)
+			sh.whileConfirming(act)
 			Expect(sh.run("replace a --yes")).To(failWith(3, "changed since they were confirmed"))
 			Expect(claimsWithReplaceKey()).To(BeEmpty())
 		},
@@ -195,11 +196,8 @@ Would request the replacement of 3 nodes (dry run).
 		})
 
 		It("names the right that it lacks", func() {
-			mayList("prober", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
-			role := fresh(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "prober"}})
-			role.Rules = append(role.Rules, rbacv1.PolicyRule{Verbs: []string{"get", "patch"}, APIGroups: []string{"*"}, Resources: []string{"nodepools"}})
-			Expect(kube.Update(ctx, role)).To(Succeed())
-			Eventually(sh.run).WithArguments("replace a --yes --as=prober").Should(failWith(1, `cannot patch resource "nodeclaims"`))
+			mayList("reader", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets", "leases")
+			Eventually(sh.run).WithArguments("replace a --yes --as=reader").Should(failWith(1, `cannot patch resource "nodeclaims"`))
 		})
 
 		It("waits for the whole group, until the time is up, Ctrl-C, or the request is taken back", func() {
@@ -225,48 +223,35 @@ Would request the replacement of 3 nodes (dry run).
 		})
 	})
 
-	Context("with a build that answers the probe but does not know the key", func() {
-		BeforeEach(answerProbes)
-
-		It("refuses, and puts back what the NodeClaims had", func() {
-			annotate(w.Claim, apis.ReplaceAnnotationKey, "false")
-			Expect(sh.run("replace a w --yes --probe-timeout=1s")).To(failWith(3, "did not mark NodeClaim a, w as Drifted within 1s; upgrade it"))
-			Expect(fresh(a.Claim).Annotations).NotTo(HaveKey(apis.ReplaceAnnotationKey))
-			Expect(fresh(w.Claim).Annotations).To(HaveKeyWithValue(apis.ReplaceAnnotationKey, "false"))
-		})
-
-		It("does not pass off a key that was set by hand as a request under way", func() {
-			annotate(a.Claim, apis.ReplaceAnnotationKey, "true")
-			Expect(sh.run("replace a --probe-timeout=1s")).To(failWith(3, "did not mark NodeClaim a"))
-			Expect(claimsWithReplaceKey()).To(ConsistOf("a"))
-		})
-
-		It("takes the request back on Ctrl-C", func() {
-			sh.onRequest(func(request *http.Request, _ string) {
-				if request.URL.Query().Has("labelSelector") {
-					sh.interrupt()
-				}
-			})
-			Expect(sh.run("replace a w --yes")).To(failWith(130, "interrupted; the request was taken back"))
-			Expect(claimsWithReplaceKey()).To(BeEmpty())
-		})
-
-		It("says how to take the request back if it cannot", func() {
-			sh.onRequest(func(request *http.Request, body string) {
-				if isRequestWrite(request, body) && strings.Contains(body, "null") {
-					sh.server.CloseClientConnections()
-					<-request.Context().Done()
-				}
-			})
-			Expect(sh.run("replace a --yes --probe-timeout=1s")).To(failWith(1, "to take it back, run kubectl annotate nodeclaim a karpenter.sh/replace-"))
-			Expect(claimsWithReplaceKey()).To(ConsistOf("a"))
-		})
+	It("takes the request back on Ctrl-C, and puts back what the NodeClaims had", func() {
+		announceExtension()
+		annotate(w.Claim, apis.ReplaceAnnotationKey, "false")
+		sh.interruptAt(apis.ReplaceAnnotationKey)
+		Expect(sh.run("replace a w --yes")).To(failWith(130, "interrupted; the request was taken back"))
+		Expect(fresh(a.Claim).Annotations).NotTo(HaveKey(apis.ReplaceAnnotationKey))
+		Expect(fresh(w.Claim).Annotations).To(HaveKeyWithValue(apis.ReplaceAnnotationKey, "false"))
 	})
 
-	It("refuses where the extension does not answer, and leaves no probe", func() {
-		Expect(sh.run("replace a --yes --probe-timeout=300ms")).To(failWith(3, "the extension did not answer for NodePool gpu"))
-		Expect(sh.sent()).NotTo(ContainElement("PATCH a"))
-		Expect(fresh(gpu).Annotations).To(BeEmpty())
+	It("says how to take the request back if it cannot", func() {
+		announceExtension()
+		sh.onRequest(func(request *http.Request, body string) {
+			if isRequestWrite(request, body) {
+				sh.server.CloseClientConnections()
+				<-request.Context().Done()
+			}
+		})
+		Expect(sh.run("replace a --yes")).To(failWith(1, "to take it back, run kubectl annotate nodeclaim a karpenter.sh/replace-"))
+	})
+
+	It("does not pass off a key that was set by hand on stock as a request under way", func() {
+		annotate(a.Claim, apis.ReplaceAnnotationKey, "true")
+		Expect(sh.run("replace a")).To(failWith(3, "the extension has no Lease for NodePool gpu"))
+	})
+
+	It("refuses where the extension has died, though its Lease is fresh", func() {
+		storeLease(extensionOf(kwokKind), time.Now())
+		Expect(sh.run("replace a --yes --probe-timeout=1ms")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("has been silent since"))))
+		Expect(claimsWithReplaceKey()).To(BeEmpty())
 	})
 
 	DescribeTable("refuses, and writes nothing", func(arrange func(), args string, code int, want string) {
@@ -275,10 +260,8 @@ Would request the replacement of 3 nodes (dry run).
 		Expect(sh.sent()).NotTo(ContainElement(HavePrefix("PATCH ")))
 	},
 		Entry("without a terminal", func() {}, "a", 3, "add --yes"),
-		Entry("a dry run on stock", func() {
-			remove(&v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "c", Finalizers: a.Claim.Finalizers}})
-		}, "a --dry-run", 3, "no sign of the extension"),
-		Entry("beside the companion", func() { change(gpu, publishing(marks.Companion{})) }, "a -y", 3, "with the companion"),
+		Entry("a dry run on stock", func() {}, "a --dry-run", 3, "the extension has no Lease"),
+		Entry("beside the companion", func() { announceCompanion(marks.Companion{}) }, "a -y", 3, "with the companion"),
 		Entry("a template with the key", func() {
 			patch(web, `{"spec":{"template":{"metadata":{"annotations":{%q:"true"}}}}}`, apis.ReplaceAnnotationKey)
 		}, "a w -y", 3, "NodePool web has karpenter.sh/replace in spec.template"),

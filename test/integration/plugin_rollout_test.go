@@ -9,12 +9,14 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -42,12 +44,21 @@ var _ = Describe("The plugin, in a rollout,", func() {
 	}
 	// lastTurn records a turn of rack x. It has ended unless that time is zero.
 	lastTurn := func(ended time.Time) {
-		change(pool, Key(apis.RolloutDomainLabelAnnotationKey, RackLabel), func(pool *v1.NodePool) {
-			marks.SetTurn(pool, &marks.Turn{Label: RackLabel, Domain: marks.Domain{Value: "x"}, Since: time.Now().Add(-time.Hour), Ended: ended})
-		})
+		change(pool, Key(apis.RolloutDomainLabelAnnotationKey, RackLabel))
+		carrier := recordOf("turn", pool, v1alpha1.PhaseGivenUp)
+		carrier.Labels[v1alpha1.InUseLabelKey] = "true"
+		carrier.Status.Turn = &v1alpha1.Turn{Label: RackLabel, Value: "x", Since: metav1.NewTime(time.Now().Add(-time.Hour))}
+		if !ended.IsZero() {
+			carrier.Status.Turn.Ended = new(metav1.NewTime(ended))
+		}
+		Expect(client.IgnoreNotFound(kube.Delete(ctx, carrier.DeepCopy()))).To(Succeed())
+		create(carrier)
 	}
 
 	Context("why", func() {
+		var stopExtension func()
+		BeforeEach(func() { stopExtension = announceExtension() })
+
 		It("says when a node comes due by age, and that it has", func() {
 			old, young := NewMachine("gpu", "old", initialized(200*time.Hour)), NewMachine("gpu", "young", initialized(time.Hour), atReplicasReported)
 			join(old, young)
@@ -67,13 +78,13 @@ var _ = Describe("The plugin, in a rollout,", func() {
 			annotate(pool, apis.ReplaceAfterAnnotationKey, "100h")
 			join(NewMachine("gpu", "a", initialized(200*time.Hour)), NewMachine("gpu", "b", requested))
 			ignoreBoth := Not(Or(ContainSubstring("replaceAt"), ContainSubstring(`"Aged"`), ContainSubstring(`"Requested"`)))
-			Expect(sh.field("why --all", "nodes")).To(ignoreBoth)
-
-			change(pool, Replicas(3))
-			join(NewMachine("gpu", "c", atReplicasReported))
 			Expect(sh.field("why --all", "nodes")).To(And(ContainSubstring("replaceAt"), ContainSubstring(`"Aged"`), ContainSubstring(`"Requested"`)))
 
-			change(pool, publishing(marks.Companion{OnCompletion: true, Floors: true}))
+			stopExtension()
+			Expect(dropLeases(ctx)).To(Succeed())
+			Expect(sh.field("why --all", "nodes")).To(ignoreBoth)
+
+			announceCompanion(marks.Companion{OnCompletion: true, Floors: true})
 			Expect(sh.field("why --all", "nodes")).To(ignoreBoth)
 		})
 
@@ -124,7 +135,7 @@ var _ = Describe("The plugin, in a rollout,", func() {
 
 		It("takes away the record and the extension's Drifted conditions, and leaves real drift and the keys", func() {
 			lastTurn(time.Time{})
-			listed := And(MatchRegexp(`NodeClaim aged +condition Drifted\n`), MatchRegexp(`NodePool gpu +annotation karpenter.sh/rollout\n`))
+			listed := And(MatchRegexp(`NodeClaim aged +condition Drifted\n`), MatchRegexp(`NodeRemoval turn +object turn\n`))
 			Expect(sh.out("cleanup --dry-run")).To(listed)
 			Expect(drifted()).To(HaveLen(3))
 			Expect(sh.out(cleanup)).To(listed)

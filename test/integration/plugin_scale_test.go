@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -25,7 +27,7 @@ var _ = Describe("The plugin's scale", func() {
 	replicas := func() int { return int(*fresh(pool).Spec.Replicas) }
 
 	It("removes the nodes of its plan on stock, once however often it is repeated", func() {
-		Expect(sh.field("scale gpu --replicas=1 --dry-run", "remove")).To(MatchJSON(sh.field("scale gpu --replicas=1 --yes"+noExtension, "remove")))
+		Expect(sh.field("scale gpu --replicas=1 --dry-run", "remove")).To(MatchJSON(sh.field("scale gpu --replicas=1 --yes", "remove")))
 		Expect(deleted()).To(ConsistOf("first", "r1", "r2"))
 		Expect(sh.out("scale gpu --replicas=1 --yes")).To(And(ContainSubstring("Node first is already on its way out."), HaveSuffix("Nothing was changed.\n")))
 		Expect(sh.run("scale gpu --replicas=1 --yes --wait --timeout=1ms")).To(HaveField("Code", 5))
@@ -38,15 +40,14 @@ var _ = Describe("The plugin's scale", func() {
 	})
 
 	It("does not take a silent extension for stock", func() {
-		join(NewMachine("gpu", "reported", atReplicasReported))
-		scale(pool, 5)
-		Expect(sh.run("scale gpu --replicas=4 --yes" + noExtension)).To(failWith(3, "the extension did not answer"))
+		storeLease(extensionOf(kwokKind), time.Now().Add(-time.Hour))
+		Expect(sh.run("scale gpu --replicas=3 --yes --probe-timeout=1ms")).To(failWith(3, "the extension has been silent since"))
 		Expect(deleted()).To(BeEmpty())
 	})
 
 	It("finishes its own fence", func() {
 		sh.interruptAt(`"replicas":3}`)
-		Expect(sh.run("scale gpu --replicas=3 --yes" + noExtension)).To(failWith(130, "until its fence is lifted"))
+		Expect(sh.run("scale gpu --replicas=3 --yes")).To(failWith(130, "until its fence is lifted"))
 		sh.out("scale gpu --replicas=3 --yes")
 		Expect(deleted()).To(ConsistOf("first"))
 		Expect(replicas()).To(Equal(3))
@@ -55,12 +56,12 @@ var _ = Describe("The plugin's scale", func() {
 	It("leaves the removal to the extension where that runs, which can wait for a job", func() {
 		bind(first, Pod(OnCompletion))
 		Expect(sh.out("plan gpu --replicas=0")).To(ContainSubstring("refuses while on-completion pods run on first."))
-		Expect(sh.run("scale gpu --replicas=0 --yes" + noExtension)).To(failWith(3, "a removal on stock Karpenter cannot wait"))
+		Expect(sh.run("scale gpu --replicas=0 --yes")).To(failWith(3, "a removal on stock Karpenter cannot wait"))
 
-		answerProbes()
+		announceExtension()
 		Expect(sh.out("scale gpu --replicas=0 --yes")).To(MatchRegexp(`(?s)WHY.*first .* close and wait .*scaled from 4 to 0 replicas`))
 		Expect(deleted()).To(BeEmpty())
-		Expect(fresh(pool).Annotations).To(HaveKeyWithValue(marks.RemoveNextAnnotationKey, ContainSubstring(string(first.Claim.UID))))
+		Expect(markedForRemoval()).To(ConsistOf("first", "r1", "r2", "idle"))
 	})
 
 	It("gives the order's reason for each node", func() {
@@ -68,15 +69,15 @@ var _ = Describe("The plugin's scale", func() {
 	})
 
 	It("does not end below its replicas when another removal gets in first", func() {
-		answerProbes()
-		sh.beforeWrite(marks.RemoveNextAnnotationKey, func() { newShell().out("remove idle --yes") })
+		announceExtension()
+		sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { newShell().out("remove idle --yes") })
 		Expect(sh.run("scale gpu --replicas=3 --yes")).To(failWith(3, "has changed since it was planned"))
 		Expect(replicas()).To(Equal(3))
 	})
 
 	DescribeTable("refuses", func(arrange func(), line string, code int, text string) {
 		arrange()
-		Expect(sh.run(line + noExtension)).To(failWith(code, text))
+		Expect(sh.run(line)).To(failWith(code, text))
 		Expect(deleted()).To(BeEmpty())
 		Expect(replicas()).To(Equal(4))
 	},

@@ -55,13 +55,12 @@ var _ = Describe("kubectl scaledown status", func() {
 	}
 
 	It("tells what runs, also without a node", func() {
-		pool := Pool("pool")
-		create(pool)
+		create(Pool("pool"))
 		Expect(sh.field("status", "controller")).To(Equal(`"stock"`))
 		extended(cappedAt(3), withAvoidableCost).settle()
-		Expect(sh.out("status")).To(MatchRegexp(`Controller: +Karpenter with the extension .*\(Karpenter .+\)\nSettings: +--max-scale-down-parallelism=3 --avoidable-cost\n`))
-		change(pool, publishing(marks.Companion{Floors: true}))
-		Expect(sh.out("status")).To(MatchRegexp(`with the companion \S+.*\nSettings: +--floors\n`))
+		Expect(sh.out("status")).To(MatchRegexp(`Controller: +Karpenter with the extension .*\(Karpenter .+\)\nRunning: +yes\nSettings: +--max-scale-down-parallelism=3 --avoidable-cost\n`))
+		announceCompanion(marks.Companion{Floors: true})
+		Expect(sh.out("status")).To(MatchRegexp(`with the companion \S+.*\nRunning: +yes\nSettings: +--floors\n`))
 	})
 
 	It("counts each pool's nodes, and warns of one above its replicas and of a bad key", func() {

@@ -23,12 +23,15 @@ import (
 	"github.com/samber/lo"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -120,7 +123,57 @@ func (s *shell) sent() []string {
 	return slices.Clone(s.requests)
 }
 
+// rigRenewer is that of the spec's rig, which runs nothing by itself.
+var rigRenewer *presence.Renewer
+
+// showToPlugin has the rig's Lease renewed for as long as a command runs, unless that is cleanup.
+func showToPlugin(controllers controllerList) {
+	rigRenewer = part[*presence.Renewer](rig{controllers: controllers})
+	DeferCleanup(func() { rigRenewer = nil })
+}
+
+// announce renews a controller's Lease until the spec ends or calls stop, and does nothing else of that controller's.
+func announce(a presence.Announcement) (stop func()) {
+	GinkgoHelper()
+	stop = renewLease(config, a)
+	Eventually(func() []presence.Lease { return lo.Must(lo.Must(presence.NewReader(config)).List(ctx)).Items }).
+		Should(ContainElement(And(HaveField("State", presence.Running), HaveField("Announcement", a))))
+	return stop
+}
+
+func announceExtension(settings ...marks.Settings) (stop func()) {
+	GinkgoHelper()
+	return announce(presence.OfExtension(lo.FirstOrEmpty(settings), sets.New(kwokKind)))
+}
+
+func announceCompanion(powers marks.Companion) (stop func()) {
+	GinkgoHelper()
+	return announce(companionWith(powers))
+}
+
+func companionWith(powers marks.Companion) presence.Announcement {
+	powers.Version = "v1.2.3"
+	return presence.Announcement{Controller: presence.Companion, Version: powers.Version, Settings: marks.Settings{Companion: powers}}
+}
+
+// whileConfirming acts once, after the first plan, when the command begins to wait for a renewal.
+func (s *shell) whileConfirming(act func()) {
+	looks := 0
+	s.onRequest(func(request *http.Request, _ string) {
+		if path.Base(request.URL.Path) != "leases" {
+			return
+		}
+		if looks++; looks == 2 {
+			act()
+		}
+	})
+}
+
 func (s *shell) run(line string) shellResult {
+	if rigRenewer != nil && !strings.HasPrefix(line, "cleanup") && !leaseFor(kwokKind).Running() {
+		defer runRenewer(config, rigRenewer)()
+		Eventually(leaseFor).WithArguments(kwokKind).Should(HaveField("State", presence.Running))
+	}
 	running, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	s.mu.Lock()
@@ -154,13 +207,23 @@ func failWith(code int, text string) OmegaMatcher {
 	return And(HaveField("Code", code), HaveField("Out", ""), HaveField("Err", And(MatchRegexp(`^error: [^\n]+\n$`), ContainSubstring(text))))
 }
 
-// reported gives a NodeClaim the extension's condition since three hours ago.
+// reported gives a NodeClaim the conditions that the extension writes for a reason, since three hours ago.
 func reported(reason apis.Reason, message string) MachineOption {
 	return func(m *Machine) {
-		m.Claim.Status.Conditions = append(m.Claim.Status.Conditions, status.Condition{
-			Type: apis.ConditionTypeDisruptionBlocked, Status: lo.Ternary(reason == apis.ReasonEligible, metav1.ConditionFalse, metav1.ConditionTrue),
+		summary := status.Condition{
+			Type: apis.ConditionTypeDisruptionBlocked, Status: metav1.ConditionFalse,
 			Reason: string(reason), Message: message, LastTransitionTime: metav1.NewTime(time.Now().Add(-3 * time.Hour)),
-		})
+		}
+		if reason != apis.ReasonEligible {
+			summary.Status = metav1.ConditionTrue
+		}
+		m.Claim.Status.Conditions = append(m.Claim.Status.Conditions, summary)
+		// Only what the plugin cannot work out has a condition with a message of its own.
+		if slices.Contains([]apis.Reason{apis.ReasonNominated, apis.ReasonNoCheaperReplacement, apis.ReasonNoPlaceToMovePods}, reason) {
+			blocker := summary
+			blocker.Type, blocker.Reason = apis.ConditionTypeBlockerPrefix+string(reason), "Routine"
+			m.Claim.Status.Conditions = append(m.Claim.Status.Conditions, blocker)
+		}
 	}
 }
 
@@ -190,23 +253,25 @@ var _ = Describe("The plugin", func() {
 	var sh *shell
 	BeforeEach(func() {
 		sh = newShell()
+		announceExtension()
 		create(Pool("gpu", Replicas(6)))
 		join(Alike(6, "gpu", "n", Busy, atReplicasReported)...)
 	})
 
-	DescribeTable("reads five lists and nothing else", func(line string) {
+	DescribeTable("reads seven lists and nothing else", func(line string) {
 		whole := sh.out(line)
-		Expect(sh.sent()).To(ConsistOf("GET nodepools", "GET nodeclaims", "GET nodes", "GET pods", "GET poddisruptionbudgets"))
+		Expect(sh.sent()).To(ConsistOf("GET nodepools", "GET nodeclaims", "GET nodes", "GET pods", "GET poddisruptionbudgets",
+			"GET leases", "GET noderemovals"))
 		Expect(sh.out(line + " --chunk-size=2")).To(Equal(whole))
 		Expect(lo.Count(sh.sent(), "GET pods")).To(Equal(3))
-	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"), Entry(nil, "cleanup --dry-run"),
+	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"),
 		Entry(nil, "status"), Entry(nil, "why -n default"))
 
 	It("works with read-only rights, and names the right that a write lacks", func() {
-		mayList("reader", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		mayDo("reader", []string{"list", "get"}, "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets", "leases")
 		Eventually(sh.run).WithArguments("why --as=reader").Should(HaveField("Code", 0))
-		sh.out("plan gpu --replicas=1 --as=reader")
-		Expect(sh.run("remove n1 --yes --as=reader")).To(failWith(1, `User "reader" cannot patch resource "nodepools"`))
+		Expect(sh.out("plan gpu --replicas=1 --as=reader")).To(ContainSubstring("Could not read the NodeRemovals"))
+		Expect(sh.run("remove n1 --yes --as=reader")).To(failWith(1, `User "reader" cannot patch resource "nodeclaims"`))
 	})
 
 	It("gives no answer without the right to see what might hold a node", func() {
@@ -246,6 +311,8 @@ var _ = Describe("The plugin", func() {
 			"trace --since=1d":           failWith(2, `--since is "1d", but must be a duration such as 48h`),
 			"trace --until=48h":          failWith(2, "is not before --until"),
 			"trace --speed-up=NaN":       failWith(2, "--speed-up is NaN"),
+			"history --since=soon":       failWith(2, `--since is "soon"`),
+			"history --nodepool=":        failWith(2, "--nodepool is empty"),
 			"wyh":                        failWith(2, "unknown command"),
 		} {
 			Expect(sh.run(line)).To(want, line)

@@ -22,8 +22,9 @@ import (
 var _ = Describe("The plugin's why", func() {
 	var sh *shell
 	var pool *v1.NodePool
+	var stopExtension func()
 	BeforeEach(func() {
-		sh, pool = newShell(), Pool("web")
+		sh, pool, stopExtension = newShell(), Pool("web"), announceExtension()
 		create(pool)
 	})
 	machine := func(name string, options ...MachineOption) *Machine {
@@ -131,7 +132,8 @@ new    web   -    NotEvaluated          Consolidation has not simulated the node
 		join(machine("n", reported(apis.ReasonEligible, ""), Running(Pod(Annotated(apis.AutoscalerSafeToEvictAnnotationKey, "false")))))
 		Expect(sh.out("why")).To(ContainSubstring(
 			`Note: on Pod default/n-0, cluster-autoscaler.kubernetes.io/safe-to-evict: "false" is ignored without --honor-cluster-autoscaler-annotations.`))
-		annotate(pool, marks.SettingsAnnotationKey, `{"honorClusterAutoscalerAnnotations":true}`)
+		stopExtension()
+		announceExtension(marks.Settings{HonorClusterAutoscalerAnnotations: true})
 		Expect(sh.out("why")).To(And(ContainSubstring("DoNotDisruptPod"), Not(ContainSubstring("Note"))))
 	})
 
@@ -143,10 +145,12 @@ new    web   -    NotEvaluated          Consolidation has not simulated the node
 	})
 
 	It("shows on stock only what holds there, and says what it cannot know", func() {
+		stopExtension()
+		Expect(dropLeases(ctx)).To(Succeed())
 		heldThrice()
 		Expect(sh.out("why")).To(And(
 			ContainSubstring("held  web   -    DoNotDisruptPod  default/db; also PodDisruptionBudget\n"),
-			ContainSubstring("looks like stock Karpenter. The extension's keys have no effect"),
+			ContainSubstring("this is stock Karpenter. The extension's keys have no effect"),
 		))
 		Expect(sh.field("why", "stock")).To(Equal("true"))
 	})
@@ -165,6 +169,7 @@ var _ = Describe("The plugin's plan", func() {
 	BeforeEach(func() { sh = newShell() })
 
 	It("says which nodes would go, why, and what becomes of their pods", func() {
+		announceExtension()
 		create(Pool("gpu", Replicas(3)))
 		training := Pod(Named("train"), OnCompletion)
 		training.Status.StartTime = new(metav1.NewTime(time.Now().Add(-9 * time.Hour)))

@@ -67,6 +67,7 @@ func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
 	coreState = newCoreState()
 	controllers, err := wire(flags, c, slices.Clone)
 	Expect(err).NotTo(HaveOccurred())
+	showToPlugin(controllers)
 	return rig{controllers}.synced()
 }
 

@@ -122,7 +122,7 @@ var _ = Describe("A remove that waits for jobs", func() {
 	})
 
 	It("outlasts a rewrite that comes before the controller has seen it", func() {
-		answerProbes()
+		announceExtension()
 		newShell().out("remove a b --yes")
 		unannotate(pool, marks.RemoveNextAnnotationKey)
 		r.settle()
@@ -160,7 +160,7 @@ var _ = Describe("A remove that waits for jobs", func() {
 	DescribeTable("prints the GitOps way where replicas belong to", func(manager string, warns bool) {
 		Expect(kube.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":5}}`)), client.FieldOwner(manager))).To(Succeed())
 		join(NewMachine("pool", "e"))
-		answerProbes()
+		announceExtension()
 		advice := And(ContainSubstring("field manager "+manager+" owns spec.replicas"),
 			ContainSubstring("kubectl annotate nodeclaim a karpenter.sh/deprovisioning-priority="), ContainSubstring("replicas to 4 in Git"))
 		Expect(newShell().out("remove a --yes")).To(lo.Ternary(warns, advice, Not(ContainSubstring("Warning"))))

@@ -267,7 +267,7 @@ var _ = Describe("A surge", func() {
 	It("is left out of the plugin's answer, with a warning, for a user who may not read Deployments", func() {
 		arrange(Surging)
 		extended(surging).settle()
-		mayList("viewer", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets")
+		mayList("viewer", "nodepools", "nodeclaims", "nodes", "pods", "poddisruptionbudgets", "leases")
 		sh := newShell()
 		Expect(sh.out("why old")).NotTo(ContainSubstring("PodDisruptionBudget"))
 		result := sh.run("why old --as=viewer")

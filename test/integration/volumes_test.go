@@ -14,6 +14,7 @@ var _ = Describe("A static pool with one node in the zone of a pod's volume", fu
 	var sh *shell
 	BeforeEach(func() {
 		pool, sh = Pool("pool", Replicas(3)), newShell()
+		announceExtension()
 		volume := Volume("data", corev1.LabelTopologyZone, ZoneB)
 		create(pool, volume, VolumeClaim(volume))
 		// With one pod against two, the node in zone b is the cheapest to disrupt.

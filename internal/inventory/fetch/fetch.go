@@ -22,19 +22,45 @@ const (
 	parallelReads = 16
 )
 
-// Cluster reads everything.
+// Cluster reads everything but the pods whose Node no longer exists.
 func Cluster(ctx context.Context, reader client.Reader) (inventory.Objects, error) {
-	objects, err := machines(ctx, reader)
+	objects, err := Everything(ctx, reader)
 	if err != nil {
 		return objects, err
 	}
-	pools := &v1.NodePoolList{}
-	if err := list(ctx, reader, "nodepools", pools); err != nil {
-		return objects, err
+	pods := make(map[string][]*corev1.Pod, len(objects.Nodes)+1)
+	pods[""] = objects.Pods[""]
+	for _, node := range objects.Nodes {
+		pods[node.Name] = objects.Pods[node.Name]
 	}
-	objects.NodePools = lo.ToSlicePtr(pools.Items)
-	objects.Pods, err = allPods(ctx, reader, objects.Nodes)
-	return objects, err
+	objects.Pods = pods
+	return objects, nil
+}
+
+// Everything reads all NodePools, NodeClaims, Nodes, pods and PodDisruptionBudgets. The NodePools come first, so that
+// one which has not changed since vouches for all that was read after it.
+func Everything(ctx context.Context, reader client.Reader) (inventory.Objects, error) {
+	pools, err := Items[*v1.NodePool](ctx, reader, "nodepools", &v1.NodePoolList{})
+	if err != nil {
+		return inventory.Objects{}, err
+	}
+	var objects inventory.Objects
+	var pods []*corev1.Pod
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		objects, err = machines(ctx, reader)
+		return err
+	})
+	group.Go(func() (err error) {
+		pods, err = Items[*corev1.Pod](ctx, reader, "pods", &corev1.PodList{})
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return inventory.Objects{}, err
+	}
+	objects.NodePools = pools
+	objects.Pods = lo.GroupBy(pods, func(pod *corev1.Pod) string { return pod.Spec.NodeName })
+	return objects, nil
 }
 
 // Pool reads a pool's NodeClaims and Nodes, and all PodDisruptionBudgets. It leaves the pods to Pods.
@@ -45,19 +71,24 @@ func Pool(ctx context.Context, reader client.Reader, nodePool *v1.NodePool) (inv
 }
 
 func machines(ctx context.Context, reader client.Reader, selector ...client.ListOption) (inventory.Objects, error) {
-	claims, nodes, pdbs := &v1.NodeClaimList{}, &corev1.NodeList{}, &policyv1.PodDisruptionBudgetList{}
+	var objects inventory.Objects
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return list(ctx, reader, "nodeclaims", claims, selector...) })
-	group.Go(func() error { return list(ctx, reader, "nodes", nodes, selector...) })
-	group.Go(func() error { return list(ctx, reader, "poddisruptionbudgets", pdbs) })
+	group.Go(func() (err error) {
+		objects.NodeClaims, err = Items[*v1.NodeClaim](ctx, reader, "nodeclaims", &v1.NodeClaimList{}, selector...)
+		return err
+	})
+	group.Go(func() (err error) {
+		objects.Nodes, err = Items[*corev1.Node](ctx, reader, "nodes", &corev1.NodeList{}, selector...)
+		return err
+	})
+	group.Go(func() (err error) {
+		objects.PDBs, err = Items[*policyv1.PodDisruptionBudget](ctx, reader, "poddisruptionbudgets", &policyv1.PodDisruptionBudgetList{})
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return inventory.Objects{}, err
 	}
-	return inventory.Objects{
-		NodeClaims: lo.ToSlicePtr(claims.Items),
-		Nodes:      lo.ToSlicePtr(nodes.Items),
-		PDBs:       lo.ToSlicePtr(pdbs.Items),
-	}, nil
+	return objects, nil
 }
 
 // Pods reads the pods that are bound to each of the nodes, and no others.
@@ -76,25 +107,6 @@ func Pods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[
 	pods := make(map[string][]*corev1.Pod, len(nodes))
 	for i, node := range nodes {
 		pods[node.Name] = lo.ToSlicePtr(lists[i].Items)
-	}
-	return pods, nil
-}
-
-func allPods(ctx context.Context, reader client.Reader, nodes []*corev1.Node) (map[string][]*corev1.Pod, error) {
-	all := &corev1.PodList{}
-	if err := list(ctx, reader, "pods", all); err != nil {
-		return nil, err
-	}
-	pods := make(map[string][]*corev1.Pod, len(nodes))
-	pods[""] = nil
-	for _, node := range nodes {
-		pods[node.Name] = nil
-	}
-	for i := range all.Items {
-		pod := &all.Items[i]
-		if bound, wanted := pods[pod.Spec.NodeName]; wanted {
-			pods[pod.Spec.NodeName] = append(bound, pod)
-		}
 	}
 	return pods, nil
 }

@@ -1,3 +1,4 @@
+// Package cleanup is the command that takes away all that the extension or the companion wrote.
 package cleanup
 
 import (
@@ -9,7 +10,6 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
@@ -17,11 +17,11 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
-	"github.com/karpenter-scaledown/scaledown/internal/probe"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 )
 
-// handoverTimeout outlasts a leader's lease of 15 seconds and the start of its successor.
-const handoverTimeout = 45 * time.Second
+// handover is how long a standby takes to renew the Lease, once its leader has stopped or that Lease has run out.
+const handover = 5 * time.Second
 
 type cleaner struct {
 	*cli.App
@@ -29,6 +29,7 @@ type cleaner struct {
 	timeout, fenceTimeout time.Duration
 }
 
+// Command returns "cleanup".
 func Command(a *cli.App) *cobra.Command {
 	c := &cleaner{App: a}
 	cmd := &cobra.Command{
@@ -37,8 +38,8 @@ func Command(a *cli.App) *cobra.Command {
 		Long: `Take away every taint, condition and annotation that the extension or the companion wrote, for going back to stock
 Karpenter, and list the running pods that lose their protection. Your own annotations stay. Refuses while either is running.
 
-It also lifts the fence that an interrupted "remove --stock" has left, and undoes a surge that is under way. It deletes
-no node.`,
+It also lifts the fence that an interrupted "remove --stock" has left, undoes a surge that is under way, ends the records of
+unfinished removals and deletes the controllers' Leases. It deletes no node, and keeps the history.`,
 		Example: `  kubectl scaledown cleanup --dry-run   # before the rollback: which pods need do-not-disrupt?
   kubectl scaledown cleanup`,
 		Args:              cobra.NoArgs,
@@ -49,7 +50,7 @@ no node.`,
 		RunE: a.Connected(c.run),
 	}
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "Show what would be taken away, and write nothing; works while the extension or the companion runs")
-	cmd.Flags().DurationVar(&c.timeout, "timeout", handoverTimeout, "How long the extension and the companion must be silent to count as stopped; allow for a change of leader")
+	cmd.Flags().DurationVar(&c.timeout, "timeout", 45*time.Second, "The longest wait for the extension or the companion to renew its Lease, which shows that it runs")
 	fencing.TimeoutFlag(cmd.Flags(), &c.fenceTimeout)
 	return cmd
 }
@@ -88,45 +89,62 @@ func (c *cleaner) run(ctx context.Context, kube cluster.Client, _ []string) erro
 			return err
 		}
 	}
-	objects, err := kube.Read(ctx)
+	s, err := kube.Snapshot(ctx, cluster.AsExtended)
 	if err != nil {
 		return err
 	}
-	result := losses(cluster.NewSnapshot(ctx, objects, cluster.AsExtended, time.Now()))
-	if len(objects.NodePools) == 0 && !c.dryRun {
-		result.Warnings = append(result.Warnings, "Without a NodePool the extension and the companion cannot be asked whether they are running. One that is will write again.")
-	}
+	result := losses(s)
 	result.DryRun = c.dryRun
-	// The fences come first: one may time out, and a repeat can list what is at risk only while the rest is still there.
-	if err := endFences(ctx, kube, objects.NodePools, c.fenceTimeout, result); err != nil {
+	own, err := readOwn(ctx, kube, s, result)
+	if err != nil {
 		return err
 	}
-	erased, err := clean(ctx, kube, objects, c.dryRun)
+	// The fences come first: one may time out, and a repeat can list what is at risk only while the rest is still there.
+	if err := endFences(ctx, kube, s.Objects.NodePools, c.fenceTimeout, result); err != nil {
+		return err
+	}
+	erased, err := clean(ctx, kube, s.Objects, c.dryRun)
 	if err != nil {
 		return err
 	}
 	result.add(erased...)
+	if erased, err = own.retire(ctx, kube, s, c.dryRun); err != nil {
+		return err
+	}
+	result.Cleaned = append(result.Cleaned, erased...)
 	return c.Format.Print(c.Out, result)
 }
 
 func (c *cleaner) ensureStopped(ctx context.Context, kube cluster.Client) error {
+	leases, err := kube.Leases.List(ctx)
+	if err != nil {
+		return cluster.WithoutLeases(err)
+	}
+	timeout := min(c.timeout, patience(leases))
+	defer c.SayIfSlow("Waiting up to %s to be sure that neither the extension nor the companion runs.", timeout.Round(time.Second))()
+	lease, running, err := kube.Leases.ConfirmAny(ctx, timeout, func(presence.Announcement) bool { return true })
+	if err != nil {
+		return cluster.WithoutLeases(err)
+	} else if !running {
+		return nil
+	}
 	pools, err := kube.NodePools(ctx)
-	if err != nil || len(pools) == 0 {
+	if err != nil {
 		return err
 	}
-	defer c.SayIfSlow("Waiting up to %s to be sure that neither the extension nor the companion runs.", c.timeout)()
-	// Both are asked at once, so that the command waits out one timeout. The first answer ends the other probe.
-	group, ctx := errgroup.WithContext(ctx)
-	for _, target := range []probe.Target{probe.Extension, probe.Companion} {
-		group.Go(func() error {
-			running, err := kube.Answers(ctx, target, pools, c.timeout)
-			if running {
-				return exit.Refuse("%s is running and would write everything again; stop it first (--dry-run works meanwhile)%s", target, fenceWayOut(pools))
-			}
-			return err
-		})
+	return exit.Refuse("the %s is running and would write everything again; stop it first (--dry-run works meanwhile)%s",
+		lease.Controller, fenceWayOut(pools))
+}
+
+// patience is how long it takes for every Lease to run out, and for a standby then to show itself.
+func patience(leases presence.Leases) time.Duration {
+	var left time.Duration
+	for _, lease := range leases.Items {
+		if lease.Running() {
+			left = max(left, presence.Duration-lease.Age)
+		}
 	}
-	return group.Wait()
+	return left + handover
 }
 
 func (s *sweep) Text(p *print.Page) {

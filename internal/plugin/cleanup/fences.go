@@ -9,13 +9,12 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 )
 
-// fenceWayOut is for an operator who came to cleanup only to end a fence, and was refused.
+// fenceWayOut says how to end a fence, to an operator who came to cleanup only for that and was refused.
 func fenceWayOut(pools []*v1.NodePool) string {
 	for _, pool := range pools {
 		if f, _ := marks.FenceOf(pool); f != nil {
@@ -43,9 +42,9 @@ func endFences(ctx context.Context, c cluster.Client, pools []*v1.NodePool, pati
 		if err != nil {
 			return err
 		}
-		warning := fmt.Sprintf("The fence of NodePool %s is lifted, and its replicas is %d.", pool.Name, *ended.Spec.Replicas)
-		if left := fence.Undeleted(ended, f); len(left) > 0 {
-			warning += fmt.Sprintf(" It keeps %s.", print.Some(print.NamesOf(left)))
+		warning := fmt.Sprintf("The fence of NodePool %s is lifted, and its replicas is %d.", pool.Name, ended.Replicas)
+		if len(ended.Kept) > 0 {
+			warning += fmt.Sprintf(" It keeps %s.", print.Some(print.NamesOf(ended.Kept)))
 		}
 		result.Warnings = append(result.Warnings, warning)
 	}

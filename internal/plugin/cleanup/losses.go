@@ -22,7 +22,7 @@ const stampCaveat = "Cleanup takes the companion's do-not-disrupt off a pod even
 
 // losses says what going back to stock puts at risk.
 func losses(s *cluster.Snapshot) *sweep {
-	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.Complaints...)}
+	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.Contents.Complaints...)}
 	var nodes []*inventory.Node
 	floors := map[*inventory.Node]bool{}
 	for _, p := range s.Providers {
@@ -64,7 +64,8 @@ func losses(s *cluster.Snapshot) *sweep {
 
 func surging(n *inventory.Node) bool { return len(n.Surges) > 0 }
 
-// halfRemoved is false of a single node that is committed only because it waits for a surge.
+// halfRemoved reports whether the node is left of a group that has begun to go. A single node that is committed only
+// because it waits for a surge is not.
 func halfRemoved(n *inventory.Node) bool {
 	return n.Committed && !n.Deleting && (!surging(n) || n.Pool.GroupName(n) != "")
 }
@@ -81,7 +82,8 @@ func unprotectedOn(p cluster.Provider, n *inventory.Node) []unprotected {
 	})
 }
 
-// heldForFloor takes a hold for a job's only where the node has a stamped pod, and the companion keeps no floors.
+// heldForFloor reports whether the companion holds the node for a floor. It takes a hold for a job's only where the
+// node has a stamped pod and the companion keeps no floors.
 func heldForFloor(p cluster.Provider, n *inventory.Node) bool {
-	return n.Held && n.PoolKeys.HasFloors() && (lo.FromPtr(p.Companion).Floors || len(n.Stamped) == 0)
+	return n.Held && n.PoolKeys.HasFloors() && (lo.FromPtr(p.Controller.Companion()).Floors || len(n.Stamped) == 0)
 }

@@ -35,6 +35,11 @@ const (
 	annotationTrace traceType = "annotation"
 	conditionTrace  traceType = "condition"
 	taintTrace      traceType = "taint"
+	labelTrace      traceType = "label"
+	phaseTrace      traceType = "phase"
+	turnTrace       traceType = "turn"
+	// objectTrace is the whole object, which is deleted.
+	objectTrace traceType = "object"
 )
 
 type cleaned struct {
@@ -122,7 +127,7 @@ func eraseRank(pod *corev1.Pod) []trace {
 	return lo.Map(marks.ClearRank(pod), func(key string, _ int) trace { return trace{annotationTrace, key} })
 }
 
-// markedPods includes those that have ended or have no node yet.
+// markedPods returns the pods that we have written on, also those that have ended or have no node yet.
 func markedPods(objects inventory.Objects) []*corev1.Pod {
 	pods := lo.Filter(lo.Flatten(lo.Values(objects.Pods)), func(pod *corev1.Pod, _ int) bool {
 		return marks.HasHoldRecord(pod) || marks.IsReleased(pod) || marks.HasRankMark(pod)

@@ -21,13 +21,13 @@ type ChangeFlags struct {
 	Timeout, ProbeTimeout             time.Duration
 }
 
-// Register takes the noun for what the command begins, such as "removal".
+// Register adds the flags. The noun is what the command begins, such as "removal".
 func (f *ChangeFlags) Register(flags *pflag.FlagSet, noun string) {
 	flags.BoolVarP(&f.Yes, "yes", "y", false, "Do not ask for confirmation")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Show what would happen, and write nothing")
 	flags.BoolVar(&f.Wait, "wait", false, "Return only when the nodes are gone")
 	flags.DurationVar(&f.Timeout, "timeout", 0, "Give up --wait after this long; the "+noun+" goes on (default: never)")
-	flags.DurationVar(&f.ProbeTimeout, "probe-timeout", 15*time.Second, "How long the extension has to show that it is running")
+	flags.DurationVar(&f.ProbeTimeout, "probe-timeout", 15*time.Second, "How long to wait for the extension to renew its Lease, which shows that it runs")
 }
 
 // RegisterForNames adds what only a command that takes the names of nodes has.
@@ -35,6 +35,7 @@ func (f *ChangeFlags) RegisterForNames(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.IgnoreNotFound, "ignore-not-found", false, "Take a node that does not exist as already gone")
 }
 
+// Check rejects a value that makes no sense.
 func (f *ChangeFlags) Check() error {
 	if f.Timeout < 0 || f.Timeout > 0 && !f.Wait {
 		return fmt.Errorf("--timeout is %s, but must be positive and go with --wait", f.Timeout)
@@ -42,6 +43,7 @@ func (f *ChangeFlags) Check() error {
 	return CheckPositive("probe-timeout", f.ProbeTimeout)
 }
 
+// CheckPositive rejects a duration of 0 or less.
 func CheckPositive(flag string, value time.Duration) error {
 	if value <= 0 {
 		return fmt.Errorf("--%s is %s, but must be more than 0s", flag, value)

@@ -36,7 +36,7 @@ func (a *App) Completing(names func(context.Context, cluster.Client) ([]string, 
 	}
 }
 
-// Once is for a command that takes a single argument.
+// Once completes only the first argument.
 func Once(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -46,6 +46,7 @@ func Once(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
+// NodeNames lists the names of the NodeClaims and of their Nodes.
 func NodeNames(ctx context.Context, kube cluster.Client) ([]string, error) {
 	claims, err := kube.NodeClaims(ctx)
 	// The API server does not check status.nodeName.
@@ -54,11 +55,13 @@ func NodeNames(ctx context.Context, kube cluster.Client) ([]string, error) {
 	}), err
 }
 
+// PoolNames lists the names of the NodePools.
 func PoolNames(ctx context.Context, kube cluster.Client) ([]string, error) {
 	pools, err := kube.NodePools(ctx)
 	return lo.Map(pools, func(pool *v1.NodePool, _ int) string { return pool.Name }), err
 }
 
+// StaticPoolNames lists the names of the NodePools that have replicas.
 func StaticPoolNames(ctx context.Context, kube cluster.Client) ([]string, error) {
 	pools, err := kube.NodePools(ctx)
 	return lo.FilterMap(pools, func(pool *v1.NodePool, _ int) (string, bool) { return pool.Name, pool.Spec.Replicas != nil }), err

@@ -12,8 +12,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// ObservedIn takes the extension's word that consolidation could remove a node. The companion has no simulation behind its word.
-func ObservedIn(inv *inventory.Inventory) decide.Observed {
+// observedIn takes the extension's word that consolidation could remove a node. The companion has no simulation behind its word.
+func observedIn(inv *inventory.Inventory) decide.Observed {
 	observed := decide.Observed{Nodes: map[types.UID]decide.ObservedNode{}}
 	if inv.Keys.Stock {
 		return observed

@@ -15,11 +15,11 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 )
 
-// FindPins reads the volumes of those static pools that are to shrink, if their pods have any. The rights for that are
+// findPins reads the volumes of those static pools that are to shrink, if their pods have any. The rights for that are
 // optional: without them the snapshot gets a complaint.
-func (c Client) FindPins(ctx context.Context, s *Snapshot, shrinks func(*inventory.Pool) bool) error {
+func (c Client) findPins(ctx context.Context, s *Snapshot) error {
 	pools := lo.Filter(s.Pools(), func(pool *inventory.Pool, _ int) bool {
-		return pool.Static() && shrinks(pool) && len(pool.VolumeClaims()) > 0
+		return pool.Surplus() > 0 && len(pool.VolumeClaims()) > 0
 	})
 	if len(pools) == 0 {
 		return nil
@@ -30,7 +30,7 @@ func (c Client) FindPins(ctx context.Context, s *Snapshot, shrinks func(*invento
 	}
 	if len(forbidden) > 0 {
 		names := slices.Sorted(slices.Values(lo.Map(pools, func(pool *inventory.Pool, _ int) string { return pool.Name })))
-		s.Complaints = append(s.Complaints, fmt.Sprintf("Could not read %s, for lack of the right to list them. This answer does not know "+
+		s.Warnings = append(s.Warnings, fmt.Sprintf("Could not read %s, for lack of the right to list them. This answer does not know "+
 			"which node of NodePool %s is the last that a pod can use for its volume; Karpenter does, and keeps that node if it has the choice.",
 			strings.Join(forbidden, " and "), print.Some(names)))
 	}
@@ -40,7 +40,7 @@ func (c Client) FindPins(ctx context.Context, s *Snapshot, shrinks func(*invento
 	return nil
 }
 
-// volumes also returns the resources that the user may not list.
+// volumes lists the volumes and their claims. It also returns the resources that the user may not list.
 func (c Client) volumes(ctx context.Context) (_ inventory.Volumes, forbidden []string, _ error) {
 	unlessForbidden := func(resource string, err error) error {
 		if !apierrors.IsForbidden(err) {

@@ -18,9 +18,9 @@ import (
 const workloadsForbidden = "Could not read the Deployments, ReplicaSets and PersistentVolumeClaims, for lack of the right to list them. " +
 	"This answer does not know which pods surge, and may blame a PodDisruptionBudget that does not keep their node."
 
-// FindSurges reads the workloads, if some pod may surge or could be freed by that. The rights are optional: without them
+// findSurges reads the workloads, if some pod may surge or could be freed by that. The rights are optional: without them
 // the snapshot gets a complaint, unless surge is off.
-func (c Client) FindSurges(ctx context.Context, s *Snapshot) error {
+func (c Client) findSurges(ctx context.Context, s *Snapshot) error {
 	concerned := lo.Filter(s.Providers, func(p Provider, _ int) bool { return !p.Keys.Stock && len(p.SurgeCandidates()) > 0 })
 	if len(concerned) == 0 {
 		return nil
@@ -44,7 +44,7 @@ func (c Client) FindSurges(ctx context.Context, s *Snapshot) error {
 	case !apierrors.IsForbidden(err):
 		return err
 	case slices.ContainsFunc(concerned, func(p Provider) bool { return p.Keys.Surge }):
-		s.Complaints = append(s.Complaints, workloadsForbidden)
+		s.Warnings = append(s.Warnings, workloadsForbidden)
 	}
 	return nil
 }

@@ -1,3 +1,4 @@
+// Package cost is the command that ranks avoidable cost.
 package cost
 
 import (
@@ -20,7 +21,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
-	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
@@ -43,6 +43,7 @@ var rowNames = map[dimension]func(avoidable.Charge) string{
 	"reason":   func(c avoidable.Charge) string { return string(c.Reason) },
 }
 
+// Command returns "cost".
 func Command(a *cli.App) *cobra.Command {
 	var by string
 	dimensions := lo.Map(slices.Sorted(maps.Keys(rowNames)), func(d dimension, _ int) string { return string(d) })
@@ -85,16 +86,19 @@ type billRow struct {
 	Nodes int `json:"nodes"`
 }
 
-// billOf refuses where it has no figures, since a script would take no rows for no cost.
+// billOf sums the controller's figures. It refuses where there are none, since a script would take no rows for no cost.
 func billOf(s *cluster.Snapshot, by dimension) (*bill, error) {
-	measured, others := lo.FilterReject(s.Providers, func(p cluster.Provider, _ int) bool { return p.Flags.AvoidableCost })
+	measured, others := lo.FilterReject(s.Providers, func(p cluster.Provider, _ int) bool { return hasFigures(p) })
 	if len(measured) == 0 {
-		if running := status.Of(s).Controller; running != cluster.ExtensionController {
-			return nil, exit.Refuse("this is %s, which has no prices to give; avoidable cost needs the extension, with --avoidable-cost", cluster.ControllerWords[running])
+		switch c := s.Controller(); {
+		case c.Kind == cluster.UnknownController:
+			return nil, exit.Refuse("no NodeClaim has a figure, and the controller's Lease cannot be read to tell whether it has --avoidable-cost: %v", s.LeasesErr)
+		case c.Stock():
+			return nil, exit.Refuse("this is %s, which has no prices to give; avoidable cost needs the extension, with --avoidable-cost", c.Kind.Words())
 		}
 		return nil, exit.Refuse("the controller does not work out avoidable cost; start it with --avoidable-cost")
 	}
-	reports := lo.FlatMap(measured, func(p cluster.Provider, _ int) []explain.Report { return lo.T2(p.Decide()).B })
+	reports := lo.FlatMap(measured, func(p cluster.Provider, _ int) []explain.Report { return cluster.Reports(p.Decide()) })
 	suspects := avoidable.Suspects(reports)
 	warnings, err := missingFigures(suspects)
 	if err != nil {
@@ -104,7 +108,7 @@ func billOf(s *cluster.Snapshot, by dimension) (*bill, error) {
 		warnings = append(warnings, fmt.Sprintf("The controller of NodePool %s has no --avoidable-cost.", print.Some(slices.Sorted(slices.Values(pools)))))
 	}
 	charges := avoidable.Charges(suspects)
-	b := &bill{By: by, AvoidablePerHour: sumOf(charges), Warnings: append(warnings, s.Complaints...)}
+	b := &bill{By: by, AvoidablePerHour: sumOf(charges), Warnings: append(warnings, s.Warnings...)}
 	b.Rows = lo.MapToSlice(lo.GroupBy(charges, rowNames[by]), func(name string, charges []avoidable.Charge) billRow {
 		nodes := lo.Uniq(lo.FlatMap(charges, func(c avoidable.Charge, _ int) []*inventory.Node { return c.Nodes }))
 		return billRow{Name: name, AvoidablePerHour: sumOf(charges), Nodes: len(nodes)}
@@ -113,6 +117,14 @@ func billOf(s *cluster.Snapshot, by dimension) (*bill, error) {
 		return cmp.Or(cmp.Compare(y.AvoidablePerHour, x.AvoidablePerHour), cmp.Compare(x.Name, y.Name))
 	})
 	return b, nil
+}
+
+// hasFigures goes by the controller's flag. Where that cannot be known, it takes whatever figures there are.
+func hasFigures(p cluster.Provider) bool {
+	if p.Controller.Kind != cluster.UnknownController {
+		return p.AvoidableCost
+	}
+	return slices.ContainsFunc(p.Nodes, func(n *inventory.Node) bool { return lo.HasKey(n.Claim.Annotations, marks.AvoidableCostAnnotationKey) })
 }
 
 func sumOf(charges []avoidable.Charge) float64 {

@@ -1,3 +1,4 @@
+// Package exit has the plugin's exit codes, and the errors that carry them.
 package exit
 
 import (
@@ -8,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Scripts rely on these; docs/plugin.md lists them.
+// Scripts rely on these exit codes, which docs/plugin.md lists.
 const (
 	OK          = 0
 	Failed      = 1
@@ -27,10 +28,12 @@ type Failure struct {
 
 func (f Failure) Error() string { return f.Message }
 
+// With returns a Failure that ends the program with that code.
 func With(code int, format string, args ...any) Failure {
 	return Failure{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Refuse returns the error of a command that has changed nothing, on purpose.
 func Refuse(format string, args ...any) error { return With(Refused, format, args...) }
 
 // WithAdvice words any error for an operator.

@@ -1,3 +1,4 @@
+// Package fencing makes the writes of a fence, through which nodes leave a static pool of stock Karpenter.
 package fencing
 
 import (
@@ -8,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -31,6 +31,7 @@ type Pool struct {
 	Patience time.Duration
 }
 
+// TimeoutFlag adds --fence-timeout.
 func TimeoutFlag(flags *pflag.FlagSet, value *time.Duration) {
 	flags.DurationVar(value, "fence-timeout", 2*time.Minute, "How long stock Karpenter has to see each step of a removal")
 }
@@ -48,12 +49,12 @@ func (f Pool) CarryOut(ctx context.Context, seen *v1.NodePool, resumed bool) (er
 		}
 	}
 	hindrance := f.deleteNodes(ctx)
-	pool, err := f.End(ctx)
+	ending, err := f.End(ctx)
 	if err != nil {
 		return err
 	}
-	left := fence.Undeleted(pool, f.Fence)
-	if len(left) == 0 && *pool.Spec.Replicas == f.Target() {
+	left := ending.Kept
+	if len(left) == 0 && ending.Replicas == f.Target() {
 		return nil
 	}
 	if hindrance == nil {
@@ -64,7 +65,7 @@ func (f Pool) CarryOut(ctx context.Context, seen *v1.NodePool, resumed bool) (er
 		return exit.With(cause.Code, "%s; no node was removed, and the fence is lifted", cause)
 	}
 	return exit.With(exit.Failed, "%s; %d of %d nodes were deleted, the fence is lifted, and replicas is %d instead of %d",
-		cause, len(f.Nodes)-len(left), len(f.Nodes), *pool.Spec.Replicas, f.Target())
+		cause, len(f.Nodes)-len(left), len(f.Nodes), ending.Replicas, f.Target())
 }
 
 func (f Pool) deleteNodes(ctx context.Context) error {
@@ -77,11 +78,11 @@ func (f Pool) deleteNodes(ctx context.Context) error {
 	} else if !acknowledged {
 		return exit.Refuse("NodePool %s got no answer from Karpenter within %s; check that it is running", f.Name, f.Patience)
 	}
-	s, err := f.SnapshotWithoutVolumes(ctx, cluster.AsExtended)
+	contents, err := f.Read(ctx)
 	if err != nil {
 		return err
 	}
-	_, pool, err := s.StaticPool(f.Name)
+	_, pool, err := contents.Build(ctx, cluster.AsExtended).StaticPool(f.Name)
 	if err != nil {
 		return err
 	}
@@ -112,22 +113,32 @@ func (f Pool) deleteNode(ctx context.Context, claim *v1.NodeClaim) error {
 	return nil
 }
 
-// End lifts the fence once Karpenter has seen what was deleted, and returns the pool as it left it. It deletes nothing.
-func (f Pool) End(ctx context.Context) (pool *inventory.Pool, _ error) {
+// Ending is how a fence has left its pool.
+type Ending struct {
+	Replicas int64
+	// Kept are those of the fence's nodes that were not deleted.
+	Kept []*inventory.Node
+}
+
+// End lifts the fence once Karpenter has seen what was deleted. It deletes nothing.
+func (f Pool) End(ctx context.Context) (Ending, error) {
+	var ending Ending
 	var noticedAt time.Time
-	lifted, err := f.poll(ctx, func(ctx context.Context) (_ bool, err error) {
-		if pool, err = f.readPool(ctx); err != nil {
+	lifted, err := f.poll(ctx, func(ctx context.Context) (bool, error) {
+		pool, err := f.readPool(ctx)
+		if err != nil {
 			return false, err
 		}
+		ending = Ending{Replicas: *pool.Spec.Replicas, Kept: fence.Undeleted(pool, f.Fence)}
 		// Where only the record has been dropped, this command is the last that knows the old limit.
 		if !fence.Recorded(pool.NodePool, f.Fence) && fence.Unrecorded(pool.NodePool) == nil {
 			return true, nil
 		}
 		replicas, readiness := fence.End(pool, f.Fence)
 		if readiness == fence.Unseen || noticedAt.IsZero() {
-			noticedAt = lo.Ternary(readiness == fence.Noticed, time.Now(), time.Time{})
+			noticedAt = lo.Ternary(readiness == fence.Noticed, f.Clock.Now(), time.Time{})
 		}
-		if readiness == fence.Unseen || readiness == fence.Noticed && time.Since(noticedAt) < fence.SettleTime {
+		if readiness == fence.Unseen || readiness == fence.Noticed && f.Clock.Since(noticedAt) < fence.SettleTime {
 			return false, nil
 		}
 		if err := liftFence(ctx, f.Client, pool.NodePool, f.Fence, replicas); errors.Is(err, cluster.ErrPoolChanged) {
@@ -135,18 +146,18 @@ func (f Pool) End(ctx context.Context) (pool *inventory.Pool, _ error) {
 		} else if err != nil {
 			return false, err
 		}
-		pool.Rescale(replicas)
+		ending.Replicas = replicas
 		return true, nil
 	})
 	switch {
 	case err != nil && exit.WithAdvice(err).Code == exit.NotFound:
-		return nil, exit.With(exit.Failed, "NodePool %s has been deleted, and all its nodes go with it", f.Name)
+		return Ending{}, exit.With(exit.Failed, "NodePool %s has been deleted, and all its nodes go with it", f.Name)
 	case err != nil:
-		return nil, exit.With(exit.Failed, "%s; %s", exit.WithAdvice(err).Message, f.advice())
+		return Ending{}, exit.With(exit.Failed, "%s; %s", exit.WithAdvice(err).Message, f.advice())
 	case !lifted:
-		return nil, exit.With(exit.TimedOut, "Karpenter has not seen the deleted nodes within %s, so check that it is running; %s", f.Patience, f.advice())
+		return Ending{}, exit.With(exit.TimedOut, "Karpenter has not seen the deleted nodes within %s, so check that it is running; %s", f.Patience, f.advice())
 	}
-	return pool, nil
+	return ending, nil
 }
 
 func (f Pool) nodePool(ctx context.Context) (*v1.NodePool, error) {
@@ -157,29 +168,21 @@ func (f Pool) nodePool(ctx context.Context) (*v1.NodePool, error) {
 	return pool, nil
 }
 
-// readPool leaves out the pods, which are most of a cluster.
-func (f Pool) readPool(ctx context.Context) (_ *inventory.Pool, err error) {
-	var objects inventory.Objects
-	own := client.MatchingLabels{v1.NodePoolLabelKey: f.Name}
-	if objects.NodePools, err = f.NodePools(ctx); err != nil {
+func (f Pool) readPool(ctx context.Context) (*inventory.Pool, error) {
+	s, err := f.Glance(ctx, f.Name)
+	if err != nil {
 		return nil, err
 	}
-	if objects.NodeClaims, err = f.NodeClaims(ctx, own); err != nil {
-		return nil, err
-	}
-	if objects.Nodes, err = cluster.List[*corev1.Node](ctx, f.Client, "nodes", &corev1.NodeList{}, own); err != nil {
-		return nil, err
-	}
-	_, pool, err := cluster.NewSnapshot(ctx, objects, cluster.AsExtended, time.Now()).StaticPool(f.Name)
+	_, pool, err := s.StaticPool(f.Name)
 	return pool, err
 }
 
-// poll reports whether the condition came true in time. It is no context's deadline, which could cut a write short.
+// poll reports whether the condition came true in time. It uses no context's deadline, which could cut a write short.
 func (f Pool) poll(ctx context.Context, condition wait.ConditionWithContextFunc) (done bool, err error) {
-	end := time.Now().Add(f.Patience)
+	end := f.Clock.Now().Add(f.Patience)
 	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (_ bool, err error) {
 		done, err = condition(ctx)
-		return done || time.Now().After(end), err
+		return done || f.Clock.Now().After(end), err
 	})
 	return done, err
 }

@@ -17,6 +17,7 @@ import (
 
 // This file is about a fence that another command has raised, which may have been interrupted.
 
+// Names returns the names by which remove finishes the fence.
 func Names(f *marks.Fence) []string {
 	return lo.Map(f.Nodes, func(n marks.FencedNode, _ int) string { return cmp.Or(n.Node, n.NodeClaim) })
 }
@@ -38,7 +39,7 @@ func AdviceOn(pool *v1.NodePool) string {
 	return ""
 }
 
-// Warning also covers a fence that has lost its record.
+// Warning is AdviceOn as a sentence, and also covers a fence that has lost its record.
 func Warning(pool *v1.NodePool) (string, bool) {
 	if err := fence.Unrecorded(pool); err != nil {
 		return err.Error() + ".", true
@@ -47,7 +48,7 @@ func Warning(pool *v1.NodePool) (string, bool) {
 	return advice + ".", advice != ""
 }
 
-// Warnings covers one pool, or all for "". A pool may have a fence and no node left.
+// Warnings returns the Warning of one pool, or those of all for "". A pool may have a fence and no node left.
 func Warnings(s *cluster.Snapshot, only string) []string {
 	return slices.Sorted(slices.Values(lo.FilterMap(s.Pools(), func(pool *inventory.Pool, _ int) (string, bool) {
 		warning, fenced := Warning(pool.NodePool)

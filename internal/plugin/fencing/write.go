@@ -28,7 +28,7 @@ type storedPool struct {
 	Spec              fence.Spec `json:"spec"`
 }
 
-// raiseFence also fills in the record's limits.
+// raiseFence bars the pool's launches and disruptions, and fills in the record's limits.
 func raiseFence(ctx context.Context, c cluster.Client, seen *v1.NodePool, f *marks.Fence) error {
 	return editPool(ctx, c, seen, func(pool *storedPool) {
 		f.Limits, pool.Spec = pool.Spec.Limits, pool.Spec.Raised()
@@ -43,7 +43,7 @@ func liftFence(ctx context.Context, c cluster.Client, seen *v1.NodePool, f *mark
 	})
 }
 
-// editPool makes one locked write, or returns errPoolChanged if more than the status has changed since the pool was seen.
+// editPool makes one locked write, or returns ErrPoolChanged if more than the status has changed since the pool was seen.
 func editPool(ctx context.Context, c cluster.Client, seen *v1.NodePool, edit func(*storedPool)) error {
 	err := locked.Retry(func() error {
 		live := &unstructured.Unstructured{}

@@ -1,3 +1,4 @@
+// Package plan is the command that shows which nodes a pool would give up first.
 package plan
 
 import (
@@ -11,6 +12,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 )
 
+// Command returns "plan".
 func Command(a *cli.App) *cobra.Command {
 	var replicas int64
 	cmd := &cobra.Command{
@@ -29,11 +31,11 @@ show the nodes in the order in which they would be tried, and what holds each. W
 		if !cmd.Flags().Changed("replicas") {
 			return a.Show(ctx, kube, false, func(s *cluster.Snapshot) (print.Result, error) { return lineupOf(ctx, s, args[0]) })
 		}
-		s, err := kube.SnapshotToShrink(ctx, args[0])
+		contents, err := kube.Read(ctx)
 		if err != nil {
 			return err
 		}
-		forecast, err := Static(s, args[0], replicas)
+		forecast, err := At(ctx, kube, contents, args[0], replicas)
 		if err != nil {
 			return err
 		}
@@ -43,6 +45,7 @@ show the nodes in the order in which they would be tried, and what holds each. W
 	return cmd
 }
 
+// CheckReplicas rejects a negative value of --replicas.
 func CheckReplicas(replicas int64) error {
 	if replicas < 0 {
 		return fmt.Errorf("--replicas is %d, but must be 0 or more", replicas)

@@ -46,7 +46,8 @@ func lineupOf(ctx context.Context, s *cluster.Snapshot, name string) (*lineup, e
 	if pool.Static() {
 		return nil, exit.With(exit.Usage, `NodePool %s is static: required flag "replicas" not set; see kubectl scaledown plan --help`, name)
 	}
-	decisions, reports := p.Decide()
+	decisions := p.Decide()
+	reports := cluster.Reports(decisions)
 	byNode := lo.KeyBy(reports, func(r explain.Report) *inventory.Node { return r.Node })
 	// The plugin has no prices. Within a family of instance types, they go with the number of CPUs.
 	ctx = p.WithCoreOptions(ctx)
@@ -54,8 +55,8 @@ func lineupOf(ctx context.Context, s *cluster.Snapshot, name string) (*lineup, e
 		return n.SavingsRatio(ctx, n.Claim.Status.Allocatable.Cpu().AsApproximateFloat64())
 	}
 	l := &lineup{
-		NodePool: name, Stock: p.Stock, Notes: PoolNotes(p.Inventory, pool),
-		Warnings: append(print.BadKeyWarnings(pool), s.Complaints...),
+		NodePool: name, Stock: p.Controller.Stock(), Notes: poolNotes(p.Inventory, pool),
+		Warnings: append(print.BadKeyWarnings(pool), s.Warnings...),
 		Underway: lo.FilterMap(pool.Nodes, func(n *inventory.Node, _ int) (print.Machine, bool) { return print.MachineOf(n), n.Leaving() }),
 		Remove: lo.Map(decisions.Lineup(pool, savings), func(t decide.Try, _ int) try {
 			return try{
@@ -67,7 +68,7 @@ func lineupOf(ctx context.Context, s *cluster.Snapshot, name string) (*lineup, e
 	if len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
 		l.Warnings = append(l.Warnings, "Karpenter breaks ties by price, which the plugin cannot read. It goes by the nodes' CPUs instead.")
 	}
-	if p.Stock {
+	if p.Controller.Stock() {
 		l.Warnings = append(l.Warnings, "This is stock Karpenter's order, in which priorities and groups do not count. Its simulation cannot be seen from here.")
 	}
 	return l, nil

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,12 +9,13 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
-	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -21,6 +23,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // Forecast is what a static pool would do at other replicas.
@@ -34,20 +37,28 @@ type Forecast struct {
 	Notes    []print.Note           `json:"notes"`
 	Warnings []string               `json:"warnings"`
 
+	// Decided has what Decide says of each of the pool's nodes, by its NodeClaim's UID.
+	Decided map[types.UID]decide.Member `json:"-"`
+	// StopsShort says why the pool would stay above the new replicas, and is "" if it would not.
+	StopsShort string `json:"-"`
+
 	now time.Time
 }
 
+// Change is a value before and after a scale-down.
 type Change[T any] struct {
 	Before T `json:"before"`
 	After  T `json:"after"`
 }
 
+// Placed is a node with its zone and its group.
 type Placed struct {
 	print.Machine
 	Zone  string `json:"zone"`
 	Group string `json:"group,omitempty"`
 }
 
+// Action says how a node leaves.
 type Action string
 
 const (
@@ -56,6 +67,7 @@ const (
 	actionWait   Action = "CloseAndWait"
 )
 
+// Removal is a node that goes, and what becomes of its pods.
 type Removal struct {
 	Placed
 	Action   Action            `json:"action"`
@@ -64,15 +76,32 @@ type Removal struct {
 	WaitsFor []print.Described `json:"waitsFor"`
 }
 
-func Static(s *cluster.Snapshot, name string, replicas int64) (*Forecast, error) {
-	p, pool, err := s.StaticPool(name)
+// At returns what a static pool would do if it were scaled to the given replicas. The keys count on stock too, where
+// scale gives them effect.
+func At(ctx context.Context, kube cluster.Client, contents cluster.Contents, name string, replicas int64) (*Forecast, error) {
+	then, err := kube.Complete(ctx, contents.WithReplicas(name, replicas), cluster.AsExtended)
 	if err != nil {
 		return nil, err
 	}
-	f := ForecastOf(s, p, pool, replicas)
-	f.Notes = PoolNotes(p.Inventory, pool)
-	f.Warnings = append(f.Warnings, fencing.Warnings(s, name)...)
-	if f.Stock = p.Stock; f.Stock {
+	var before int64
+	for _, pool := range contents.Objects.NodePools {
+		if pool.Name == name {
+			before = lo.FromPtr(pool.Spec.Replicas)
+		}
+	}
+	return Static(then, name, before)
+}
+
+// Static is ForecastOf with the notes and the advice that plan prints.
+func Static(then *cluster.Snapshot, name string, before int64) (*Forecast, error) {
+	f, err := ForecastOf(then, name, before)
+	if err != nil {
+		return nil, err
+	}
+	p, pool, _ := then.Pool(name)
+	f.Notes = poolNotes(p.Inventory, pool)
+	f.Warnings = append(f.Warnings, fencing.Warnings(then, name)...)
+	if f.Stock = p.Controller.Stock(); f.Stock {
 		f.Warnings = append(f.Warnings, stockWarnings(pool, f)...)
 	}
 	return f, nil
@@ -80,7 +109,7 @@ func Static(s *cluster.Snapshot, name string, replicas int64) (*Forecast, error)
 
 // stockWarnings says how to get the plan carried out where the extension does not run.
 func stockWarnings(pool *inventory.Pool, f *Forecast) []string {
-	warnings := []string{fmt.Sprintf("This looks like stock Karpenter, which chooses differently: kubectl scale would not follow this order. "+
+	warnings := []string{fmt.Sprintf("This is stock Karpenter, which chooses differently: kubectl scale would not follow this order. "+
 		"To follow it, run kubectl scaledown scale %s --replicas=%d.", pool.Name, f.Replicas.After)}
 	going := lo.Keyify(lo.Map(f.Remove, func(r Removal, _ int) print.Machine { return r.Machine }))
 	if busy := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool {
@@ -91,33 +120,62 @@ func stockWarnings(pool *inventory.Pool, f *Forecast) []string {
 	return warnings
 }
 
-// ForecastOf leaves the pool's entry at the new replicas.
-func ForecastOf(s *cluster.Snapshot, p cluster.Provider, pool *inventory.Pool, replicas int64) *Forecast {
-	f := &Forecast{
-		NodePool: pool.Name, Replicas: Change[int64]{*pool.Spec.Replicas, replicas}, Remove: []Removal{},
-		Zones: Change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, now: s.Now,
+// ForecastOf returns what the controller decides for a static pool, in a snapshot that has its new replicas already.
+func ForecastOf(then *cluster.Snapshot, name string, before int64) (*Forecast, error) {
+	p, pool, err := then.StaticPool(name)
+	if err != nil {
+		return nil, err
 	}
-	pool.Rescale(replicas)
-	proposal := scaledown.For(pool)
-	waiting := lo.Keyify(pack.Nodes(proposal.Waiting()...))
-	for _, u := range proposal.Remove {
-		for _, member := range u {
-			f.Remove = append(f.Remove, RemovalOf(member.Node, proposal.Why(u, member), lo.HasKey(waiting, member.Node)))
-			if member.Zone != "" {
-				f.Zones.After[member.Zone]--
+	f := &Forecast{
+		NodePool: name, Replicas: Change[int64]{before, *pool.Spec.Replicas}, Remove: []Removal{},
+		Zones: Change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, Decided: map[types.UID]decide.Member{}, now: then.Now,
+	}
+	// A decision does not keep the order of its choice, or the reasons. They come from the function that Decide asks.
+	ordered := lo.Async(func() scaledown.Plan { return scaledown.For(pool) })
+	waits := map[*inventory.Node]bool{}
+	for _, unit := range p.Decide().Units {
+		if unit.Members[0].Node.Pool != pool {
+			continue
+		}
+		waiting := slices.ContainsFunc(unit.Members, awaitsCompletion)
+		for _, member := range unit.Members {
+			f.Decided[member.Node.Claim.UID] = member
+			if unit.Cause == decide.CauseScaledDown {
+				waits[member.Node] = waiting
 			}
 		}
 	}
-	f.Keep = lo.Map(proposal.Keep, func(pick order.Pick, _ int) Placed { return placedOf(pick.Node) })
-	going := pack.Nodes(proposal.Remove...)
+	choice := <-ordered
+	var going []*inventory.Node
+	for _, unit := range choice.Remove {
+		for _, pick := range unit {
+			waiting, goes := waits[pick.Node]
+			if !goes {
+				continue
+			}
+			going = append(going, pick.Node)
+			f.Remove = append(f.Remove, RemovalOf(pick.Node, choice.Why(unit, pick), waiting))
+			if pick.Zone != "" {
+				f.Zones.After[pick.Zone]--
+			}
+		}
+	}
+	f.Keep = lo.Map(choice.Keep, func(pick order.Pick, _ int) Placed { return placedOf(pick.Node) })
+	if len(going) < pool.Surplus() {
+		f.StopsShort = stopsShort(pool, len(going))
+	}
 	f.Warnings = append([]string{}, slices.Concat(
-		s.Complaints, sizeWarnings(pool, len(going)), strandedWarnings(proposal.Stranded, going), drainWarnings(going, p.Cap),
+		then.Warnings, sizeWarnings(pool), lo.Compact([]string{f.StopsShort}), strandedWarnings(choice.Stranded, going), drainWarnings(going, p.Cap),
 	)...)
-	return f
+	return f, nil
 }
 
-// PoolNotes covers the nodes that stay too: a mistake may be why they do.
-func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []print.Note {
+func awaitsCompletion(member decide.Member) bool {
+	return slices.ContainsFunc(member.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonAwaitingCompletion })
+}
+
+// poolNotes returns the notes on a pool and on its nodes, also those that stay, since a mistake may be why they do.
+func poolNotes(inv *inventory.Inventory, pool *inventory.Pool) []print.Note {
 	found := explain.PoolNotes(inv, pool)
 	for _, n := range pool.Active {
 		found = append(found, explain.NodeNotes(inv, n)...)
@@ -129,8 +187,9 @@ func placedOf(n *inventory.Node) Placed {
 	return Placed{Machine: print.MachineOf(n), Zone: n.Zone, Group: lo.FromPtr(n.Group).Name}
 }
 
+// RemovalOf describes a node that goes for the given reason. It waits if it or its group has on-completion pods.
 func RemovalOf(n *inventory.Node, why string, waits bool) Removal {
-	// Not the movable pods: a skip-reschedule pod is evicted too.
+	// These are more than the movable pods, since a skip-reschedule pod is evicted too.
 	evicted := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {
 		return podutils.IsActive(pod) && !podutils.IsOwnedByDaemonSet(pod) && !podutils.IsOwnedByNode(pod) && !slices.Contains(n.Awaited, pod)
 	})
@@ -141,18 +200,15 @@ func RemovalOf(n *inventory.Node, why string, waits bool) Removal {
 }
 
 // sizeWarnings says where the pool would not simply shrink to its replicas.
-func sizeWarnings(pool *inventory.Pool, removed int) []string {
+func sizeWarnings(pool *inventory.Pool) []string {
 	warnings := print.BadKeyWarnings(pool)
 	if missing := *pool.Spec.Replicas - int64(len(pool.Active)); missing > 0 {
 		warnings = append(warnings, fmt.Sprintf("The pool has %s, so Karpenter would launch %d more.", words.Count(len(pool.Active), "node"), missing))
 	}
-	if removed < pool.Surplus() {
-		warnings = append(warnings, StopsShort(pool, removed))
-	}
 	return warnings
 }
 
-func StopsShort(pool *inventory.Pool, removed int) string {
+func stopsShort(pool *inventory.Pool, removed int) string {
 	warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
 	if reachable, ok := scaledown.ReachableReplicas(pool); ok {
 		warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)

@@ -15,8 +15,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
+// ActionWords gives each action as a table shows it.
 var ActionWords = map[Action]string{actionRemove: "remove", actionDrain: "drain, remove", actionWait: "close and wait"}
 
+// Text implements print.Result.
 func (f *Forecast) Text(p *print.Page) {
 	if len(f.Remove) == 0 {
 		p.Line("NodePool %s would give up no node at --replicas=%d.", f.NodePool, f.Replicas.After)
@@ -27,6 +29,7 @@ func (f *Forecast) Text(p *print.Page) {
 	p.Warnings(f.Warnings)
 }
 
+// Table prints the nodes that go, and the zones before and after.
 func (f *Forecast) Table(p *print.Page) {
 	rows := [][]string{{"#", "NODE", "ZONE", "ACTION", "WHY", "PODS"}}
 	for i, r := range f.Remove {
@@ -38,6 +41,7 @@ func (f *Forecast) Table(p *print.Page) {
 	}
 }
 
+// Pods says in a table's cell which pods the removal waits for and evicts.
 func (r Removal) Pods(now time.Time) string {
 	var facts []string
 	if len(r.WaitsFor) > 0 {

@@ -1,3 +1,4 @@
+// Package print has the values that the commands' results share, and writes a result as text, JSON or YAML.
 package print
 
 import (
@@ -23,6 +24,7 @@ import (
 // Format is the value of --output.
 type Format string
 
+// The formats.
 const (
 	Text Format = ""
 	JSON Format = "json"
@@ -31,8 +33,10 @@ const (
 
 func (f *Format) String() string { return string(*f) }
 
+// Type implements pflag.Value.
 func (f *Format) Type() string { return "format" }
 
+// Set implements pflag.Value.
 func (f *Format) Set(value string) error {
 	if *f = Format(value); *f != JSON && *f != YAML {
 		return errors.New("want json or yaml")
@@ -43,6 +47,7 @@ func (f *Format) Set(value string) error {
 // Result is a command's answer. Its exported fields are the documented JSON.
 type Result interface{ Text(*Page) }
 
+// Print writes the result in this format.
 func (f Format) Print(out io.Writer, r Result) error {
 	data, err := f.Render(r)
 	if err != nil {
@@ -54,6 +59,7 @@ func (f Format) Print(out io.Writer, r Result) error {
 	return nil
 }
 
+// Render returns what Print would write.
 func (f Format) Render(r Result) ([]byte, error) {
 	switch f {
 	case YAML:
@@ -94,10 +100,12 @@ func escapeControls(document []byte) []byte {
 // Page collects text. It has no way in that bypasses words.Printable, because nearly every line quotes the cluster.
 type Page struct{ buffer bytes.Buffer }
 
+// Line adds one line.
 func (p *Page) Line(format string, args ...any) {
 	p.buffer.WriteString(words.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
+// Table adds rows whose cells are aligned in columns.
 func (p *Page) Table(rows [][]string) {
 	columns := tabwriter.NewWriter(&p.buffer, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -109,6 +117,7 @@ func (p *Page) Table(rows [][]string) {
 	_ = columns.Flush() // A buffer takes every write.
 }
 
+// Notes adds the first notes, and counts the rest.
 func (p *Page) Notes(notes []Note, shown int) {
 	for _, n := range lo.Slice(notes, 0, shown) {
 		p.Line("Note: on %s, %s.", n.Object, n.Message)
@@ -118,6 +127,7 @@ func (p *Page) Notes(notes []Note, shown int) {
 	}
 }
 
+// Warnings adds a line for each warning.
 func (p *Page) Warnings(warnings []string) {
 	for _, warning := range warnings {
 		p.Line("Warning: %s", warning)
@@ -135,6 +145,7 @@ func Age(from, to time.Time) string {
 	return duration.HumanDuration(max(0, to.Sub(from)))
 }
 
+// Deadline gives a moment, and how long it is until then.
 func Deadline(until, now time.Time) string {
 	if until.Before(now) {
 		return until.Format(time.RFC3339) + " (passed)"
@@ -142,9 +153,9 @@ func Deadline(until, now time.Time) string {
 	return fmt.Sprintf("%s (in %s)", until.Format(time.RFC3339), Age(now, until))
 }
 
-// These keep the text readable; JSON has everything.
+// These bounds keep the text readable. JSON has everything.
 const (
-	maxDetailRunes = 160
+	MaxDetailRunes = 160
 	MaxTableNotes  = 5
 	MaxListed      = 20
 )

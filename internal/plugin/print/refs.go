@@ -22,6 +22,7 @@ type Machine struct {
 	Node      string `json:"node"`
 }
 
+// MachineOf returns the node's two names.
 func MachineOf(n *inventory.Node) Machine {
 	m := Machine{NodeClaim: n.Claim.Name}
 	if n.Node != nil {
@@ -30,6 +31,7 @@ func MachineOf(n *inventory.Node) Machine {
 	return m
 }
 
+// DisplayName returns the Node's name, or the NodeClaim's until there is a Node.
 func (m Machine) DisplayName() string { return cmp.Or(m.Node, m.NodeClaim) }
 
 // Reference names an API object.
@@ -39,10 +41,12 @@ type Reference struct {
 	Name      string `json:"name"`
 }
 
+// ReferenceTo names an object of the given kind.
 func ReferenceTo(kind string, object client.Object) Reference {
 	return Reference{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
+// Path returns "namespace/name", or only the name of an object that has no namespace.
 func (r Reference) Path() string { return strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
 
 func (r Reference) String() string { return r.Kind + " " + r.Path() }
@@ -55,6 +59,7 @@ type Described struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
+// Describe names an object of the given kind, with its owner and its age.
 func Describe(kind string, object client.Object) Described {
 	d := Described{Reference: ReferenceTo(kind, object), Owner: OwnerOf(object), Since: object.GetCreationTimestamp().UTC()}
 	if pod, ok := object.(*corev1.Pod); ok && pod.Status.StartTime != nil {
@@ -84,6 +89,7 @@ func OwnerOf(object client.Object) *Reference {
 	return &Reference{Kind: owner.Kind, Namespace: lo.Ternary(owner.Kind == "Node", "", object.GetNamespace()), Name: owner.Name}
 }
 
+// DescribePods calls Describe for each pod.
 func DescribePods(pods []*corev1.Pod) []Described {
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) Described { return Describe("Pod", pod) })
 }
@@ -91,10 +97,12 @@ func DescribePods(pods []*corev1.Pod) []Described {
 // Some joins the first three names and counts the rest.
 func Some(names []string) string { return words.Some(names, 3) }
 
+// NamesOf returns the names that an operator knows the nodes by.
 func NamesOf(nodes []*inventory.Node) []string {
 	return lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Name() })
 }
 
+// OwnerCell gives the owner as a table shows it.
 func (d Described) OwnerCell() string {
 	if d.Owner == nil {
 		return None

@@ -12,9 +12,11 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+// HasRequest reports whether a Node or a NodeClaim asks to be replaced.
 func HasRequest(o metav1.Object) bool { return keys.Reader{}.Node(o.GetAnnotations()).Replace }
 
-// TakeBackCommands take the key off those of the nodes whose drain has not begun. It counts on either object.
+// TakeBackCommands returns the commands that take the replace key off those of the nodes whose drain has not begun. The
+// key counts on the Node as well as on the NodeClaim.
 func TakeBackCommands(nodes []*inventory.Node) []string {
 	var onClaims, onNodes []string
 	for _, n := range nodes {
@@ -39,10 +41,12 @@ func TakeBackCommands(nodes []*inventory.Node) []string {
 	return commands
 }
 
+// TakeBackCommand returns the command that takes the replace key off the named objects of one kind.
 func TakeBackCommand(kind string, names []string) string {
 	return fmt.Sprintf("kubectl annotate %s %s %s-", kind, strings.Join(slices.Sorted(slices.Values(names)), " "), apis.ReplaceAnnotationKey)
 }
 
+// TakeBack adds the commands that take a request back, if there are any.
 func (p *Page) TakeBack(commands []string) {
 	if len(commands) > 0 {
 		p.Line("Until a node's drain begins, this takes the request back:")

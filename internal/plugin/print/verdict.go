@@ -16,10 +16,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+// BadKeyWarnings has a sentence for each of the pool's unusable keys.
 func BadKeyWarnings(pool *inventory.Pool) []string {
 	return lo.Map(pool.Keys.Problems, func(problem keys.Problem, _ int) string { return explain.BadKey(pool, problem) + "." })
 }
 
+// Verdict says what keeps one node.
 type Verdict struct {
 	Machine
 	NodePool string                 `json:"nodePool"`
@@ -41,6 +43,7 @@ type Verdict struct {
 	Situation, CauseWords, Remark string `json:"-"`
 }
 
+// Blocker is one thing that keeps a node.
 type Blocker struct {
 	Reason  apis.Reason   `json:"reason"`
 	Message string        `json:"message"`
@@ -54,19 +57,23 @@ type Blocker struct {
 	routine bool
 }
 
+// Note is about a key that does not do what it seems to.
 type Note struct {
 	Object  Reference `json:"object"`
 	Message string    `json:"message"`
 }
 
+// NoteOf gives a note its JSON form.
 func NoteOf(n explain.Note) Note {
 	return Note{Object: ReferenceTo(n.Object.Kind, n.Object), Message: n.Message}
 }
 
+// CompareVerdicts orders verdicts by pool, and then by node.
 func CompareVerdicts(x, y Verdict) int {
 	return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.DisplayName(), y.DisplayName()))
 }
 
+// ManagedVerdict is VerdictOf with what the node's NodeClaim adds.
 func ManagedVerdict(report explain.Report) Verdict {
 	n := report.Node
 	v := VerdictOf(MachineOf(n), report)
@@ -85,6 +92,7 @@ func ManagedVerdict(report explain.Report) Verdict {
 	return v
 }
 
+// VerdictOf gives a report its JSON form.
 func VerdictOf(m Machine, report explain.Report) Verdict {
 	v := Verdict{
 		Machine: m, Status: report.Status(), Reason: report.Reason, Message: report.Message(),
@@ -109,9 +117,9 @@ func (v Verdict) Detail() string {
 		v.CauseWords, lo.Ternary(v.Draining, "draining", ""), lo.Ternary(v.NotReady, "NotReady", ""),
 	}), ", ")})
 	if len(v.Blockers) == 0 {
-		return strings.Join(append(parts, lo.Ellipsis(v.Remark, maxDetailRunes)), "; ")
+		return strings.Join(append(parts, lo.Ellipsis(v.Remark, MaxDetailRunes)), "; ")
 	}
-	parts = append(parts, lo.Ellipsis(v.Blockers[0].brief, maxDetailRunes))
+	parts = append(parts, lo.Ellipsis(v.Blockers[0].brief, MaxDetailRunes))
 	others := lo.Uniq(lo.FilterMap(v.Blockers, func(b Blocker, _ int) (string, bool) { return string(b.Reason), b.Reason != v.Reason && !b.routine }))
 	if len(others) > 0 {
 		parts = append(parts, "also "+strings.Join(others, ", "))

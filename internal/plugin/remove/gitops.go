@@ -10,12 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // gitOpsWarnings tells of field managers that would put replicas back, and shows how to get the same result through them.
-func gitOpsWarnings(r *Request, replicas int64) []string {
-	pool := r.NodePool
+func gitOpsWarnings(r *request, replicas int64) []string {
+	pool := r.nodePool
 	managers := lo.Uniq(lo.FilterMap(pool.ManagedFields, func(entry metav1.ManagedFieldsEntry, _ int) (string, bool) {
 		return entry.Manager, !typedByHand(entry) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
 	}))
@@ -32,8 +33,9 @@ func gitOpsWarnings(r *Request, replicas int64) []string {
 		strings.Join(managers, ", "), pool.Name, strings.Join(claims, " "), apis.DeprovisioningPriorityAnnotationKey, math.MaxInt32, replicas)}
 }
 
-// typedByHand is true of kubectl's commands that change an object once, and of this plugin. An apply stands for a file
-// that will be applied again.
+// typedByHand reports whether the entry is of this plugin, or of a kubectl command that changes an object once. An apply
+// stands for a file that will be applied again. Earlier releases of the plugin wrote as "kubectl-scaledown".
 func typedByHand(entry metav1.ManagedFieldsEntry) bool {
-	return strings.HasPrefix(entry.Manager, "kubectl") && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Manager != "kubectl-client-side-apply"
+	byKubectl := strings.HasPrefix(entry.Manager, "kubectl") && entry.Manager != "kubectl-client-side-apply"
+	return (byKubectl || entry.Manager == cluster.FieldOwner) && entry.Operation == metav1.ManagedFieldsOperationUpdate
 }

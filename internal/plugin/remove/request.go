@@ -1,7 +1,6 @@
 package remove
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/samber/lo"
@@ -9,7 +8,8 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
@@ -17,38 +17,44 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// Request is what remove would do on one snapshot.
-type Request struct {
-	// NodePool is as it was read. It is nil where none of the nodes exists.
-	NodePool *v1.NodePool
-	stock    bool
-	// fresh are the nodes to lower replicas for. The others are requested or being deleted already.
+// request is what remove would do on one snapshot.
+type request struct {
+	// nodePool is as it was read. It is nil where none of the nodes exists.
+	nodePool *v1.NodePool
+	// absence is set where the Leases showed that the extension did not run the pool.
+	absence error
+	// unknown means that the Leases could not be read.
+	unknown bool
+	// fresh are the nodes to lower replicas for. The others have been named before, or are being deleted already.
 	fresh, underway []*inventory.Node
-	Outcome         *outcome
+	// rivals names the NodeClaims whose marks, of another command, the lower replicas would give effect.
+	rivals  []string
+	outcome *outcome
 	// fence is set for a removal that needs no extension. It stands already if the request is resumed.
 	fence   *marks.Fence
 	resumed bool
 }
 
-// changes is false for a request that has been carried out already.
-func (r *Request) changes() bool { return len(r.fresh) > 0 || r.resumed }
+// changes reports whether anything is left to write.
+func (r *request) changes() bool { return len(r.fresh) > 0 || r.resumed }
 
-// Begin sorts the named nodes, and leaves the outcome of a request that changes nothing.
-func (r *Request) Begin(nodes []*inventory.Node) {
-	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Named || n.TakenBack })
-	r.Outcome.NodePool, r.Outcome.Replicas = r.NodePool.Name, plan.Change[int64]{Before: *r.NodePool.Spec.Replicas, After: *r.NodePool.Spec.Replicas}
-	r.Outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) print.Machine { return print.MachineOf(n) })
+// newRequest sorts the named nodes of a pool. Its outcome is that of a request which changes nothing.
+func newRequest(s *cluster.Snapshot, pool *inventory.Pool, nodes []*inventory.Node) *request {
+	r := &request{nodePool: pool.NodePool, absence: s.Absence(pool.NodePool), unknown: s.LeasesErr != nil, outcome: newOutcome(s)}
+	r.underway, r.fresh = lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool {
+		return n.Deleting || n.Committed || n.Named || n.TakenBack
+	})
+	r.outcome.NodePool = pool.Name
+	r.outcome.Replicas = plan.Change[int64]{Before: *pool.Spec.Replicas, After: *pool.Spec.Replicas}
+	r.outcome.Underway = lo.Map(r.underway, func(n *inventory.Node, _ int) print.Machine { return print.MachineOf(n) })
+	return r
 }
 
-func isRequested(n *inventory.Node, _ int) bool { return n.Named }
-
-// requestFor refuses unless exactly the named nodes would go, and none be launched.
-func requestFor(s *cluster.Snapshot, names []string, ignoreNotFound, byFence bool) (*Request, error) {
-	if r := resumption(s, names); r != nil && byFence {
-		return r, nil
-	}
+// requestFor finds the named nodes, and refuses where their pool is in no state to shrink by exactly those.
+func requestFor(s *cluster.Snapshot, names []string, ignoreNotFound, byFence bool) (*request, error) {
 	nodes, missing, err := s.Resolve(names)
 	if err != nil {
 		return nil, err
@@ -56,74 +62,67 @@ func requestFor(s *cluster.Snapshot, names []string, ignoreNotFound, byFence boo
 	if len(missing) > 0 && !ignoreNotFound {
 		return nil, cluster.NoSuchNodes(missing)
 	}
-	r := &Request{Outcome: NewOutcome(s.Now)}
-	r.Outcome.NotFound = missing
 	if len(nodes) == 0 {
+		r := &request{outcome: newOutcome(s)}
+		r.outcome.NotFound = missing
 		return r, nil
 	}
-	p, pool, err := onePool(s, nodes)
+	pool, err := onePool(nodes)
 	if err != nil {
 		return nil, err
 	}
 	if advice := fencing.AdviceOn(pool.NodePool); advice != "" {
 		return nil, exit.Refuse("%s", advice)
 	}
-	r.NodePool, r.stock = pool.NodePool, p.Stock
-	r.Begin(nodes)
-
-	// Before the nodes are marked as requested, and also where a stopped extension has only been asked for them.
-	var unfenceable error
-	if byFence {
-		r.fence, unfenceable = fence.Plan(pool, r.fresh)
-	}
+	r := newRequest(s, pool, nodes)
+	r.outcome.NotFound = missing
 	// An earlier request stands only while replicas leaves room for it.
 	takenBack := lo.CountBy(pool.Active, func(n *inventory.Node) bool { return n.TakenBack })
 	if len(r.fresh) == 0 && takenBack == 0 && (!byFence || pool.NamedForRemoval == 0) {
 		return r, nil
 	}
 	if err := CheckPool(pool, len(pool.Active)-pool.NamedForRemoval-takenBack); err != nil {
+		if n, replacing := lo.Find(r.fresh, func(n *inventory.Node) bool { return n.Disrupting }); replacing {
+			return nil, beingReplaced(n)
+		}
 		return nil, err
 	}
-	for _, n := range r.fresh {
-		n.Named = true
+	if err := checkWholeGroups(r.fresh); err != nil {
+		return nil, err
 	}
-	for _, n := range r.fresh {
-		if err := checkNode(n, p.Cap); err != nil {
-			return nil, err
-		}
+	if !byFence {
+		claims := lo.Map(pool.Nodes, func(n *inventory.Node, _ int) *v1.NodeClaim { return n.Claim })
+		r.rivals = rivals(pool.NodePool, claims, cluster.UIDsOf(r.fresh), markFor(pool.NodePool, len(r.fresh), ""))
 	}
-	if unfenceable != nil {
-		return nil, exit.Refuse("%v", unfenceable)
-	}
-	return r, foresee(s, r, p, pool)
+	return r, nil
 }
 
-// foresee fills in what the request would do.
-func foresee(s *cluster.Snapshot, r *Request, p cluster.Provider, pool *inventory.Pool) error {
-	f := plan.ForecastOf(s, p, pool, *pool.Spec.Replicas-int64(len(r.fresh)))
-	fresh := lo.SliceToMap(r.fresh, func(n *inventory.Node) (print.Machine, bool) { return print.MachineOf(n), true })
-	r.Outcome.Remove = lo.Filter(f.Remove, func(removed plan.Removal, _ int) bool { return fresh[removed.Machine] })
-	// The controller's own plan has the last word, whatever the checks above have missed.
-	if len(r.Outcome.Remove) != len(r.fresh) {
-		return exit.Refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", pool.Name)
+// checkWholeGroups cannot be left to Decide, for which the named members of a group are a group of their own.
+func checkWholeGroups(nodes []*inventory.Node) error {
+	named := lo.Keyify(nodes)
+	for _, n := range lo.UniqBy(nodes, func(n *inventory.Node) *inventory.Group { return n.Group }) {
+		unnamed := lo.Reject(n.GroupMembers(), func(fellow *inventory.Node, _ int) bool { return fellow.Named || lo.HasKey(named, fellow) })
+		if len(unnamed) > 0 {
+			return exit.Refuse("node %s is part of group %s, which goes only as a whole; also name %s",
+				n.Name(), n.Group.Name, strings.Join(print.NamesOf(unnamed), " "))
+		}
 	}
-	f.Warnings = append(f.Warnings, gitOpsWarnings(r, f.Replicas.After)...)
-	r.Outcome.Replicas, r.Outcome.Warnings = f.Replicas, f.Warnings
 	return nil
 }
 
-func onePool(s *cluster.Snapshot, nodes []*inventory.Node) (cluster.Provider, *inventory.Pool, error) {
+func onePool(nodes []*inventory.Node) (*inventory.Pool, error) {
 	names := lo.Uniq(lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Pool.Name }))
 	switch {
 	case len(names) > 1:
-		return cluster.Provider{}, nil, exit.Refuse("the nodes belong to NodePools %s; run the command once for each", print.Some(names))
+		return nil, exit.Refuse("the nodes belong to NodePools %s; run the command once for each", print.Some(names))
 	case !nodes[0].Pool.Static():
-		return cluster.Provider{}, nil, exit.Refuse("NodePool %s is dynamic and has no replicas to lower; use kubectl delete nodeclaim %s, and Karpenter launches what its pods still need",
-			names[0], nodes[0].Claim.Name)
+		return nil, exit.Refuse("NodePool %s is dynamic and has no replicas to lower; use kubectl delete nodeclaim %s, "+
+			"and Karpenter launches what its pods still need", names[0], nodes[0].Claim.Name)
 	}
-	return s.Pool(names[0])
+	return nodes[0].Pool, nil
 }
 
+// CheckPool refuses a pool that has not settled at its replicas, given how many of its nodes are to stay.
 func CheckPool(pool *inventory.Pool, staying int) error {
 	switch {
 	case !pool.DeletionTimestamp.IsZero():
@@ -132,41 +131,85 @@ func CheckPool(pool *inventory.Pool, staying int) error {
 		return exit.Refuse("the groups of NodePool %s cannot be told until it is corrected: %s", pool.Name,
 			strings.Join(lo.Map(pool.Keys.Problems, func(p keys.Problem, _ int) string { return p.String() }), "; "))
 	case int64(staying) != *pool.Spec.Replicas:
-		return exit.Refuse("NodePool %s has %s to keep but replicas is %d, so another node might go or be launched; let it settle, or first run kubectl scale nodepool %[1]s --replicas=%[4]d",
-			pool.Name, words.Count(staying, "node"), *pool.Spec.Replicas, staying)
+		return exit.Refuse("NodePool %s has %s to keep but replicas is %d, so another node might go or be launched; let it settle, "+
+			"or first run kubectl scale nodepool %[1]s --replicas=%[4]d", pool.Name, words.Count(staying, "node"), *pool.Spec.Replicas, staying)
 	}
 	return nil
 }
 
-// checkNode expects every node of the request to be marked as requested.
-func checkNode(n *inventory.Node, limit int) error {
-	switch {
-	case n.Disrupting:
-		return exit.Refuse("Karpenter is already replacing node %s; wait for that, and then remove its replacement", n.Name())
-	case n.DoNotDisrupt():
-		return exit.Refuse("node %s is protected; first remove its annotation %s", n.Name(), lo.CoalesceOrEmpty(n.DisabledBy, v1.DoNotDisruptAnnotationKey))
-	case n.Protected():
-		first := n.Protections[0]
-		return exit.Refuse("node %s is protected by %s on pod %s/%s%s; wait for the pod, or remove its annotation",
-			n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, words.More(len(n.Protections)-1))
-	case slices.ContainsFunc(n.GroupMembers(), func(fellow *inventory.Node) bool { return !fellow.Named }):
-		return exit.Refuse("node %s is part of group %s, which goes only as a whole; also name %s",
-			n.Name(), n.Group.Name, strings.Join(print.NamesOf(lo.Reject(n.GroupMembers(), isRequested)), " "))
-	case n.Pool.ExceedsCap(len(n.GroupMembers())):
-		return exit.Refuse("group %s has %d nodes; raise --max-scale-down-parallelism, %d, to at least that", n.Group.Name, len(n.GroupMembers()), limit)
+// written returns the contents as they would be once the request had been written.
+func (r *request) written(contents cluster.Contents) cluster.Contents {
+	mark := markFor(r.nodePool, len(r.fresh), "")
+	return contents.WithReplicas(r.nodePool.Name, mark.Replicas).WithClaims(r.fresh, func(claim *v1.NodeClaim) { setMark(claim, mark) })
+}
+
+// foresee fills in what the controller would decide, given a snapshot in which the request has been written. It refuses
+// unless that takes the named nodes, and none of them is protected.
+func (r *request) foresee(then *cluster.Snapshot) error {
+	f, err := plan.ForecastOf(then, r.nodePool.Name, *r.nodePool.Spec.Replicas)
+	if err != nil {
+		return err
 	}
+	going := lo.KeyBy(f.Remove, func(removed plan.Removal) string { return removed.NodeClaim })
+	for _, n := range r.fresh {
+		if err := checkNode(f.Decided[n.Claim.UID], lo.HasKey(going, n.Claim.Name)); err != nil {
+			return err
+		}
+	}
+	fresh := lo.Keyify(lo.Map(r.fresh, func(n *inventory.Node, _ int) string { return n.Claim.Name }))
+	r.outcome.Remove = lo.Filter(f.Remove, func(removed plan.Removal, _ int) bool { return lo.HasKey(fresh, removed.NodeClaim) })
+	r.outcome.Replicas, r.outcome.Warnings = f.Replicas, f.Warnings
 	return nil
 }
 
-// keepTo refuses a request that no longer ends at the plan's replicas, and otherwise gives it the plan's reasons.
-func (r *Request) keepTo(chosenPlan *plan.Forecast) error {
-	if r.Outcome.Replicas.After != chosenPlan.Replicas.After {
-		return exit.Refuse("NodePool %s has changed since it was planned; nothing was changed, run the command again", chosenPlan.NodePool)
+// checkNode puts into words why the controller would not take a named node, or would take it though it is protected.
+func checkNode(decided decide.Member, goes bool) error {
+	n := decided.Node
+	if n.Disrupting {
+		return beingReplaced(n)
 	}
-	why := lo.SliceToMap(chosenPlan.Remove, func(chosen plan.Removal) (string, string) { return chosen.NodeClaim, chosen.Why })
-	for i := range r.Outcome.Remove {
-		r.Outcome.Remove[i].Why = why[r.Outcome.Remove[i].NodeClaim]
+	for _, b := range decided.Blockers {
+		switch b.Reason {
+		case apis.ReasonScaleDownDisabledAnnotation:
+			return exit.Refuse("node %s is protected; first remove its annotation %s", n.Name(), b.Brief)
+		case apis.ReasonDoNotDisruptPod:
+			first := n.Protections[0]
+			return exit.Refuse("node %s is protected by %s on pod %s/%s%s; wait for the pod, or remove its annotation",
+				n.Name(), first.Key, first.Pod.Namespace, first.Pod.Name, words.More(len(n.Protections)-1))
+		}
 	}
-	r.Outcome.plan = chosenPlan
+	if goes {
+		return nil
+	}
+	if b, found := lo.Find(decided.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonGroupTooLarge }); found {
+		return exit.Refuse("node %s cannot go: %s %s", n.Name(), explain.Sentence(b), b.WayOut)
+	}
+	return exit.Refuse("NodePool %s would not give up exactly these nodes; see kubectl scaledown why --nodepool=%[1]s", n.Pool.Name)
+}
+
+func beingReplaced(n *inventory.Node) error {
+	return exit.Refuse("Karpenter is already replacing node %s; wait for that, and then remove its replacement", n.Name())
+}
+
+// checkRivals refuses while another command's marks stand.
+func (r *request) checkRivals() error {
+	if len(r.rivals) == 0 {
+		return nil
+	}
+	names := strings.Join(r.rivals, " ")
+	return exit.Refuse("another remove, which still runs or was killed, has marked %s, and a lower replicas would take that too; nothing was changed; "+
+		"finish that command, wait 5 minutes, or run kubectl annotate nodeclaim %[1]s %s-", names, marks.RemoveRequestedAnnotationKey)
+}
+
+// keepTo refuses a request that no longer ends at the chosen replicas, and otherwise gives it the reasons of that choice.
+func (r *request) keepTo(chosen *plan.Forecast) error {
+	if r.outcome.Replicas.After != chosen.Replicas.After {
+		return exit.Refuse("NodePool %s has changed since it was planned; nothing was changed, run the command again", chosen.NodePool)
+	}
+	why := lo.SliceToMap(chosen.Remove, func(removed plan.Removal) (string, string) { return removed.NodeClaim, removed.Why })
+	for i := range r.outcome.Remove {
+		r.outcome.Remove[i].Why = why[r.outcome.Remove[i].NodeClaim]
+	}
+	r.outcome.plan = chosen
 	return nil
 }

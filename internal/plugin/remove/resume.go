@@ -13,16 +13,16 @@ import (
 )
 
 // resumption returns the request of the fence that is for exactly these nodes, or nil.
-func resumption(s *cluster.Snapshot, names []string) *Request {
+func resumption(s *cluster.Snapshot, names []string) *request {
 	for _, pool := range s.Pools() {
 		f, _ := marks.FenceOf(pool)
 		if f == nil || !pool.Static() || !namesExactly(names, f) {
 			continue
 		}
-		r := &Request{NodePool: pool.NodePool, fence: f, resumed: true, Outcome: NewOutcome(s.Now)}
-		r.Begin(fence.Named(pool, f))
-		r.Outcome.Replicas = plan.Change[int64]{Before: f.Replicas, After: f.Target()}
-		r.Outcome.Remove = lo.Map(r.fresh, func(n *inventory.Node, _ int) plan.Removal { return plan.RemovalOf(n, "named in the fence", false) })
+		r := newRequest(s, pool, fence.Named(pool, f))
+		r.fence, r.resumed = f, true
+		r.outcome.Replicas = plan.Change[int64]{Before: f.Replicas, After: f.Target()}
+		r.outcome.Remove = lo.Map(r.fresh, func(n *inventory.Node, _ int) plan.Removal { return plan.RemovalOf(n, "named in the fence", false) })
 		return r
 	}
 	return nil
@@ -32,7 +32,7 @@ func namesExactly(names []string, f *marks.Fence) bool {
 	named := lo.Uniq(lo.Map(names, func(name string, _ int) int {
 		t := cluster.TargetOf(name)
 		return slices.IndexFunc(f.Nodes, func(n marks.FencedNode) bool {
-			return t.MayBeNode && n.Node == t.Name || t.MayBeClaim && n.NodeClaim == t.Name
+			return t.Names(n.Node, n.NodeClaim)
 		})
 	}))
 	return len(named) == len(f.Nodes) && !slices.Contains(named, -1)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/plan"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
@@ -29,8 +30,8 @@ type outcome struct {
 	plan *plan.Forecast
 }
 
-func NewOutcome(now time.Time) *outcome {
-	return &outcome{Remove: []plan.Removal{}, Underway: []print.Machine{}, NotFound: []string{}, Warnings: []string{}, now: now}
+func newOutcome(s *cluster.Snapshot) *outcome {
+	return &outcome{Remove: []plan.Removal{}, Underway: []print.Machine{}, NotFound: []string{}, Warnings: s.Warnings, now: s.Now}
 }
 
 func (o *outcome) Text(p *print.Page) {

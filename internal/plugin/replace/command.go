@@ -1,3 +1,4 @@
+// Package replace is the command that has nodes replaced as if they had drifted.
 package replace
 
 import (
@@ -5,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -17,7 +18,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
-	"github.com/karpenter-scaledown/scaledown/internal/probe"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -33,6 +33,7 @@ type replacer struct {
 	selected cluster.Selection
 }
 
+// Command returns "replace".
 func Command(a *cli.App) *cobra.Command {
 	r := &replacer{App: a}
 	var selector string
@@ -85,14 +86,13 @@ func (r *replacer) run(ctx context.Context, kube cluster.Client, _ []string) err
 	switch {
 	case err != nil:
 		return err
-	case r.DryRun && plan.looksStock != nil:
-		return exit.Refuse("NodePool %s shows no sign of the extension; %s", plan.looksStock.Name, needsExtension)
-	case !r.DryRun && len(plan.fresh)+len(plan.unmarked) > 0:
-		asked := !r.Yes && len(plan.fresh) > 0
-		if plan, err = r.carryOut(ctx, kube, plan, asked); err != nil {
+	case !r.DryRun && len(plan.fresh) > 0:
+		if plan, err = r.carryOut(ctx, kube, plan); err != nil {
 			return err
 		}
-		plan.outcome.previewed = asked
+		plan.outcome.previewed = !r.Yes
+	case plan.absence != nil:
+		return exit.Refuse("%v; %s", plan.absence, needsExtension)
 	}
 	plan.outcome.DryRun = r.DryRun
 	if err := r.Format.Print(r.Out, plan.outcome); err != nil || !r.Wait || r.DryRun || len(plan.going) == 0 {
@@ -101,14 +101,17 @@ func (r *replacer) run(ctx context.Context, kube cluster.Client, _ []string) err
 	return r.await(ctx, kube, plan.going)
 }
 
-// plan keeps a selection within the confirmed NodeClaims, unless that is nil.
+// plan reads the cluster and foresees the request. It keeps a selection within the confirmed NodeClaims, unless that
+// set is nil.
 func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets.Set[types.UID]) (*replacePlan, error) {
-	objects, err := kube.Read(ctx)
+	contents, err := kube.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// A young cluster has no condition yet. The probe decides whether it is stock.
-	s := cluster.NewSnapshot(ctx, objects, cluster.AsExtended, time.Now())
+	if err := contents.RequireLeases(); err != nil && !r.DryRun {
+		return nil, err
+	}
+	s := contents.Build(ctx, cluster.AsExtended)
 	var chosen choice
 	if len(r.names) > 0 {
 		chosen, err = chooseNamed(s, r.names, r.IgnoreNotFound)
@@ -122,34 +125,34 @@ func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets
 	if err != nil {
 		return nil, err
 	}
-	then := cluster.NewSnapshot(ctx, withRequests(objects, plan.fresh), cluster.AsExtended, s.Now)
-	if err := kube.FindPins(ctx, then, func(pool *inventory.Pool) bool { return pool.Surplus() > 0 }); err != nil {
-		return nil, err
-	}
-	if err := kube.FindSurges(ctx, then); err != nil {
+	requested := contents.WithClaims(plan.fresh, func(claim *v1.NodeClaim) {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.ReplaceAnnotationKey, "true")
+	})
+	then, err := kube.Complete(ctx, requested, cluster.AsExtended)
+	if err != nil {
 		return nil, err
 	}
 	plan.foresee(then)
 	return plan, nil
 }
 
-// carryOut returns the plan as it was written.
-func (r *replacer) carryOut(ctx context.Context, kube cluster.Client, confirmed *replacePlan, ask bool) (*replacePlan, error) {
-	if ask {
+// carryOut asks, makes sure that the extension runs, and sets the keys. It returns the plan as it was written.
+func (r *replacer) carryOut(ctx context.Context, kube cluster.Client, confirmed *replacePlan) (*replacePlan, error) {
+	if !r.Yes {
 		question := fmt.Sprintf("Replace %s?", words.Count(confirmed.outcome.staying(), "node"))
 		if err := r.Confirm(ctx, replacePreview{confirmed.outcome}, question); err != nil {
 			return nil, err
 		}
 	}
-	for _, nodes := range byProvider(slices.Concat(confirmed.fresh, confirmed.unmarked)) {
-		pool := nodes[0].Pool.NodePool
-		if running, err := kube.Answers(ctx, probe.Extension, []*v1.NodePool{pool}, r.ProbeTimeout); err != nil {
+	pools := lo.Map(confirmed.fresh, func(n *inventory.Node, _ int) *v1.NodePool { return n.Pool.NodePool })
+	for _, pool := range lo.UniqBy(pools, cluster.KindOf) {
+		if err := r.AwaitExtension(ctx, kube, pool, r.ProbeTimeout); cluster.IsAbsent(err) {
+			return nil, exit.Refuse("%v; %s", err, needsExtension)
+		} else if err != nil {
 			return nil, err
-		} else if !running {
-			return nil, exit.Refuse("the extension did not answer for NodePool %s within %s; %s", pool.Name, r.ProbeTimeout, needsExtension)
 		}
 	}
-	// The question and the probe took time, in which a name may have passed to another node, or a group have grown.
+	// The question and the renewal took time, in which a name may have passed to another node, or a group have grown.
 	plan, err := r.plan(ctx, kube, cluster.UIDsOf(confirmed.going))
 	if err != nil {
 		return nil, err
@@ -157,10 +160,5 @@ func (r *replacer) carryOut(ctx context.Context, kube cluster.Client, confirmed 
 	if !cluster.UIDsOf(confirmed.going).IsSuperset(cluster.UIDsOf(plan.going)) || !cluster.UIDsOf(confirmed.fresh).IsSuperset(cluster.UIDsOf(plan.fresh)) {
 		return nil, exit.Refuse("the nodes to replace have changed since they were confirmed; nothing was changed, run the command again")
 	}
-	return plan, r.submit(ctx, kube, plan)
-}
-
-// byProvider divides nodes by the Karpenter that manages them.
-func byProvider(nodes []*inventory.Node) [][]*inventory.Node {
-	return lo.PartitionBy(nodes, func(n *inventory.Node) string { return n.Claim.Spec.NodeClassRef.GroupKind().String() })
+	return plan, submit(ctx, kube, plan)
 }

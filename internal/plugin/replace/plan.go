@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
@@ -25,12 +23,9 @@ type replacePlan struct {
 	requests map[*inventory.Node]requestState
 	// fresh are those to set the key on.
 	fresh []*inventory.Node
-	// unmarked are those whose NodeClaims the extension should answer on, with the Drifted condition. One that has
-	// really drifted keeps the condition that it has.
-	unmarked []*inventory.Node
-	// looksStock is one of their pools that shows no sign of the extension, if there is any.
-	looksStock *inventory.Pool
-	outcome    *replaceOutcome
+	// absence is set where the Leases showed that the extension did not run one of their pools.
+	absence error
+	outcome *replaceOutcome
 }
 
 func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
@@ -46,16 +41,11 @@ func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
 		if err := cmp.Or(err, checkReplaceable(p, n)); err != nil {
 			return nil, err
 		}
-		if p.Stock {
-			plan.looksStock = n.Pool
-		}
-		if really, marked := inventory.DriftOf(n.Claim); !really && marked != inventory.DueByRequest {
-			plan.unmarked = append(plan.unmarked, n)
-		}
+		plan.absence = cmp.Or(plan.absence, s.Absence(n.Pool.NodePool))
 		if print.HasRequest(n.Claim) || n.Node != nil && print.HasRequest(n.Node) {
 			plan.add(n, requestExisting)
 		} else {
-			// Also on a node that is being disrupted or has drifted, since either can come to nothing.
+			// The key also goes on a node that is being disrupted or has drifted, since either can come to nothing.
 			plan.add(n, requestNew)
 			plan.fresh = append(plan.fresh, n)
 		}
@@ -77,7 +67,7 @@ func (plan *replacePlan) add(n *inventory.Node, state requestState) {
 // checkReplaceable refuses where the key would have no effect. Whatever only makes the node wait is for Decide to say.
 func checkReplaceable(p cluster.Provider, n *inventory.Node) error {
 	switch {
-	case p.Companion != nil:
+	case p.Controller.Companion() != nil:
 		return exit.Refuse("NodePool %s is run by stock Karpenter with the companion, and replace needs the extension; nothing was changed", n.Pool.Name)
 	case !n.Pool.DeletionTimestamp.IsZero():
 		return exit.Refuse("NodePool %s is being deleted, and all its nodes go with it", n.Pool.Name)
@@ -92,26 +82,13 @@ func checkReplaceable(p cluster.Provider, n *inventory.Node) error {
 	return nil
 }
 
-// withRequests returns the objects as they would be with the key on those nodes' NodeClaims.
-func withRequests(objects inventory.Objects, nodes []*inventory.Node) inventory.Objects {
-	requested := cluster.UIDsOf(nodes)
-	objects.NodeClaims = lo.Map(objects.NodeClaims, func(claim *v1.NodeClaim, _ int) *v1.NodeClaim {
-		if requested.Has(claim.UID) {
-			claim = claim.DeepCopy()
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.ReplaceAnnotationKey, "true")
-		}
-		return claim
-	})
-	return objects
-}
-
 // foresee fills in what the controller would decide, given the snapshot that has the keys.
 func (plan *replacePlan) foresee(then *cluster.Snapshot) {
 	o := plan.outcome
 	before := lo.KeyBy(plan.going, func(n *inventory.Node) string { return n.Claim.Name })
 	var after []*inventory.Node
 	for _, p := range then.Providers {
-		for _, report := range explain.Reports(decide.Decide(p.Inventory, cluster.ObservedIn(p.Inventory))) {
+		for _, report := range explain.Reports(p.Decide()) {
 			n := before[report.Node.Claim.Name]
 			if n == nil {
 				continue
@@ -127,7 +104,7 @@ func (plan *replacePlan) foresee(then *cluster.Snapshot) {
 	}
 	slices.SortFunc(o.Nodes, func(x, y replacement) int { return print.CompareVerdicts(x.Verdict, y.Verdict) })
 	o.Notes, o.TakeBack = lo.Uniq(o.Notes), print.TakeBackCommands(after)
-	o.Warnings = append(o.Warnings, then.Complaints...)
+	o.Warnings = append(o.Warnings, then.Warnings...)
 	for _, pool := range lo.Uniq(lo.Map(o.Nodes, func(r replacement, _ int) string { return r.NodePool })) {
 		o.Warnings = append(o.Warnings, fencing.Warnings(then, pool)...)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -20,21 +19,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-const (
-	markInterval = 250 * time.Millisecond
-	// withdrawTimeout bounds the tidying after a failure or Ctrl-C.
-	withdrawTimeout = 30 * time.Second
-)
+// withdrawTimeout bounds the tidying after a failure or Ctrl-C.
+const withdrawTimeout = 30 * time.Second
 
-// submit sets the key on all the plan's NodeClaims, or leaves it on none. A build of the extension that does not know
-// the key answers the probe too, and a key that was left for it would replace the node at the next upgrade.
-func (r *replacer) submit(ctx context.Context, kube cluster.Client, plan *replacePlan) error {
+// submit sets the key on all the plan's NodeClaims, or leaves it on none.
+func submit(ctx context.Context, kube cluster.Client, plan *replacePlan) error {
 	touched, err := setRequests(ctx, kube, plan.fresh, func(*v1.NodeClaim) *string { return new("true") })
-	for _, nodes := range byProvider(plan.unmarked) {
-		if err == nil {
-			err = r.awaitMark(ctx, kube, nodes)
-		}
-	}
 	if err == nil || len(touched) == 0 {
 		return err
 	}
@@ -58,7 +48,8 @@ func formerRequest(claim *v1.NodeClaim) *string {
 	return lo.Ternary(present, &value, nil)
 }
 
-// setRequests returns the nodes that it may have changed: a write whose answer was lost may still have landed.
+// setRequests writes the key on each NodeClaim. It returns the nodes that it may have changed, since a write whose
+// answer was lost may still have landed.
 func setRequests(ctx context.Context, c cluster.Client, nodes []*inventory.Node, value func(*v1.NodeClaim) *string) ([]*inventory.Node, error) {
 	errs := make([]error, len(nodes))
 	var group errgroup.Group
@@ -73,39 +64,11 @@ func setRequests(ctx context.Context, c cluster.Client, nodes []*inventory.Node,
 	return lo.Reject(nodes, func(_ *inventory.Node, i int) bool { return cluster.Rejected(errs[i]) }), err
 }
 
-// setRequest removes the key for nil. The UID keeps the patch off another NodeClaim of the same name.
+// setRequest writes the key, or removes it for nil. The UID keeps the patch off another NodeClaim of the same name.
 func setRequest(ctx context.Context, c cluster.Client, claim *v1.NodeClaim, value *string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s}}}`, claim.UID, apis.ReplaceAnnotationKey, lo.Must(json.Marshal(value)))
 	if err := c.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("annotating nodeclaim %s, %w", claim.Name, err)
 	}
 	return nil
-}
-
-// awaitMark returns once the extension has marked one of the nodes as requested, which shows that it knows the key, or
-// once none is left that it could mark.
-func (r *replacer) awaitMark(ctx context.Context, kube cluster.Client, nodes []*inventory.Node) error {
-	defer r.SayIfSlow("Waiting up to %s for the extension to take up the request.", r.ProbeTimeout)()
-	asked, end := cluster.UIDsOf(nodes), time.Now().Add(r.ProbeTimeout)
-	return wait.PollUntilContextCancel(ctx, markInterval, false, func(ctx context.Context) (bool, error) {
-		claims, err := kube.NodeClaims(ctx, inPoolsOf(nodes))
-		if err != nil {
-			return false, err
-		}
-		var silent []string
-		for _, claim := range claims {
-			switch really, marked := inventory.DriftOf(claim); {
-			case !asked.Has(claim.UID):
-			case marked == inventory.DueByRequest:
-				return true, nil
-			case !really && claim.DeletionTimestamp.IsZero():
-				silent = append(silent, claim.Name)
-			}
-		}
-		if len(silent) > 0 && time.Now().After(end) {
-			return false, exit.Refuse("the extension runs, but did not mark NodeClaim %s as Drifted within %s; upgrade it if it is older than %s, or else see its log",
-				print.Some(silent), r.ProbeTimeout, apis.ReplaceAnnotationKey)
-		}
-		return len(silent) == 0, nil
-	})
 }

@@ -6,11 +6,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -23,7 +19,7 @@ import (
 const replaceInterval = 3 * time.Second
 
 func (r *replacer) await(ctx context.Context, kube cluster.Client, nodes []*inventory.Node) error {
-	left, start := nodes, time.Now()
+	left, start := nodes, r.Clock.Now()
 	err := wait.PollUntilContextCancel(ctx, replaceInterval, true, func(ctx context.Context) (_ bool, err error) {
 		before := len(left)
 		switch left, err = unreplaced(ctx, kube, left); {
@@ -32,7 +28,7 @@ func (r *replacer) await(ctx context.Context, kube cluster.Client, nodes []*inve
 		case len(left) == 0:
 			_, _ = fmt.Fprintln(r.ErrOut, "The old nodes are gone.")
 			return true, nil
-		case r.Timeout > 0 && time.Since(start) >= r.Timeout:
+		case r.Timeout > 0 && r.Clock.Since(start) >= r.Timeout:
 			return false, exit.With(exit.TimedOut, "still there after %s: %s; the replacement goes on, see kubectl scaledown why %s", r.Timeout, print.Some(print.NamesOf(left)), left[0].Name())
 		case len(left) < before:
 			_, _ = fmt.Fprintf(r.ErrOut, "Gone: %d of %d.\n", len(nodes)-len(left), len(nodes))
@@ -47,32 +43,20 @@ func (r *replacer) await(ctx context.Context, kube cluster.Client, nodes []*inve
 }
 
 // unreplaced returns the nodes that still exist, and fails if one is no longer going.
-func unreplaced(ctx context.Context, c cluster.Client, nodes []*inventory.Node) (_ []*inventory.Node, err error) {
-	var objects inventory.Objects
-	if objects.NodePools, err = c.NodePools(ctx); err != nil {
-		return nil, err
-	}
-	if objects.Nodes, err = cluster.List[*corev1.Node](ctx, c, "nodes", &corev1.NodeList{}, inPoolsOf(nodes)); err != nil {
-		return nil, err
-	}
-	if objects.NodeClaims, err = c.NodeClaims(ctx, inPoolsOf(nodes)); err != nil {
+func unreplaced(ctx context.Context, c cluster.Client, nodes []*inventory.Node) ([]*inventory.Node, error) {
+	s, err := c.Glance(ctx, lo.UniqMap(nodes, func(n *inventory.Node, _ int) string { return n.Claim.Labels[v1.NodePoolLabelKey] })...)
+	if err != nil {
 		return nil, err
 	}
 	awaited := cluster.UIDsOf(nodes)
-	left := lo.Filter(cluster.NewSnapshot(ctx, objects, cluster.AsExtended, time.Now()).Nodes(), func(n *inventory.Node, _ int) bool { return awaited.Has(n.Claim.UID) })
+	left := lo.Filter(s.Nodes(), func(n *inventory.Node, _ int) bool { return awaited.Has(n.Claim.UID) })
 	if staying := lo.Filter(left, func(n *inventory.Node, _ int) bool { return stays(n) }); len(staying) > 0 {
 		return nil, fmt.Errorf("no longer to be replaced: %s; the request was taken back, or was on a member of the group that has gone by itself", print.Some(print.NamesOf(staying)))
 	}
 	return left, nil
 }
 
-// stays is false for a node whose pool has been deleted, which goes with it.
+// stays reports whether a node is no longer to be replaced. One whose pool has been deleted goes with that.
 func stays(n *inventory.Node) bool {
 	return n.Pool != nil && inventory.BelongsTo(n.Claim, n.Pool.NodePool) && !n.Leaving() && !n.DriftedWithGroup()
-}
-
-// inPoolsOf narrows a list to the pools of those nodes, of which there must be one.
-func inPoolsOf(nodes []*inventory.Node) client.ListOption {
-	pools := lo.Uniq(lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Claim.Labels[v1.NodePoolLabelKey] }))
-	return client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*lo.Must(labels.NewRequirement(v1.NodePoolLabelKey, selection.In, pools)))}
 }

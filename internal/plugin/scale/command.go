@@ -1,3 +1,4 @@
+// Package scale is the command that shrinks a static pool by the nodes of its plan.
 package scale
 
 import (
@@ -17,6 +18,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/remove"
 )
 
+// Command returns "scale".
 func Command(a *cli.App) *cobra.Command {
 	r := &remove.Remover{App: a}
 	var replicas int64
@@ -43,10 +45,11 @@ It works on stock Karpenter too, where it reads priorities and groups itself and
 
 // scale names the nodes, and leaves the rest to remove.
 func scale(ctx context.Context, r *remove.Remover, kube cluster.Client, name string, replicas int64) error {
-	s, err := kube.SnapshotToShrink(ctx, name)
+	contents, err := kube.Read(ctx)
 	if err != nil {
 		return err
 	}
+	s := contents.Build(ctx, cluster.AsExtended)
 	p, pool, err := s.StaticPool(name)
 	if err != nil {
 		return err
@@ -59,26 +62,16 @@ func scale(ctx context.Context, r *remove.Remover, kube cluster.Client, name str
 		return err
 	}
 	if replicas == *pool.Spec.Replicas {
-		return stay(ctx, r, kube, s, pool)
+		return r.Stay(ctx, kube, s, pool)
 	}
-	r.Chosen = plan.ForecastOf(s, p, pool, replicas)
-	r.Chosen.Notes = plan.PoolNotes(p.Inventory, pool)
-	if len(r.Chosen.Remove) < pool.Surplus() {
-		return exit.Refuse("NodePool %s cannot reach %d replicas, so nothing was changed. %s", name, replicas, plan.StopsShort(pool, len(r.Chosen.Remove)))
+	if r.Chosen, err = plan.At(ctx, kube, contents, name, replicas); err != nil {
+		return err
 	}
-	// Asked before the question, since what may be removed depends on the answer.
-	if r.Stock = p.Stock; !r.DryRun {
-		running, err := r.ExtensionRuns(ctx, kube, pool.NodePool)
-		if err != nil {
-			return err
-		}
-		// An extension that is only restarting is no reason to go round its cap.
-		if !running && !p.Stock {
-			return exit.Refuse("the extension did not answer for NodePool %s within %s, so nothing was changed; "+
-				"start it, or run kubectl scaledown cleanup if you have gone back to stock Karpenter", name, r.ProbeTimeout)
-		}
-		r.Stock, r.Probed = !running, !running
+	if r.Chosen.StopsShort != "" {
+		return exit.Refuse("NodePool %s cannot reach %d replicas, so nothing was changed. %s", name, replicas, r.Chosen.StopsShort)
 	}
+	// An extension that is silent does not count as stock. It may only be restarting, which is no reason to go round its cap.
+	r.Stock = p.Controller.Stock()
 	return r.Run(ctx, kube, lo.Map(r.Chosen.Remove, func(chosen plan.Removal, _ int) string { return "nodeclaim/" + chosen.NodeClaim }))
 }
 
@@ -92,11 +85,4 @@ func checkShrinks(pool *inventory.Pool, replicas int64) error {
 		return nil
 	}
 	return remove.CheckPool(pool, len(pool.Active)-pool.NamedForRemoval)
-}
-
-// stay is a repeated command's part: it changes nothing, but still waits for the nodes that are going.
-func stay(ctx context.Context, r *remove.Remover, kube cluster.Client, s *cluster.Snapshot, pool *inventory.Pool) error {
-	req := &remove.Request{NodePool: pool.NodePool, Outcome: remove.NewOutcome(s.Now)}
-	req.Begin(lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.Deleting || n.Committed || n.Named }))
-	return r.Report(ctx, kube, req)
 }

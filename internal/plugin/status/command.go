@@ -1,3 +1,4 @@
+// Package status is the command that shows what runs, and how each pool is doing.
 package status
 
 import (
@@ -5,19 +6,21 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
+// Command returns "status".
 func Command(a *cli.App) *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
@@ -39,34 +42,35 @@ func Command(a *cli.App) *cobra.Command {
 // installation is what runs for one provider.
 type installation struct {
 	Controller cluster.ControllerKind `json:"controller"`
-	// Version is empty for stock, and for an extension that does not publish it.
+	// Running says whether the extension or the companion renews its Lease. It is nil where that cannot be known.
+	Running *bool `json:"running"`
+	// SilentSince is the last renewal of a controller that no longer runs.
+	SilentSince time.Time `json:"silentSince,omitzero"`
+	// Version is empty for stock.
 	Version string `json:"version,omitempty"`
 	// Settings are the published flags that differ from their defaults.
 	Settings []string `json:"settings"`
 }
 
-// clusterStatus is the result of status. Of several providers, its installation is that of the one with most powers.
-type clusterStatus struct {
+// Status is the result of status. Of several providers, its installation is that of the one with most powers.
+type Status struct {
 	installation
 	Pools    []poolStatus `json:"pools"`
 	Warnings []string     `json:"warnings"`
+
+	now time.Time
 }
 
-func Of(s *cluster.Snapshot) *clusterStatus {
-	result := &clusterStatus{
-		installation: installation{Controller: cluster.StockController, Settings: []string{}}, Pools: []poolStatus{}, Warnings: append([]string{}, s.Complaints...),
-	}
-	powers := []cluster.ControllerKind{cluster.StockController, cluster.CompanionController, cluster.ExtensionController}
+// Of returns the status of a cluster.
+func Of(s *cluster.Snapshot) *Status {
+	result := &Status{installation: installationOf(s.Controller()), Pools: []poolStatus{}, Warnings: s.Warnings, now: s.Now}
 	for _, p := range s.Providers {
-		own := installationOf(p)
-		if slices.Index(powers, own.Controller) > slices.Index(powers, result.Controller) {
-			result.installation = own
-		}
-		decisions, reports := p.Decide()
+		decisions := p.Decide()
+		reports := cluster.Reports(decisions)
 		holds, byPool := explain.PoolBlockers(p.Inventory, reports), lo.GroupBy(reports, func(r explain.Report) *inventory.Pool { return r.Node.Pool })
 		for _, pool := range p.Pools {
 			row := poolStatusOf(pool, byPool[pool], decisions.Turns[pool.UID], s.Now)
-			row.Controller = own.Controller
+			row.Controller = p.Controller.Kind
 			row.Warnings = append(poolWarnings(pool, byPool[pool], holds[pool], s.Now), fencing.Warnings(s, pool.Name)...)
 			row.Warnings = append(row.Warnings, lo.Map(explain.PoolNotes(p.Inventory, pool), func(n explain.Note, _ int) string {
 				return fmt.Sprintf("On NodePool %s, %s.", pool.Name, n.Message)
@@ -74,35 +78,30 @@ func Of(s *cluster.Snapshot) *clusterStatus {
 			result.Pools = append(result.Pools, row)
 		}
 	}
-	if len(result.Pools) == 0 {
-		result.Warnings = append(result.Warnings, "Without a NodePool, the extension and the companion leave no sign that they run.")
-	}
 	slices.SortFunc(result.Pools, func(a, b poolStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return result
 }
 
-func installationOf(p cluster.Provider) installation {
+func installationOf(c cluster.Controller) installation {
+	i := installation{Controller: c.Kind, Version: c.Lease.Version, Settings: flagsOf(c.Lease.Settings)}
+	if c.Kind != cluster.UnknownController {
+		i.Running = new(c.Lease.Running())
+	}
+	if c.Silent() {
+		i.SilentSince = c.Lease.Renewed.UTC().Truncate(time.Second)
+	}
+	return i
+}
+
+// flagsOf returns the flags that differ from their defaults.
+func flagsOf(s marks.Settings) []string {
 	flag := func(on bool, name string) string { return lo.Ternary(on, name, "") }
-	if c := p.Companion; c != nil {
-		return installation{cluster.CompanionController, c.Version, lo.Compact([]string{flag(c.OnCompletion, "--on-completion"), flag(c.Floors, "--floors")})}
-	}
-	var versions []string
-	for _, pool := range p.Pools {
-		for _, c := range pool.Status.Conditions {
-			if c.Type == apis.ConditionTypeScaleDownController {
-				versions = append(versions, c.Message)
-			}
-		}
-	}
-	// The first release wrote conditions only on NodeClaims.
-	if len(versions) == 0 && (p.Stock || len(p.Nodes) == 0) {
-		return installation{Controller: cluster.StockController, Settings: []string{}}
-	}
-	f := p.Flags
-	return installation{cluster.ExtensionController, lo.Max(versions), lo.Compact([]string{
-		flag(f.MaxScaleDownParallelism > 0, fmt.Sprint("--max-scale-down-parallelism=", f.MaxScaleDownParallelism)),
-		flag(f.HonorClusterAutoscalerAnnotations, "--honor-cluster-autoscaler-annotations"), flag(f.SteerFromDriftedNodes, "--steer-from-drifted-nodes"),
-		flag(f.BatchReplacements, "--batch-replacements"), flag(f.ParallelDrift, "--parallel-drift"), flag(f.AvoidableCost, "--avoidable-cost"),
-		flag(f.SurgeBeforeEvicting, "--surge-before-evicting"), flag(f.RankAllNodes, "--rank-all-nodes"),
-	})}
+	return lo.Compact([]string{
+		flag(s.Companion.OnCompletion, "--on-completion"), flag(s.Companion.Floors, "--floors"),
+		flag(s.MaxScaleDownParallelism > 0, fmt.Sprint("--max-scale-down-parallelism=", s.MaxScaleDownParallelism)),
+		flag(s.HonorClusterAutoscalerAnnotations, "--honor-cluster-autoscaler-annotations"),
+		flag(s.SteerFromDriftedNodes, "--steer-from-drifted-nodes"), flag(s.BatchReplacements, "--batch-replacements"),
+		flag(s.ParallelDrift, "--parallel-drift"), flag(s.AvoidableCost, "--avoidable-cost"),
+		flag(s.SurgeBeforeEvicting, "--surge-before-evicting"), flag(s.RankAllNodes, "--rank-all-nodes"),
+	})
 }

@@ -76,7 +76,7 @@ func poolStatusOf(pool *inventory.Pool, reports []explain.Report, turn *marks.Tu
 	return row
 }
 
-// budgetsOf gives that for drift first, which is the only one that a static pool uses.
+// budgetsOf returns the pool's budgets. That for drift comes first, and is the only one that a static pool uses.
 func budgetsOf(pool *inventory.Pool) []budgetStatus {
 	reasons := []v1.DisruptionReason{v1.DisruptionReasonDrifted, v1.DisruptionReasonEmpty, v1.DisruptionReasonUnderutilized}
 	return lo.Map(reasons[:lo.Ternary(pool.Static(), 1, len(reasons))], func(reason v1.DisruptionReason, _ int) budgetStatus {

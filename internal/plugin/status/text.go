@@ -13,9 +13,15 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
-func (c *clusterStatus) Text(p *print.Page) {
-	head := [][]string{{"Controller:", strings.TrimSpace(cluster.ControllerWords[c.Controller] + " " + c.Version)}}
-	if c.Controller != cluster.StockController {
+// Text implements print.Result.
+func (c *Status) Text(p *print.Page) {
+	head := [][]string{{"Controller:", strings.TrimSpace(c.Controller.Words() + " " + c.Version)}}
+	if c.Controller == cluster.CompanionController || c.Controller == cluster.ExtensionController {
+		running := "yes"
+		if !c.SilentSince.IsZero() {
+			running = fmt.Sprintf("no, silent since %s (%s ago)", words.Time(c.SilentSince), print.Age(c.SilentSince, c.now))
+		}
+		head = append(head, []string{"Running:", running})
 		head = append(head, []string{"Settings:", cmp.Or(strings.Join(c.Settings, " "), "the defaults")})
 	}
 	p.Table(head)
@@ -28,7 +34,7 @@ func (c *clusterStatus) Text(p *print.Page) {
 	}
 	for _, pool := range c.Pools {
 		if pool.Controller != c.Controller {
-			p.Line("NodePool %s is of another provider, which is %s.", pool.Name, cluster.ControllerWords[pool.Controller])
+			p.Line("NodePool %s is of another provider, which is %s.", pool.Name, pool.Controller.Words())
 		}
 		p.Warnings(pool.Warnings)
 	}

@@ -21,7 +21,7 @@ import (
 // stillAfter is how long all of a rollout's nodes may be held before that is worth a warning.
 const stillAfter = 5 * time.Minute
 
-// poolWarnings gives no ages, so that a watch prints only what is new.
+// poolWarnings says what is wrong with a pool. It gives no ages, so that a watch prints only what is new.
 func poolWarnings(pool *inventory.Pool, reports []explain.Report, holds []explain.PoolBlocker, now time.Time) []string {
 	slices.SortFunc(reports, func(a, b explain.Report) int { return cmp.Compare(a.Node.Name(), b.Node.Name()) })
 	return lo.Union(
@@ -49,7 +49,7 @@ func launchWarnings(pool *inventory.Pool, reports []explain.Report) []string {
 	return warnings
 }
 
-// stillWarnings is about a rollout of which every old node has been held for a while, other than for a window or a pause.
+// stillWarnings tells of a rollout whose old nodes have all been held for a while, other than for a window or a pause.
 func stillWarnings(pool *inventory.Pool, reports []explain.Report, now time.Time) []string {
 	old := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.DriftedWithGroup() })
 	if len(old) == 0 || slices.ContainsFunc(old, func(r explain.Report) bool { return len(r.Blockers) == 0 }) {
@@ -72,7 +72,8 @@ func isPlannedWait(b decide.Blocker) bool {
 	return !b.Until.IsZero() && (b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonRolloutPaused)
 }
 
-// heldSince goes by the node's oldest blocker. On stock, which keeps no such time, it is when the node drifted.
+// heldSince returns when the node's oldest blocker began. On stock, which keeps no such time, it returns when the node
+// drifted.
 func heldSince(r explain.Report, now time.Time) time.Time {
 	oldest := lo.Earliest(lo.Compact(lo.Map(r.BlockerReasons(), func(reason apis.Reason, _ int) time.Time { return r.Since(reason) }))...)
 	if oldest.IsZero() && inventory.Condition(r.Node.Claim, apis.ConditionTypeDisruptionBlocked) != nil {

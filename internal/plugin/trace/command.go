@@ -1,3 +1,4 @@
+// Package trace is the command that writes a cluster's Jobs as a scenario for the simulator.
 package trace
 
 import (
@@ -35,6 +36,7 @@ type tracer struct {
 	overwrite      bool
 }
 
+// Command returns "trace".
 func Command(a *cli.App) *cobra.Command {
 	t := &tracer{App: a}
 	var since, until, selector string
@@ -48,11 +50,11 @@ It only reads the cluster, which needs no Karpenter, and keeps only times and si
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			now := time.Now()
-			if t.from, err = moment("since", since, now); err != nil {
+			now := a.Clock.Now()
+			if t.from, err = cli.ParseMoment("since", since, now); err != nil {
 				return err
 			}
-			if t.until, err = moment("until", until, now); err != nil {
+			if t.until, err = cli.ParseMoment("until", until, now); err != nil {
 				return err
 			}
 			if t.selector, err = cli.ParseSelector(selector); err != nil {
@@ -79,16 +81,6 @@ It only reads the cluster, which needs no Karpenter, and keeps only times and si
 	return cmd
 }
 
-func moment(flag, value string, now time.Time) (time.Time, error) {
-	if ago, err := time.ParseDuration(value); err == nil && ago >= 0 {
-		return now.Add(-ago), nil
-	}
-	if at, err := time.Parse(time.RFC3339, value); err == nil {
-		return at, nil
-	}
-	return time.Time{}, fmt.Errorf("--%s is %q, but must be a duration such as 48h, or a time such as 2030-01-31T08:00:00Z", flag, value)
-}
-
 func (t *tracer) run(ctx context.Context, kube cluster.Client, _ []string) error {
 	tracePath, scenarioPath := filepath.Join(t.dir, traceFile), filepath.Join(t.dir, scenarioFile)
 	for _, path := range []string{tracePath, scenarioPath} {
@@ -104,7 +96,7 @@ func (t *tracer) run(ctx context.Context, kube cluster.Client, _ []string) error
 	if err != nil {
 		return err
 	}
-	r, err := replayOf(within(runsOf(jobs, pods, time.Now()), t.from, t.until), t.speedUp)
+	r, err := replayOf(within(runsOf(jobs, pods, t.Clock.Now()), t.from, t.until), t.speedUp)
 	if err != nil {
 		return err
 	}

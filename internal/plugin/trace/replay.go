@@ -44,7 +44,7 @@ type replay struct {
 	jobs []jobtrace.Job
 }
 
-// replayOf takes a speed-up of 0 to mean one that fits usualReplay.
+// replayOf makes a replay of the runs. It takes a speed-up of 0 to mean one that fits usualReplay.
 func replayOf(runs []podRun, speedUp float64) (*replay, error) {
 	r := &replay{Warnings: []string{}}
 	runs, unplayable := lo.FilterReject(runs, func(run podRun, _ int) bool { return run.cpu.Sign() > 0 && sizeFor(run.cpu.MilliValue()) > 0 })
@@ -73,7 +73,7 @@ func replayOf(runs []podRun, speedUp float64) (*replay, error) {
 	r.jobs = lo.Map(runs, func(run podRun, _ int) jobtrace.Job {
 		return jobtrace.Job{Arrival: faster(run.created.Sub(r.From)), Duration: faster(run.ended.Sub(run.started)), CPU: run.cpu}
 	})
-	// Not in the order of their names.
+	// The rows are sorted, so that their order does not give away that of the Jobs' names.
 	slices.SortFunc(r.jobs, func(a, b jobtrace.Job) int {
 		return cmp.Or(cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Duration, b.Duration), a.CPU.Cmp(b.CPU))
 	})
@@ -89,7 +89,7 @@ func sizeFor(milliCPUs int64) int64 {
 	return lo.FindOrElse(simulatedCPUs, 0, func(cpus int64) bool { return cpus*1000-100 >= milliCPUs })
 }
 
-// scenario has nodes of the cluster's median size, and a larger one if some job needs that.
+// scenario returns a scenario with nodes of the cluster's median size, and larger ones if some job needs that.
 func (r *replay) scenario(nodes []*corev1.Node) string {
 	usual := int64(usualCPUs)
 	if sizes := lo.Compact(lo.Map(nodes, func(n *corev1.Node, _ int) int64 { return n.Status.Allocatable.Cpu().Value() })); len(sizes) > 0 {

@@ -13,20 +13,28 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/fencing"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/history"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-type answer struct {
+// Result is the answer of why.
+type Result struct {
 	Stock     bool            `json:"stock"`
 	Companion *companion      `json:"companion,omitempty"`
 	Nodes     []print.Verdict `json:"nodes"`
 	Omitted   omitted         `json:"omitted"`
 	Notes     []print.Note    `json:"notes"`
-	Warnings  []string        `json:"warnings"`
+	// Removals took the node or the pod that was asked about.
+	Removals []history.Removal `json:"removals,omitempty"`
+	Warnings []string          `json:"warnings"`
 
-	now     time.Time
-	inFull  bool
+	now    time.Time
+	inFull bool
+	// gone names the object that was asked about, if only Removals knows of it.
+	gone string
+	// fate is the sentence that says what became of it.
+	fate    string
 	caveats []string
 	// takeBack has the commands that end the request to replace the one node.
 	takeBack []string
@@ -39,7 +47,8 @@ type omitted struct {
 	Unblocked int `json:"unblocked"`
 }
 
-func Answer(s *cluster.Snapshot, q cluster.Selection) (*answer, error) {
+// Answer says what keeps the selected nodes.
+func Answer(s *cluster.Snapshot, q cluster.Selection) (*Result, error) {
 	var named *inventory.Node
 	if q.Node != "" {
 		if named = s.Node(q.Node); named == nil && s.UnmanagedNode(q.Node) == nil {
@@ -50,7 +59,7 @@ func Answer(s *cluster.Snapshot, q cluster.Selection) (*answer, error) {
 			return nil, err
 		}
 	}
-	a := &answer{Nodes: []print.Verdict{}, Warnings: append([]string{}, s.Complaints...), now: s.Now, inFull: q.Node != ""}
+	a := &Result{Nodes: []print.Verdict{}, Warnings: append([]string{}, s.Warnings...), now: s.Now, inFull: q.Node != ""}
 	for _, p := range s.Providers {
 		a.addManaged(q, p, lo.Filter(p.Nodes, func(n *inventory.Node, _ int) bool {
 			return n == named || q.SelectsEveryNode() || q.Selects(cluster.LabelsOf(n))
@@ -76,8 +85,8 @@ func Answer(s *cluster.Snapshot, q cluster.Selection) (*answer, error) {
 	return a, nil
 }
 
-func (a *answer) addManaged(q cluster.Selection, p cluster.Provider, nodes []*inventory.Node) {
-	if p.Stock && (len(nodes) > 0 || q.SelectsEveryNode()) {
+func (a *Result) addManaged(q cluster.Selection, p cluster.Provider, nodes []*inventory.Node) {
+	if p.Controller.Stock() && (len(nodes) > 0 || q.SelectsEveryNode()) {
 		a.addStock(p)
 	}
 	// The notes read every key of every pod and need no decision, so they are gathered meanwhile.
@@ -86,7 +95,7 @@ func (a *answer) addManaged(q cluster.Selection, p cluster.Provider, nodes []*in
 	})
 	asked := lo.Keyify(nodes)
 	a.Nodes = slices.Grow(a.Nodes, len(nodes))
-	for _, report := range explain.Reports(decide.Decide(p.Inventory, cluster.ObservedIn(p.Inventory))) {
+	for _, report := range explain.Reports(p.Decide()) {
 		if !lo.HasKey(asked, report.Node) {
 			continue
 		}
@@ -99,14 +108,14 @@ func (a *answer) addManaged(q cluster.Selection, p cluster.Provider, nodes []*in
 	}
 }
 
-func (a *answer) addUnmanaged(q cluster.Selection, node *corev1.Node) {
+func (a *Result) addUnmanaged(q cluster.Selection, node *corev1.Node) {
 	if report := explain.Unmanaged(node); !a.omits(q, report) {
 		a.Nodes = append(a.Nodes, print.VerdictOf(print.Machine{Node: node.Name}, report))
 	}
 }
 
 // omits counts the node if it is not to be shown.
-func (a *answer) omits(q cluster.Selection, report explain.Report) bool {
+func (a *Result) omits(q cluster.Selection, report explain.Report) bool {
 	switch {
 	case q.All || a.inFull:
 		return false

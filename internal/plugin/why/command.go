@@ -1,3 +1,4 @@
+// Package why is the command that says why nodes are still here, or why they went.
 package why
 
 import (
@@ -12,8 +13,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
+// Command returns "why".
 func Command(a *cli.App) *cobra.Command {
 	var (
 		q                   cluster.Selection
@@ -25,7 +28,8 @@ func Command(a *cli.App) *cobra.Command {
 		Use:   "why [NODE | pod/NAME | pdb/NAME]",
 		Short: "Say why nodes are still here",
 		Long: `List the nodes that are wanted gone, NotReady or held, or show one node with every blocker and the way out. With a
-namespace, a pod or a PodDisruptionBudget, list the nodes that it holds. Needs only the right to read.`,
+namespace, a pod or a PodDisruptionBudget, list the nodes that it holds. For a node or a pod that has gone, show the removal
+that took it. Needs only the right to read.`,
 		Example: `  kubectl scaledown why
   kubectl scaledown why ip-10-1-7 --watch
   kubectl scaledown why -n shop
@@ -52,8 +56,9 @@ namespace, a pod or a PodDisruptionBudget, list the nodes that it holds. Needs o
 			return nil
 		},
 		RunE: a.Connected(func(ctx context.Context, kube cluster.Client, _ []string) error {
+			past := func() ([]*v1alpha1.NodeRemoval, error) { return kube.Removals(ctx) }
 			if about == nil {
-				return a.Show(ctx, kube, watch, func(s *cluster.Snapshot) (print.Result, error) { return Answer(s, q) })
+				return a.Show(ctx, kube, watch, func(s *cluster.Snapshot) (print.Result, error) { return aboutNodes(s, q, past) })
 			}
 			if about.Kind != "Namespace" {
 				current, _, err := a.Connection.ToRawKubeConfigLoader().Namespace()
@@ -62,7 +67,7 @@ namespace, a pod or a PodDisruptionBudget, list the nodes that it holds. Needs o
 				}
 				about.Namespace = cmp.Or(namespace, current)
 			}
-			return a.Show(ctx, kube, watch, func(s *cluster.Snapshot) (print.Result, error) { return whyWorkload(s, *about, q) })
+			return a.Show(ctx, kube, watch, func(s *cluster.Snapshot) (print.Result, error) { return aboutWorkload(s, *about, q, past) })
 		}),
 	}
 	cmd.Flags().StringVar(&q.NodePool, "nodepool", "", "Show only this NodePool's nodes")

@@ -9,7 +9,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 )
 
-const stockCaveat = "No NodeClaim has the DisruptionBlocked condition, so this looks like stock Karpenter. The extension's keys have no effect " +
+const stockCaveat = "Neither the extension nor the companion has a Lease, so this is stock Karpenter. The extension's keys have no effect " +
 	"there, and these cannot be known: how long a node has been held, the simulation's verdict, nominations, capacity buffers and pending repairs."
 
 // companion is the companion's version and powers. It is a type of its own because the plugin's JSON has every field.
@@ -20,10 +20,10 @@ type companion struct {
 }
 
 // addStock says what runs in place of the extension, and what therefore cannot be known.
-func (a *answer) addStock(p cluster.Provider) {
+func (a *Result) addStock(p cluster.Provider) {
 	a.Stock = true
 	caveat := stockCaveat
-	if c := p.Companion; c != nil {
+	if c := p.Controller.Companion(); c != nil {
 		a.Companion = &companion{Version: c.Version, OnCompletion: c.OnCompletion, Floors: c.Floors}
 		caveat = a.Companion.caveat()
 	}

@@ -11,9 +11,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
-func (a *answer) Text(p *print.Page) {
+// Text implements print.Result.
+func (a *Result) Text(p *print.Page) {
 	shown := print.MaxTableNotes
-	if a.inFull {
+	if a.gone != "" {
+		a.past(p)
+	} else if a.inFull {
 		shown = print.MaxListed
 		a.oneNode(p, a.Nodes[0])
 		if len(a.Notes)+len(a.Warnings) > 0 {
@@ -26,7 +29,7 @@ func (a *answer) Text(p *print.Page) {
 	p.Warnings(a.Warnings)
 }
 
-func (a *answer) overview(p *print.Page) {
+func (a *Result) overview(p *print.Page) {
 	other := "other node"
 	switch {
 	case len(a.Nodes) > 0:
@@ -51,7 +54,7 @@ func (a *answer) overview(p *print.Page) {
 	summarize(a.Omitted.Unmanaged, "in no NodePool")
 }
 
-func (a *answer) oneNode(p *print.Page, v print.Verdict) {
+func (a *Result) oneNode(p *print.Page, v print.Verdict) {
 	reason := string(v.Reason)
 	if !v.Since.IsZero() {
 		reason += ", for " + print.Age(v.Since, a.now)

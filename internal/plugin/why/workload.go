@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
@@ -48,10 +49,12 @@ func (w workload) causes(b print.Blocker) bool { return len(w.objectsIn(b)) > 0 
 // workloadAnswer has only the nodes that the workload holds, each with all its blockers.
 type workloadAnswer struct {
 	Workload workload `json:"workload"`
-	*answer
+	*Result
 
 	// remark says where a pod that holds no node is.
 	remark string
+	// podUID is that of the pod that has the name now.
+	podUID types.UID
 }
 
 func whyWorkload(s *cluster.Snapshot, w workload, q cluster.Selection) (*workloadAnswer, error) {
@@ -67,9 +70,9 @@ func whyWorkload(s *cluster.Snapshot, w workload, q cluster.Selection) (*workloa
 	if err != nil {
 		return nil, err
 	}
-	a := &workloadAnswer{Workload: w, answer: all}
+	a := &workloadAnswer{Workload: w, Result: all}
 	if w.Kind == "Pod" {
-		a.remark = whereItRuns(pods[0], all.Nodes)
+		a.remark, a.podUID = whereItRuns(pods[0], all.Nodes), pods[0].UID
 	}
 	a.Nodes = lo.Filter(all.Nodes, func(v print.Verdict, _ int) bool { return slices.ContainsFunc(v.Blockers, w.causes) })
 	a.Notes = lo.Filter(all.Notes, func(n print.Note, _ int) bool { return w.has(n.Object) })
@@ -92,11 +95,21 @@ func whereItRuns(pod *corev1.Pod, nodes []print.Verdict) string {
 }
 
 func (a *workloadAnswer) Text(p *print.Page) {
+	if a.gone != "" {
+		a.past(p)
+		p.Warnings(a.Warnings)
+		return
+	}
 	if len(a.Nodes) == 0 {
 		p.Line("%s", strings.TrimSpace(print.Reference(a.Workload).String()+" holds no node. "+a.remark))
 	} else {
 		a.table(p)
 		a.waysOut(p)
+	}
+	if len(a.Removals) > 0 {
+		p.Line("")
+		p.Line("An earlier pod of this name was evicted:")
+		a.Removals[0].Describe(p, a.now)
 	}
 	p.Notes(a.Notes, print.MaxListed)
 	p.Warnings(a.Warnings)
