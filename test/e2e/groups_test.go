@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,9 +9,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -21,37 +20,6 @@ var atomicPool = Key(apis.AtomicScaleDownAnnotationKey, "true")
 func intoRack(machines ...machine) {
 	GinkgoHelper()
 	kubectl("label nodeclaim %s %s=x", strings.Join(claimsOf(machines...), " "), RackLabel)
-}
-
-// refuseToDelete makes the API server refuse every delete of one NodeClaim until the returned function is called.
-func refuseToDelete(m machine) (relent func()) {
-	GinkgoHelper()
-	output, err := local.Kubectl(ctx, strings.NewReader(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: refuse}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [karpenter.sh], apiVersions: [v1], operations: [DELETE], resources: [nodeclaims]}]
-  validations: [{expression: "oldObject.metadata.name != '%s'"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: refuse}
-spec: {policyName: refuse, validationActions: [Deny]}
-`, m.claim)), "apply", "-f", "-")
-	Expect(err).NotTo(HaveOccurred(), output)
-	tryDelete := func() error {
-		_, err := local.Kubectl(ctx, nil, "delete", "nodeclaim", m.claim, "--dry-run=server", "--ignore-not-found")
-		return err
-	}
-	Eventually(tryDelete).Should(HaveOccurred())
-	relent = func() {
-		kubectl("delete --ignore-not-found validatingadmissionpolicybinding/refuse validatingadmissionpolicy/refuse")
-		Eventually(tryDelete).Should(Succeed())
-	}
-	DeferCleanup(relent)
-	return relent
 }
 
 var _ = Describe("Groups and the cap", func() {
@@ -85,7 +53,7 @@ var _ = Describe("Groups and the cap", func() {
 				edit("pool", regret)
 			})
 			expectGone(nodes...)
-			Eventually(func() string { return kubectl("get nodepool pool -o yaml") }).ShouldNot(ContainSubstring(marks.RemovingAnnotationKey))
+			Expect(recordOf(nodes[1], v1alpha1.PhaseRemoved).Name).To(Equal(recordOf(nodes[0], v1alpha1.PhaseRemoved).Name))
 		},
 		Entry("a static pool", func() []machine { return staticPool(2, ByRack) }, Replicas(0), Replicas(2)),
 		Entry("a dynamic pool", func() []machine { return dynamicPool("pool", 2, ByRack) }, Budget("100%"), Budget("0")),

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -55,6 +56,27 @@ var _ = Describe("kubectl scaledown", func() {
 		Expect(kubectl("get nodepool pool -o jsonpath={.spec.replicas}")).To(Equal("2"))
 	})
 
+	It("says since when the controller has been silent, and then cleans up within seconds", func() {
+		startKarpenter()
+		staticPool(1)
+		explained()
+		// Only a status that says so counts as silent.
+		running := func() bool {
+			status := struct{ Running bool }{Running: true}
+			Expect(json.Unmarshal([]byte(kubectl("scaledown status -o json")), &status)).To(Succeed())
+			return status.Running
+		}
+		Expect(running()).To(BeTrue())
+
+		Expect(local.KillController()).To(Succeed())
+		Eventually(running, "60s").Should(BeFalse())
+		Expect(kubectl("scaledown status")).To(MatchRegexp(`(?i)(silent|not running).* since `))
+		began := time.Now()
+		kubectl("scaledown cleanup")
+		Expect(time.Since(began)).To(BeNumerically("<", 10*time.Second))
+		Expect(kubectl("get nodeclaims,nodes -o json")).NotTo(ContainSubstring(apis.ConditionTypeDisruptionBlocked))
+	})
+
 	It("cleans up only once the extension has stopped, and then leaves nothing of ours", func() {
 		startKarpenter("--annotate-unremovable-nodes", "--max-scale-down-parallelism=3")
 		m := staticPool(2)
@@ -65,7 +87,7 @@ var _ = Describe("kubectl scaledown", func() {
 		everything := func() string { return kubectl("get nodepools,nodeclaims,nodes -o json --show-managed-fields") }
 		ours := []string{
 			apis.ConditionTypeDisruptionBlocked, apis.AwaitingCompletionTaintKey, apis.UnremovableReasonAnnotationName,
-			marks.RemoveNextAnnotationKey, marks.SettingsAnnotationKey,
+			marks.RemoveRequestedAnnotationKey, marks.ClosedAnnotationKey,
 		}
 		for _, name := range ours {
 			Eventually(everything).Should(ContainSubstring(name))
@@ -76,7 +98,7 @@ var _ = Describe("kubectl scaledown", func() {
 		Expect(local.KillController()).To(Succeed())
 		Expect(kubectl("scaledown cleanup --timeout=1s")).To(ContainSubstring(training.pods()[0].Name))
 		left := everything()
-		for _, name := range append(ours, marks.ProbeAnnotationKey) {
+		for _, name := range ours {
 			Expect(left).NotTo(ContainSubstring(name))
 		}
 		Expect(left).To(ContainSubstring(apis.DeprovisioningPriorityAnnotationKey))

@@ -41,6 +41,10 @@ func TestE2E(t *testing.T) {
 }
 
 var _ = SynchronizedBeforeSuite(func(ctx context.Context) []byte {
+	// Other binaries, such as a release's, show that a new spec fails without the change that it is about.
+	if other := os.Getenv("E2E_BIN"); other != "" {
+		return []byte(lo.Must(filepath.Abs(other)))
+	}
 	root := lo.Must(filepath.Abs("../.."))
 	output, err := exec.CommandContext(ctx, "make", "-C", root, "build").CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
@@ -78,7 +82,7 @@ func prepareCluster() {
 	DeferCleanup(func() {
 		Expect(local.KillController()).To(Succeed())
 		if CurrentSpecReport().Failed() {
-			state, _ := local.Kubectl(ctx, nil, "get", "nodepools,nodeclaims,nodes,jobs,pods,events", "-o", "wide")
+			state, _ := local.Kubectl(ctx, nil, "get", "nodepools,nodeclaims,nodes,noderemovals,jobs,pods,events", "-o", "wide")
 			GinkgoWriter.Printf("%s\n%s\n", state, lo.Must(os.ReadFile(local.ControllerLog())))
 		}
 		Expect(os.Truncate(local.ControllerLog(), 0)).To(Succeed())

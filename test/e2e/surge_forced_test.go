@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -36,7 +35,7 @@ var _ = Describe("A surge is not waited for", longSurge, func() {
 	}
 
 	It("by expiry", func() {
-		old := poolOf(dynamicKind, 1, func(pool *v1.NodePool) { pool.Spec.Template.Spec.ExpireAfter = v1.MustParseNillableDuration("50s") })
+		old := poolOf(dynamicKind, 1, expiringAfter("50s"))
 		web := serve("web", nil, Surging)
 		expectEvictedFirst(old[0], web)
 		Expect(events(apis.EventSurgeStarted)()).To(BeEmpty())
