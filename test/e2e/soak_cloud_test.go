@@ -4,19 +4,17 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	"github.com/samber/lo"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
@@ -25,6 +23,7 @@ const (
 	// soakStartupTime is how long a Node keeps its start-up taint. Controllers get a few turns in that time.
 	soakStartupTime = 4 * time.Second
 	soakNoCapacity  = "no capacity"
+	soakWokenKey    = "example.com/woken"
 )
 
 var soakStartupTaint = corev1.Taint{Key: "example.com/starting", Effect: corev1.TaintEffectNoSchedule}
@@ -39,13 +38,7 @@ type soakCloud struct {
 
 func startSoakCloud(kube client.Client) *soakCloud {
 	c := &soakCloud{kube: kube}
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { wait.UntilWithContext(ctx, c.round, time.Second) })
-	DeferCleanup(func() {
-		stop()
-		running.Wait()
-	})
+	repeatForSpec(time.Second, c.round)
 	return c
 }
 
@@ -98,7 +91,7 @@ func (c *soakCloud) wakeKubelet(ctx context.Context, node *corev1.Node) {
 		})
 	}
 	woken := node.DeepCopy()
-	metav1.SetMetaDataAnnotation(&woken.ObjectMeta, "example.com/woken", time.Now().Format(time.RFC3339))
+	metav1.SetMetaDataAnnotation(&woken.ObjectMeta, soakWokenKey, time.Now().Format(time.RFC3339))
 	_ = c.kube.Patch(ctx, woken, client.MergeFrom(node))
 }
 
@@ -131,7 +124,7 @@ func (c *soakCloud) bootIfForgotten(ctx context.Context, claim *v1.NodeClaim) {
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        strings.TrimPrefix(claim.Status.ProviderID, "kwok://"),
 			Labels:      claim.Labels,
-			Annotations: map[string]string{"kwok.x-k8s.io/node": "fake"},
+			Annotations: map[string]string{KWOKNodeKey: "fake"},
 		},
 		Spec:   corev1.NodeSpec{ProviderID: claim.Status.ProviderID, Taints: []corev1.Taint{v1.UnregisteredNoExecuteTaint}},
 		Status: corev1.NodeStatus{Capacity: claim.Status.Capacity, Allocatable: claim.Status.Allocatable, Phase: corev1.NodePending},

@@ -25,6 +25,7 @@ var soakScripts = map[string]func(soakEpisode, context.Context){
 	"shortage": soakEpisode.failLaunches,
 	"notready": soakEpisode.failNode,
 	"loss":     soakEpisode.deleteNode,
+	"expiry":   soakEpisode.expireNode,
 	"roll":     soakEpisode.rollDaemonSet,
 	"spread":   soakEpisode.scaleConstrained,
 	"filler":   soakEpisode.scaleFillers,

@@ -92,12 +92,18 @@ func (l *soakLoad) addRack(ctx context.Context) {
 	soakLog("%s arrives with %d nodes in rows %v", rack, size, rows)
 	pool := l.pool(ctx, soakRacks)
 	for i := range size {
-		claim := scheduling.NewNodeClaimTemplate(pool).ToNodeClaim()
-		claim.Name, claim.Labels[RackLabel], claim.Spec.Requirements = fmt.Sprint(rack, "-", i), rack, pool.Spec.Template.Spec.Requirements
-		claim.Labels[soakRowLabel] = rows[i%len(rows)]
-		claim.Annotations[soak.AddedAnnotationKey] = "true"
+		claim := soakClaimFor(pool, fmt.Sprint(rack, "-", i))
+		claim.Labels[RackLabel], claim.Labels[soakRowLabel] = rack, rows[i%len(rows)]
 		l.create(ctx, claim)
 	}
+}
+
+// soakClaimFor returns a NodeClaim that no pod has asked for.
+func soakClaimFor(pool *v1.NodePool, name string) *v1.NodeClaim {
+	claim := scheduling.NewNodeClaimTemplate(pool).ToNodeClaim()
+	claim.Name, claim.Spec.Requirements = name, pool.Spec.Template.Spec.Requirements
+	claim.Annotations[soak.AddedAnnotationKey] = "true"
+	return claim
 }
 
 func (l *soakLoad) driftNext(ctx context.Context) {

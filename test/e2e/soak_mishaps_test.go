@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -42,6 +41,14 @@ func (e soakEpisode) deleteNode(ctx context.Context) {
 	if claim, ok := e.pickClaim(ctx, e.random.Float64()); ok {
 		e.lose(ctx, claim, soakOneOf[client.Object](e.random, &claim, soakNodeOf(claim)))
 	}
+}
+
+// expireNode adds a node to the pool whose nodes expire, and which nothing else takes soon.
+func (e soakEpisode) expireNode(ctx context.Context) {
+	claim := soakClaimFor(e.pool(ctx, soakBrief), e.name)
+	soakLog("%s arrives, to expire", claim.Name)
+	e.create(ctx, claim)
+	e.await(ctx, func() bool { return !e.get(ctx, claim) })
 }
 
 // stallDrain deletes a node whose pod takes an hour to shut down. A finalizer would not do: the pod would fail at once,
@@ -125,12 +132,7 @@ func (e soakEpisode) reapply(ctx context.Context, name string) {
 		manifest := v1.NodePool{TypeMeta: metav1.TypeMeta{APIVersion: "karpenter.sh/v1", Kind: "NodePool"}, ObjectMeta: soakNamed(name), Spec: live.Spec}
 		// With the version, it does not undo what another episode has just changed.
 		manifest.ResourceVersion = live.ResourceVersion
-		manifest.Annotations = lo.PickByKeys(live.Annotations, []string{
-			apis.AtomicScaleDownAnnotationKey, apis.AtomicGroupLabelAnnotationKey, apis.MaxCompletionWaitAnnotationKey,
-			apis.MinNodesAnnotationKey, apis.MinResourcesAnnotationKey,
-			apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey, apis.DrainPastBusyPDBsAnnotationKey,
-			apis.SurgeSingleReplicasAnnotationKey, apis.MaxSurgeWaitAnnotationKey,
-		})
+		manifest.Annotations = lo.PickByKeys(live.Annotations, soakPoolKeys)
 		if output, err := e.own.Kubectl(ctx, bytes.NewReader(lo.Must(json.Marshal(manifest))), "replace", "--validate=false", "-f", "-"); err != nil {
 			return fmt.Errorf("%w: %s", err, output)
 		}

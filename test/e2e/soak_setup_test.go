@@ -30,6 +30,7 @@ const (
 	soakBatch = "batch" // dynamic, with jobs-run-to-completion and filler; deleted now and then
 	soakPair  = "pair"  // dynamic, and left alone to consolidate down to its floor
 	soakSlow  = "slow"  // dynamic, and empty but for a pod that does not shut down
+	soakBrief = "brief" // dynamic, and empty but for a node that expires
 	soakVault = "vault" // static, and replaced in batches past its PDB; empty until its episode
 	soakStore = "store" // the same, but dynamic
 
@@ -98,6 +99,7 @@ func soakSetUp(ctx context.Context, c soakClient) string {
 		soakPool(soakGang, Budget("4"), atomicPool),
 		soakBatchPool(),
 		soakPool(soakSlow, Budget("2"), Policy(v1.ConsolidationPolicyWhenEmpty)),
+		soakPool(soakBrief, Budget("1"), ConsolidateAfter("Never"), expiringAfter("25s")),
 		soakPool(soakVault, Replicas(0), Budget("1"), inBatches, pastBusy),
 		soakPool(soakStore, Budget("1"), Policy(v1.ConsolidationPolicyWhenEmpty), inBatches, pastBusy),
 		soakPool(soakPair, Budget("1"), Key(apis.MinNodesAnnotationKey, "1")),

@@ -30,7 +30,7 @@ const (
 
 var soakEpisodeActivities = append([]soak.Activity{
 	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced, soak.DrainStalled,
-	soak.ParallelDrift,
+	soak.ParallelDrift, soak.ClosureWiped,
 }, soakInBothKindsOfPool(soak.Aged, soak.Requested, soak.TakenBack, soak.TurnTaken, soak.PauseKept, soak.PastBusyPDB, soak.PastOpensOnDrain,
 	soak.Surged, soak.PastSurgePDB)...)
 
@@ -57,6 +57,7 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 		}
 	})
 	users := newSoakClient(own)
+	wiper := startSoakWiper(users.kube)
 	load, episodes := newSoakLoad(users, seed), newSoakEpisodes(ctx, users, startSoakCloud(users.kube), seed, length)
 
 	// tend stands in for a kubelet and for whoever is on call, and ends the run at the first violation.
@@ -108,7 +109,8 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 	soakLog("at rest")
 
 	seen := tend().Seen
-	AddReportEntry("Exercised", fmt.Sprint(seen, " ", faults.dealt, " ", episodes.dealt))
+	AddReportEntry("Exercised", fmt.Sprint(seen, " ", faults.dealt, " ", episodes.dealt, " wiped:", wiper.wiped.Load()))
+	Expect(wiper.wiped.Load()).To(BeNumerically(">", 0))
 	for _, replica := range faults.replicas {
 		// A restart would hide these. Core also panics, on purpose, when it loses its lease.
 		log := strings.Split(string(lo.Must(os.ReadFile(replica.Log()))), "\n")
@@ -116,7 +118,7 @@ var _ = It("The soak keeps every promise through crashes, handovers and API serv
 			return strings.Contains(line, "runtime error") || strings.HasPrefix(line, "fatal error")
 		})).To(BeEmpty())
 	}
-	Expect(lo.Keys(seen)).To(ContainElements(soak.JobSucceeded, soak.NodeLost, soak.PoolDeleted, soak.RemoveRequested))
+	Expect(lo.Keys(seen)).To(ContainElements(soak.JobSucceeded, soak.NodeLost, soak.PoolDeleted, soak.Expired, soak.RemoveRequested))
 	if length >= thoroughSoak {
 		Expect(lo.Keys(seen)).To(ContainElements(soak.ScaledDown, soak.StaticDrift, soak.Drift, soak.Emptiness, soak.Consolidation,
 			soak.GroupRemoved, soak.JobAwaited, soak.CapReached, soak.BudgetReached, soak.FloorReached))
@@ -151,7 +153,7 @@ func keepSoakEvidence(own *cluster.Cluster, recording *soakRecording, replicas [
 		log, _ := os.ReadFile(replica.Log())
 		keep(replica.Name()+".log", log)
 	}
-	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,deployments,replicasets,daemonsets,pdb,events", "-o=yaml")
+	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,deployments,replicasets,daemonsets,pdb,events,noderemovals", "-o=yaml")
 	keep("cluster.yaml", []byte(state))
 	journal := recording.check().Journal
 	keep("journal.txt", []byte(strings.Join(journal, "\n")))

@@ -1,7 +1,7 @@
 // Package soak judges the recorded history of a cluster against the extension's promises. It is pure, and shares no
 // logic with the controllers, so that a mistake of theirs is not repeated here.
 //
-// It knows what the soak uses and no more. Nothing expires, is repaired or has a terminationGracePeriod; no user
+// It knows what the soak uses and no more. Nothing is repaired or has a terminationGracePeriod; no user
 // cordons a node or deletes a running job; budgets are whole numbers; floors never change. Every pod but a DaemonSet's
 // selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority. A pool's
 // rollout-domain-label never changes, nor do its keys for surges. A Deployment's name is that of its PodDisruptionBudget
@@ -15,7 +15,7 @@ import (
 )
 
 // Change is one write to a NodePool, a NodeClaim, a Node, a Pod, a DaemonSet, a Deployment, a PodDisruptionBudget, an
-// Event or the leader's Lease.
+// Event, a NodeRemoval or the leader's Lease.
 type Change struct {
 	// At is when the write was seen, which is never before it happened.
 	At     time.Time
@@ -61,6 +61,11 @@ const (
 	PDBBroken        Fault = "PodDisruptionBudget broken"
 	SurgeGap         Fault = "last Ready pod of a surging Deployment evicted"
 	PodOrphaned      Fault = "pod orphaned by a surge"
+	RecordMissing    Fault = "removal without a record"
+	RecordRepeated   Fault = "removal recorded twice"
+	RecordFalse      Fault = "record of a removal that has not happened"
+	RecordUnfinished Fault = "record unfinished"
+	WrongCause       Fault = "record with a wrong cause"
 )
 
 // Finding is one occurrence of a Fault.
@@ -82,6 +87,8 @@ const (
 	GroupRemoved    Activity = "group removed"
 	NamedRemoved    Activity = "named node removed"
 	NodeLost        Activity = "node lost"
+	Expired         Activity = "node expired"
+	ClosureWiped    Activity = "closed Node wiped"
 	LaunchFailed    Activity = "launch failed"
 	NodeNotReady    Activity = "node NotReady"
 	PoolDeleted     Activity = "pool deleted"

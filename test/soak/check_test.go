@@ -145,7 +145,7 @@ var _ = DescribeTable("The checker allows", allows,
 		s.change("abcd", func(m *Machine) { m.Node.Status.Capacity = nil })
 		s.choose("a", empty)
 	}),
-	Entry("drift below a floor", threeNodes, func(s *story) { s.choose("ab", drifted); s.unchoose("b"); s.remove("ab") }),
+	Entry("drift below a floor", threeNodes, func(s *story) { s.choose("ab", drifted); s.unchoose("b"); s.recordAs("ab", "Drifted") }),
 	Entry("a replacement to go by itself while the old group stays", atomic, func(s *story) {
 		s.add("e", OnClaim(marks.SuccessorOfAnnotationKey, "a"))
 		s.remove("e")

@@ -11,7 +11,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// checkGroup runs when a removal is past recall: at the record on the pool, or else at the delete. All members must be
+// checkGroup runs when a removal is past recall: at its committed record, or else at the delete. All members must be
 // on the record by then. That they go at some time would prove little, since in a soak every node does.
 func (r *Replay) checkGroup(first *machine) {
 	p, group := r.poolOf(first), r.groupOf(first)
@@ -28,7 +28,7 @@ func (r *Replay) checkGroup(first *machine) {
 	}
 	for _, m := range others {
 		switch {
-		case p.lists(marks.RemovingAnnotationKey, m.UID):
+		case r.committed(m):
 			m.owedTo = first.Name
 		case !r.cameTooLate(m, first) && !r.cameTooLate(first, m):
 			m.owedTo = first.Name

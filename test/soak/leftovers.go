@@ -2,16 +2,16 @@ package soak
 
 import (
 	"fmt"
+	"slices"
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // leftovers lists what keeps the cluster from being at rest.
 func (r *Replay) leftovers() []Finding {
-	findings := r.pendingPods()
+	findings := slices.Concat(r.pendingPods(), r.unrecorded(isRemoved), r.unfinishedRecords())
 	add := func(fault Fault, format string, args ...any) {
 		findings = append(findings, Finding{fault, fmt.Sprintf(format, args...)})
 	}
@@ -24,9 +24,6 @@ func (r *Replay) leftovers() []Finding {
 	for _, p := range where(r.pools, func(p *pool) bool { return !p.gone }) {
 		if members := r.members(p); p.static() && int64(len(members)) != *p.Spec.Replicas {
 			add(WrongSize, "%s has %v for %d replicas", p.Name, names(members), *p.Spec.Replicas)
-		}
-		if p.Annotations[marks.RemovingAnnotationKey] != "" {
-			add(Unfinished, "%s still has %s", p.Name, marks.RemovingAnnotationKey)
 		}
 	}
 	for _, m := range where(r.machines, func(*machine) bool { return true }) {

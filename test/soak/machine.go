@@ -25,11 +25,14 @@ type machine struct {
 	// deletedAt is when its NodeClaim was deleted, and scaledDown means that a static pool's scale-down did that.
 	deletedAt  time.Time
 	scaledDown bool
-	// lost means that a user or the cloud removes it, or that its pool was deleted.
+	// causes are what may have deleted it, and dueFor has the last time that it was seen due for each kind of drift.
+	causes []cause
+	dueFor map[cause]time.Time
+	// lost means that a user, the cloud or expiry removes it, or that its pool was deleted.
 	lost bool
 	// named means that a `kubectl scaledown remove` stands for it.
 	named bool
-	// goingAnyway means that it was on its pool's record of removals when the last `remove` came.
+	// goingAnyway means that its removal was committed when the last `remove` came.
 	goingAnyway bool
 	// waitedUntil is when a job last ended on it.
 	waitedUntil time.Time
@@ -86,8 +89,11 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 		r.note("%s created", m.Name)
 		r.checkLaunch(m)
 	}
-	if m.Annotations[LostAnnotationKey] != "" || r.poolOf(m).gone {
+	if m.Annotations[LostAnnotationKey] != "" || r.poolOf(m).gone || m.expired() && !before.deleted() {
 		r.markLost(m)
+	}
+	if !before.deleted() {
+		r.trackDrift(m, &before)
 	}
 	r.updateLeaving(m)
 	if mark, marked := m.condition(v1.ConditionTypeDisruptionReason); marked && !before.is(v1.ConditionTypeDisruptionReason) {
@@ -99,7 +105,7 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 		}
 	}
 	if m.deleted() && !before.deleted() {
-		m.deletedAt, m.scaledDown = r.now, r.isScaleDown(m)
+		m.deletedAt, m.scaledDown, m.causes = r.now, r.isScaleDown(m), r.possibleCauses(m)
 		r.checkDelete(m)
 	}
 	if record := m.Annotations[marks.SurgeUndoneAnnotationKey]; record != "" && record != before.Annotations[marks.SurgeUndoneAnnotationKey] {
@@ -111,6 +117,7 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 			r.noteReplaced(m)
 		}
 		delete(r.machines, m.Name)
+		r.departed[m.UID] = m
 	}
 }
 
@@ -123,7 +130,7 @@ func (r *Replay) markLost(m *machine) {
 
 func (r *Replay) updateLeaving(m *machine) {
 	was := m.leaving
-	m.leaving = m.deleted() || m.is(v1.ConditionTypeDisruptionReason) || r.poolOf(m).lists(marks.RemovingAnnotationKey, m.UID)
+	m.leaving = m.deleted() || m.is(v1.ConditionTypeDisruptionReason) || r.committed(m)
 	switch {
 	case m.leaving && !was:
 		m.decidedAt = r.now
@@ -170,6 +177,8 @@ func (r *Replay) checkDelete(m *machine) {
 
 func (r *Replay) kindOfRemoval(m *machine) Activity {
 	switch {
+	case m.expired():
+		return Expired
 	case m.lost:
 		return lo.Ternary(r.nodeOf(m).initialized(), NodeLost, LaunchFailed)
 	case m.named:

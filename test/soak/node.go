@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -68,6 +69,9 @@ func (r *Replay) applyNode(object *corev1.Node, gone bool) {
 	n.Node, n.gone = object, gone
 	if n.state() != before.state() {
 		r.note("%s %s", n.Name, n.state())
+	}
+	if n.closed() && lo.HasKey(before.Annotations, marks.ClosedAnnotationKey) && !lo.HasKey(n.Annotations, marks.ClosedAnnotationKey) {
+		r.report.Seen[ClosureWiped]++
 	}
 	r.trackHealth(n, before.ready())
 	r.trackClosing(n)

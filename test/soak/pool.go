@@ -2,14 +2,10 @@ package soak
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // A pool is a NodePool and what its past says about it.
@@ -34,11 +30,6 @@ type poolVersion struct {
 
 func (p *pool) static() bool { return p.Spec.Replicas != nil }
 
-// lists reports whether an annotation that holds UIDs has this one.
-func (p *pool) lists(key string, uid types.UID) bool {
-	return slices.Contains(strings.Split(p.Annotations[key], ","), string(uid))
-}
-
 func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 	p := r.pools[nodePool.Name]
 	if p == nil || p.gone {
@@ -51,23 +42,11 @@ func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 	p.NodePool, p.gone = nodePool, gone
 	r.trackWait(p)
 	r.trackRequest(p, before)
-	if record := p.Annotations[marks.RolloutAnnotationKey]; record != before.Annotations[marks.RolloutAnnotationKey] {
-		r.note("%s has the turn %s", p.Name, lo.CoalesceOrEmpty(record, "of nobody"))
-		if record == "" {
-			p.progress.wipedAt = r.now
-		}
-	}
 	if gone {
 		r.note("%s deleted", p.Name)
 		r.report.Seen[PoolDeleted]++
-	}
-	for _, m := range r.members(p) {
-		if gone {
+		for _, m := range r.members(p) {
 			r.markLost(m)
-		}
-		r.updateLeaving(m)
-		if p.lists(marks.RemovingAnnotationKey, m.UID) {
-			r.checkGroup(m)
 		}
 	}
 }

@@ -11,7 +11,11 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 const (
@@ -31,10 +35,15 @@ type Replay struct {
 	nodes    map[string]*node
 	machines map[string]*machine
 	// lost keeps the machines that others deleted, also once they are gone.
-	lost       []*machine
-	pods       map[string]*pod
-	daemonSets map[string]daemonSet
-	workloads  map[string]*workload
+	lost []*machine
+	// departed are the machines that have gone.
+	departed map[types.UID]*machine
+	records  map[string]*v1alpha1.NodeRemoval
+	// recordNames has, for each NodeClaim, the records that list it.
+	recordNames map[types.UID]sets.Set[string]
+	pods        map[string]*pod
+	daemonSets  map[string]daemonSet
+	workloads   map[string]*workload
 	// podsByJob has every pod that a Job has had.
 	podsByJob map[string][]string
 	leader    leader
@@ -52,6 +61,9 @@ func NewReplay(parallelism int) *Replay {
 		pools:       map[string]*pool{},
 		nodes:       map[string]*node{},
 		machines:    map[string]*machine{},
+		departed:    map[types.UID]*machine{},
+		records:     map[string]*v1alpha1.NodeRemoval{},
+		recordNames: map[types.UID]sets.Set[string]{},
 		pods:        map[string]*pod{},
 		daemonSets:  map[string]daemonSet{},
 		workloads:   map[string]*workload{},
@@ -68,6 +80,8 @@ func (r *Replay) Apply(change Change) {
 		r.applyPool(object, change.Gone)
 	case *v1.NodeClaim:
 		r.applyClaim(object, change.Gone)
+	case *v1alpha1.NodeRemoval:
+		r.applyRecord(object, change.Gone)
 	case *corev1.Node:
 		r.applyNode(object, change.Gone)
 	case *corev1.Pod:
@@ -109,7 +123,7 @@ func (r *Replay) violate(fault Fault, format string, args ...any) {
 }
 
 // where is sorted by name, so that one history always gives one report.
-func where[T any](byName map[string]T, test func(T) bool) []T {
-	matches := lo.PickBy(byName, func(_ string, value T) bool { return test(value) })
-	return lo.Map(slices.Sorted(maps.Keys(matches)), func(name string, _ int) T { return matches[name] })
+func where[K ~string, T any](byName map[K]T, test func(T) bool) []T {
+	matches := lo.PickBy(byName, func(_ K, value T) bool { return test(value) })
+	return lo.Map(slices.Sorted(maps.Keys(matches)), func(name K, _ int) T { return matches[name] })
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // A domain is a part of a pool that has a turn to itself: a value of its rollout-domain-label, which is empty for the
@@ -20,15 +20,13 @@ func (d domain) String() string {
 	return lo.Ternary(d.group == "", fmt.Sprintf("domain %q", d.value), "group "+d.group)
 }
 
-// progress is how far a pool's replacements have got. It follows from the NodeClaims, and not from the pool's record.
+// progress is how far a pool's replacements have got. It follows from the NodeClaims, and not from the record of the turn.
 type progress struct {
 	// last is the domain of the replaced NodeClaim that went last, and goneAt is when it did.
 	last   domain
 	goneAt time.Time
 	// sincePause counts those that have gone since the pool last paused.
 	sincePause int
-	// wipedAt is when the pool last lost its record of the turn.
-	wipedAt time.Time
 }
 
 func (p *pool) domainLabel() string { return p.Annotations[apis.RolloutDomainLabelAnnotationKey] }
@@ -105,8 +103,6 @@ func (r *Replay) checkPause(begun *machine) {
 	drifted, old := begun.condition(v1.ConditionTypeDrifted)
 	switch {
 	case pause == 0:
-	case r.leader.since.After(p.progress.wipedAt) && r.leader.since.Sub(p.progress.wipedAt) <= noticeTime:
-		// The last leader may have had no time to write the record again.
 	case waited < pause-writeLag:
 		r.violate(PauseCutShort, "%s is chosen %s into a rollout-pause of %s", begun.Name, waited, pause)
 	case old && drifted.LastTransitionTime.Time.Before(p.progress.goneAt):
@@ -148,8 +144,8 @@ func (r *Replay) waitingInVain() []*machine {
 // unreplaced lists what is left of the rollouts.
 func (r *Replay) unreplaced() []string {
 	left := names(where(r.machines, func(m *machine) bool { return m.is(v1.ConditionTypeDrifted) || r.requested(m) || m.awaitsTurn() }))
-	for _, p := range where(r.pools, func(p *pool) bool { return !p.gone && p.Annotations[marks.RolloutAnnotationKey] != "" }) {
-		left = append(left, p.Name)
+	for _, record := range where(r.records, func(record *v1alpha1.NodeRemoval) bool { return record.Status.Turn != nil }) {
+		left = append(left, record.Spec.NodePool)
 	}
 	return left
 }

@@ -9,17 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
 
 var (
-	byZone   = Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone)
-	pausing  = Key(apis.RolloutPauseAnnotationKey, "1m")
-	recorded = Key(marks.RolloutAnnotationKey, "{}")
-	named    = OnNode(apis.ReplaceAnnotationKey, "true")
+	byZone  = Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone)
+	pausing = Key(apis.RolloutPauseAnnotationKey, "1m")
+	named   = OnNode(apis.ReplaceAnnotationKey, "true")
 )
 
 // due gives the machine core's Drifted condition with a reason.
@@ -114,12 +112,6 @@ var _ = Describe("Of rollouts, the checker", func() {
 			s.edit(Key(apis.RolloutPauseAnnotationKey, ""))
 			s.choose("c", drifted)
 		})),
-		Entry("a pause to be lost with both its record and its leader", all(byZone, pausing, recorded), inTwoZones(func(s *story) {
-			s.replace("ab")
-			s.edit(Key(marks.RolloutAnnotationKey, ""))
-			s.outage(20 * time.Second)
-			s.choose("c", drifted)
-		})),
 		Entry("batches with a pause between them", all(Budget("2"), pausing), func(s *story) {
 			s.replace("a")
 			s.replace("b")
@@ -136,7 +128,7 @@ var _ = Describe("Of rollouts, the checker", func() {
 		Entry("a drifted node", func(s *story) { s.change("ab", Drifted); s.replace("b") }, "a"),
 		Entry("a request that was not noticed", func(s *story) { s.change("a", named); s.change("b", OnClaim(apis.ReplaceAnnotationKey, "true")) }, "a", "b"),
 		Entry("a node that says it waits", func(s *story) { s.answer(metav1.ConditionTrue, apis.ReasonRolloutPaused, "") }, "a"),
-		Entry("a record", func(s *story) { s.edit(recorded) }, "pool"),
+		Entry("a record", (*story).carryTurn, "pool"),
 	)
 
 	DescribeTable("counts an activity, and not what looks like it",

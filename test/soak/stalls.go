@@ -7,6 +7,8 @@ import (
 
 	"github.com/samber/lo"
 	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // A stall is a state that is wrong only if it lasts, such as a pending pod. It is timed by the leader's Lease, so that
@@ -20,8 +22,8 @@ const (
 )
 
 type leader struct {
-	identity         string
-	since, renewedAt time.Time
+	identity  string
+	renewedAt time.Time
 	// worked is the time for which there has been one.
 	worked time.Duration
 }
@@ -33,13 +35,12 @@ func (r *Replay) applyLease(lease *coordinationv1.Lease) {
 	}
 	if identity != r.leader.identity {
 		r.note("a new leader")
-		r.leader.since = r.now
 		// It abandons the replacements that were under way.
 		for _, p := range r.pools {
 			r.allowRelaunch(p)
 		}
 	}
-	r.leader = leader{identity, r.leader.since, r.now, r.leader.worked + min(r.now.Sub(r.leader.renewedAt), renewalPeriod)}
+	r.leader = leader{identity, r.now, r.leader.worked + min(r.now.Sub(r.leader.renewedAt), renewalPeriod)}
 	maps.DeleteFunc(r.pods, func(_ string, p *pod) bool { return p.gone() && !r.lately(p.goneAt) })
 	r.checkStalls()
 }
@@ -64,6 +65,10 @@ func (r *Replay) checkStalls() {
 		check(gap.finding(), stallLimit, gap.shutOut() && !r.lately(gap.daemonSet.createdAt))
 	}
 	for _, stall := range r.eligibleInVain() {
+		check(stall, answerLimit, false)
+	}
+	// A group's record rightly stays unfinished until its last member has gone.
+	for _, stall := range r.unrecorded(func(*v1alpha1.NodeRemoval) bool { return true }) {
 		check(stall, answerLimit, false)
 	}
 	for _, stall := range r.closedOutOfTurn() {

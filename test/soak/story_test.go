@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,8 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 	"github.com/karpenter-scaledown/scaledown/test/soak"
 )
@@ -54,6 +56,7 @@ func (s *story) edit(options ...PoolOption) {
 	for _, option := range options {
 		option(s.pool)
 	}
+	s.pool.Generation++
 	s.write(s.pool, false)
 }
 
@@ -96,12 +99,11 @@ func (s *story) unchoose(names string) {
 	s.change(names, func(m *Machine) { _ = m.Claim.StatusConditions().Clear(v1.ConditionTypeDisruptionReason) })
 }
 
+// commit writes the story's one binding record, or takes it away for no names.
 func (s *story) commit(names string) {
-	s.edit(listing(marks.RemovingAnnotationKey, names))
-}
-
-func listing(key, names string) PoolOption {
-	return Key(key, strings.Join(strings.Split(names, ""), ","))
+	record := newRecord("committed", names, "ScaledDown", v1alpha1.PhaseCommitted)
+	record.Status.MustFinish = true
+	s.write(record, names == "")
 }
 
 // lose says that it is not Karpenter that will delete the machines.
@@ -109,11 +111,33 @@ func (s *story) lose(names string) { s.change(names, OnClaim(soak.LostAnnotation
 
 func (s *story) delete(names string) { s.change(names, Deleting) }
 
-func (s *story) remove(names string) {
+// vanish has the machines go without a record.
+func (s *story) vanish(names string) {
 	for name := range strings.SplitSeq(names, "") {
 		s.delete(name)
 		s.write(s.machines[name].Node, true)
 		s.write(s.machines[name].Claim, true)
+	}
+}
+
+// remove gives each machine a true record as it goes.
+func (s *story) remove(names string) {
+	for name := range strings.SplitSeq(names, "") {
+		s.recordAs(name, s.causeOf(s.machines[name].Claim))
+	}
+}
+
+func (s *story) causeOf(claim *v1.NodeClaim) string {
+	chosen, drift := inventory.Condition(claim, v1.ConditionTypeDisruptionReason), inventory.Condition(claim, v1.ConditionTypeDrifted)
+	switch {
+	case claim.Annotations[soak.LostAnnotationKey] != "", chosen == nil && s.pool.Spec.Replicas == nil:
+		return "Deleted"
+	case chosen == nil:
+		return "ScaledDown"
+	case chosen.Reason == string(drifted) && drift != nil:
+		return lo.ValueOr(map[string]string{apis.DriftReasonReplaceAfter: "Aged", apis.DriftReasonReplaceRequested: "Requested"}, drift.Reason, "Drifted")
+	default:
+		return chosen.Reason
 	}
 }
 

@@ -135,5 +135,5 @@ func (r *Replay) checkSurge(stopped *pod) {
 // isScaleDown is for a machine that has just been deleted. A scale-down can take one whose drift was given up a moment ago.
 func (r *Replay) isScaleDown(m *machine) bool {
 	p := r.poolOf(m)
-	return p.static() && (m.reason == "" || !m.is(v1.ConditionTypeDisruptionReason) && p.lists(marks.RemovingAnnotationKey, m.UID))
+	return p.static() && (m.reason == "" || !m.is(v1.ConditionTypeDisruptionReason) && r.committed(m))
 }

@@ -150,13 +150,10 @@ var _ = Describe("Of surges, the checker", func() {
 			s.pass(time.Minute)
 			s.evictOld()
 		}),
-		Entry("a gap after a scale-down's failed surge, though the pool was re-applied", waitingStatic, func(s *story) {
+		Entry("a gap after a scale-down's failed surge", waitingStatic, func(s *story) {
 			s.commit("a")
 			s.release()
-			s.pass(surgeWait / 2)
-			s.commit("")
-			s.commit("a")
-			s.pass(surgeWait / 2)
+			s.pass(surgeWait)
 			s.evictOld(released)
 		}),
 		Entry("the same where the pod is handed back just before the delete", waitingStatic, func(s *story) {
