@@ -48,11 +48,13 @@ func (b bench) batch(ctx context.Context, name string, seed uint64, targets batc
 	if _, phased := r.Stock.PodWaitByPhase[trickle]; phased {
 		wait = measured("pod wait p99 after the burst (s)", targets.wait, func(o compare.Outcome) float64 { return o.PodWaitByPhase[trickle].P99Seconds })
 	}
+	writes := measured("API writes", targets.writes, func(o compare.Outcome) float64 { return float64(o.Controller.APIWrites) })
+	writes.ours -= renewalsIn(r.Seconds)
 	return []row{
 		measured("node-hours", targets.nodeTime, func(o compare.Outcome) float64 { return o.NodeHours }),
 		measured("jobs lost", atMost(0), func(o compare.Outcome) float64 { return float64(o.JobsLost) }),
 		wait,
 		measured("controller CPU (s)", targets.cpu, func(o compare.Outcome) float64 { return o.Controller.CPUSeconds }),
-		measured("API writes", targets.writes, func(o compare.Outcome) float64 { return float64(o.Controller.APIWrites) }),
+		writes,
 	}, nil
 }

@@ -76,7 +76,7 @@ func (p *costSide) measure(ctx context.Context, flag bool) (err error) {
 	churned := lo.Async(func() error { return p.churn(churning) })
 	// This outlasts the first conditions, and the simulations that the controller may do at once.
 	if err = pause(ctx, time.Minute); err == nil {
-		p.used, err = scrapeWhileIdle(ctx, p.MetricsURL(), idleTime)
+		p.used, err = scrapeWhileIdle(ctx, p.controllerMeter, idleTime)
 	}
 	stop()
 	claims := &v1.NodeClaimList{}

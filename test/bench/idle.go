@@ -31,7 +31,7 @@ func (p *pool) idle(ctx context.Context, length time.Duration) (usage.Usage, err
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.profile(ctx, fmt.Sprintf("%s-idle-%d.pprof", p.profilePrefix, p.size), length) })
 	group.Go(func() (err error) {
-		used, err = scrapeWhileIdle(ctx, p.MetricsURL(), length)
+		used, err = scrapeWhileIdle(ctx, p.controllerMeter, length)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -41,15 +41,15 @@ func (p *pool) idle(ctx context.Context, length time.Duration) (usage.Usage, err
 	return used, nil
 }
 
-// scrapeWhileIdle returns what the program with those metrics uses over some time.
-func scrapeWhileIdle(ctx context.Context, metricsURL string, length time.Duration) (usage.Usage, error) {
+// scrapeWhileIdle returns what a program uses over some time.
+func scrapeWhileIdle(ctx context.Context, program *meter, length time.Duration) (usage.Usage, error) {
 	var readings []usage.Usage
 	start := time.Now()
 	for at := time.Duration(0); at <= length; at += scrapePeriod {
 		if err := pause(ctx, time.Until(start.Add(at))); err != nil {
 			return usage.Usage{}, err
 		}
-		reading, err := usage.Read(ctx, metricsURL)
+		reading, err := program.read(ctx)
 		if err != nil {
 			return usage.Usage{}, err
 		}

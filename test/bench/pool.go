@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math"
 	"time"
 
 	"github.com/samber/lo"
@@ -13,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/sim/usage"
 	"github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -78,17 +78,17 @@ func (p *pool) rest(ctx context.Context) ([]v1.NodeClaim, error) {
 	if _, err := p.awaitClaims(ctx, p.size); err != nil {
 		return nil, err
 	}
-	if _, err := awaitQuiet(ctx, "the controller", p.MetricsURL()); err != nil {
+	if _, err := awaitQuiet(ctx, "the controller", p.controllerMeter); err != nil {
 		return nil, err
 	}
 	return p.awaitClaims(ctx, p.size)
 }
 
-// awaitQuiet waits until a program has written nothing for quietTime, and returns how often it has written before.
-func awaitQuiet(ctx context.Context, program, metricsURL string) (writes int, err error) {
-	writes = -1
+// awaitQuiet waits until a program has written nothing but its Lease for quietTime, and returns its other writes before.
+func awaitQuiet(ctx context.Context, program string, m *meter) (writes int, err error) {
+	writes = math.MinInt
 	err = await(ctx, program+" to stop writing", func(ctx context.Context) (bool, error) {
-		used, err := usage.Read(ctx, metricsURL)
+		used, err := m.read(ctx)
 		if err != nil || used.APIWrites == writes {
 			return true, err
 		}

@@ -15,6 +15,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/watch"
 )
@@ -24,8 +25,9 @@ const patience = 15 * time.Minute
 // site is a local cluster with a watch on its NodeClaims. Polling the API server for them would load what is measured.
 type site struct {
 	*cluster.Cluster
-	kube    client.Client
-	watched client.Reader
+	kube                            client.Client
+	watched                         client.Reader
+	controllerMeter, companionMeter *meter
 	// firstDeletion is when a NodeClaim was first seen deleted, since it was last cleared.
 	firstDeletion atomic.Pointer[time.Time]
 }
@@ -48,6 +50,12 @@ func onSite(ctx context.Context, controller string, measure func(*site) error) (
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	if s.watched, err = watch.Start(watching, config, s.observe, &v1.NodeClaim{}); err != nil {
+		return err
+	}
+	if s.controllerMeter, err = startMeter(watching, config, presence.Extension, s.MetricsURL); err != nil {
+		return err
+	}
+	if s.companionMeter, err = startMeter(watching, config, presence.Companion, s.CompanionMetricsURL); err != nil {
 		return err
 	}
 	return measure(s)
