@@ -9,7 +9,9 @@ SOAK_LENGTH ?= 10m
 # How long each fuzz target runs.
 FUZZ_TIME ?= 1m
 # The commit that test/compat/testdata/release records.
-RELEASE := 0b08bbb
+RELEASE := 3eeb2e0
+# The commits that "make compat" upgrades from, the last release first.
+RELEASES := $(RELEASE) 0b08bbb
 # The versions of core beside which "make conformance" runs the companion. "current" is that of go.mod.
 STOCK_VERSIONS ?= current v1.14.3 v1.8.2 v1.0.8
 LONG_SPECS = LONG_SPECS=1 go run github.com/onsi/ginkgo/v2/ginkgo --timeout=1h $(if $(FOCUS),--focus='$(FOCUS)')
@@ -17,9 +19,11 @@ LONG_SPECS = LONG_SPECS=1 go run github.com/onsi/ginkgo/v2/ginkgo --timeout=1h $
 PROVIDER_MAIN ?= cmd/controller
 IMAGE ?= karpenter-kwok:dev
 COMPANION_IMAGE ?= scaledown-companion:dev
+# These packages start an API server, or build programs and charts. "make test-fast" has all the others.
+SLOW_PACKAGES := test/e2e test/compat test/integration test/release internal/sim/cluster internal/sim/scenario
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-fast test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,20 +36,23 @@ demo: build ## Show annotated nodes leaving a static pool on a local cluster
 
 test: test-unit test-compat test-e2e ## Run all tests but the long ones of "make conformance" and "make soak"
 
+test-fast: ## Run all that needs no API server: decisions, the model, the soak's checker and the docs
+	go test $$(go list ./... | grep -v $(SLOW_PACKAGES:%=-e /%$$))
+
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration)
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 --label-filter='!variants' ./test/integration
 
 test-compat: build ## Hold the product to the committed record of the release; needs no git history
-	COMPAT_RELEASE= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
+	COMPAT_RELEASES= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
 
 test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)
 	go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(E2E_PROCS) --randomize-all --timeout=45m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e
 
-compat: build ## Also build the release from git history, upgrade from it, and play its scenarios (FOCUS=regexp picks specs)
-	@hack/build-release.sh $(RELEASE) bin/release-$(RELEASE)
-	COMPAT_RELEASE=$(CURDIR)/bin/release-$(RELEASE) go run github.com/onsi/ginkgo/v2/ginkgo --procs=4 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
+compat: build ## Also build the releases from git history, upgrade from each, and play the scenarios (FOCUS=regexp picks specs)
+	@for commit in $(RELEASES); do hack/build-release.sh $$commit bin/release-$$commit || exit; done
+	COMPAT_RELEASES='$(RELEASES:%=$(CURDIR)/bin/release-%)' go run github.com/onsi/ginkgo/v2/ginkgo --procs=4 --timeout=2h $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
 
 fuzz: ## Run each fuzz target for FUZZ_TIME, a minute by default (FOCUS=regexp picks targets)
 	@hack/fuzz.sh '$(FUZZ_TIME)' '$(FOCUS)'

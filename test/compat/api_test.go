@@ -41,13 +41,26 @@ var _ = It("pkg/ has every exported name, type and value of the record", func() 
 	Expect(incompatible(apidiff.ModuleChanges(exportedAPI(recordFolder), api))).To(BeEmpty())
 })
 
+// ownRecords are the annotations that only our own programs write and read. The release exported their names, which no
+// user's program needs. What they hold is still read: see stored_test.go.
+var ownRecords = []string{
+	"AvoidableCost", "Closed", "CompanionHold", "CompanionProbe", "ControlProbe", "Fence", "NodePoolKeys", "NodeRank", "Probe",
+	"RemoveNext", "RemoveRequested", "Removing", "Rollout", "Settings", "SuccessorOf", "SurgeReleased", "SurgeUndone",
+}
+
+// ownRecordsAre gives apidiff's message for each of those names.
+func ownRecordsAre(change string) []string {
+	return lo.Map(ownRecords, func(name string, _ int) string { return "./pkg/apis." + name + "AnnotationKey: " + change })
+}
+
 var _ = withRelease("pkg/ of the release", func() {
-	It("is what the record declares", func() {
-		Expect(apidiff.ModuleChanges(exportedAPI(recordFolder), exportedAPI(release.path())).Changes).To(BeEmpty())
+	It("is what the record declares, and the names of our own records", func() {
+		changes := apidiff.ModuleChanges(exportedAPI(recordFolder), exportedAPI(release.path())).Changes
+		Expect(lo.Map(changes, func(c apidiff.Change, _ int) string { return c.Message })).To(ConsistOf(ownRecordsAre("added")))
 	})
 
 	// The record is compiled against today's core, so only this spec sees a change to a type that pkg/ takes from core.
-	It("has no incompatible change today", func() {
-		Expect(incompatible(apidiff.ModuleChanges(exportedAPI(release.path()), exportedAPI(today.path())))).To(BeEmpty())
+	It("has no other incompatible change today", func() {
+		Expect(incompatible(apidiff.ModuleChanges(exportedAPI(release.path()), exportedAPI(today.path())))).To(ConsistOf(ownRecordsAre("removed")))
 	})
 })

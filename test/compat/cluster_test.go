@@ -36,16 +36,17 @@ func startCluster() {
 func showClusterOnFailure() {
 	if CurrentSpecReport().Failed() && local != nil {
 		state, _ := local.Kubectl(ctx, nil, "get", "nodepools,nodeclaims,nodes,pods,events", "-o", "wide")
+		records, _ := local.Kubectl(ctx, nil, "get", "noderemovals", "-o", "yaml")
 		log, _ := os.ReadFile(local.ControllerLog())
-		GinkgoWriter.Printf("%s\n%s\n", state, log)
+		GinkgoWriter.Printf("%s\n%s\n%s\n", state, records, log)
 	}
 }
 
 // startController uses flags that make the controller write every kind of mark.
-func (c checkout) startController() {
+func (c checkout) startController(flags ...string) {
 	GinkgoHelper()
 	local.ControllerPath = c.path("bin", controller)
-	Expect(local.StartController(ctx, "--annotate-unremovable-nodes", "--max-scale-down-parallelism=20")).To(Succeed())
+	Expect(local.StartController(ctx, append(flags, "--annotate-unremovable-nodes", "--max-scale-down-parallelism=20")...)).To(Succeed())
 }
 
 // scaledown prepares a command line of the plugin, whose words contain no spaces.

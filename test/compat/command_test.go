@@ -13,6 +13,7 @@ import (
 
 const (
 	controller = "karpenter-kwok"
+	companion  = "scaledown-companion"
 	plugin     = "kubectl-scaledown"
 	simulator  = "scaledown-sim"
 

@@ -10,7 +10,7 @@ import (
 )
 
 // enumerations are the fields whose values a script compares with a fixed word.
-var enumerations = []string{"action", "kind", "type", "version"}
+var enumerations = []string{"action", "by", "controller", "kind", "request", "triedAs", "type"}
 
 // fieldsOf returns the jq path and the type of every value in a document, after the name.
 func fieldsOf(name, document string) facts {
@@ -27,7 +27,10 @@ func addFields(found facts, path string, value any) {
 	case map[string]any:
 		for key, field := range value {
 			addFields(found, path+"."+key, field)
-			if slices.Contains(enumerations, key) {
+			_, word := field.(string)
+			_, number := field.(float64)
+			// A version that is a number is a format's, and one that is a word is the program's.
+			if word && slices.Contains(enumerations, key) || number && key == "version" {
 				found.Insert(fmt.Sprintf("%s.%s = %v", path, key, field))
 			}
 		}

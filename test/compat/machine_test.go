@@ -12,11 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 const (
 	awaitingCompletion = "karpenter.sh/awaiting-completion"
 	maxCompletionWait  = "karpenter.sh/max-completion-wait"
+	surgeReleased      = "karpenter.sh/surge-released"
+	surgeFlag          = "--surge-before-evicting"
 	disruptionBlocked  = "DisruptionBlocked"
 )
 
@@ -94,4 +98,21 @@ func (c checkout) deadlineOf(m machine) time.Time {
 	Expect(json.Unmarshal([]byte(outputOf(run(c.scaledown("why %s -o json", m.node)))), &answer)).To(Succeed())
 	Expect(answer.Nodes).To(HaveLen(1))
 	return lo.FindOrElse(answer.Nodes[0].Blockers, blocker{}, func(b blocker) bool { return b.Reason == "AwaitingCompletion" }).Until
+}
+
+// records lists today's NodeRemovals of a pool.
+func records(pool string) []v1alpha1.NodeRemoval {
+	GinkgoHelper()
+	list := &v1alpha1.NodeRemovalList{}
+	Expect(kube.List(ctx, list, client.MatchingLabels{v1.NodePoolLabelKey: pool})).To(Succeed())
+	return list.Items
+}
+
+// chosen reports whether the NodeClaim's removal has begun, or is over.
+func (m machine) chosen() bool {
+	GinkgoHelper()
+	claim := &v1.NodeClaim{}
+	err := kube.Get(ctx, client.ObjectKey{Name: m.claim}, claim)
+	Expect(client.IgnoreNotFound(err)).To(Succeed())
+	return err != nil || claim.DeletionTimestamp != nil || claim.StatusConditions().IsTrue(v1.ConditionTypeDisruptionReason)
 }

@@ -2,29 +2,35 @@ package compat
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 	"github.com/samber/lo"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// One pool is arranged so that every metric has a series, and every optional field of the plugin's JSON a value.
+// The pools are arranged so that every metric has a series, and every optional field of the plugin's JSON a value.
 var _ = Describe("The output", forEachCheckout(func(c checkout) {
 	Context("on a cluster", Ordered, ContinueOnFailure, func() {
 		var (
-			idle, waiting, ending, protected, busy, spare machine
-			rack                                          []machine
-			lastJob                                       *corev1.Pod
+			idle, waiting, ending, protected, busy, spare, costly machine
+			rack                                                  []machine
+			lastJob                                               *corev1.Pod
 		)
 		JustAfterEach(showClusterOnFailure)
 		BeforeAll(func() {
 			startCluster()
-			c.startController()
+			c.startController("--avoidable-cost", surgeFlag)
 			create(Pool("pool", Replicas(8), ByRack, Key(maxCompletionWait, "1h")))
 			m := initialized("pool", 8)
 			idle, waiting, ending, protected, busy, spare, rack = m[0], m[1], m[2], m[3], m[4], m[5], m[6:]
@@ -36,6 +42,15 @@ var _ = Describe("The output", forEachCheckout(func(c checkout) {
 			rack[0].startJob(onCompletion)
 			rack[0].startJob()
 			busy.startJob(Annotated("karpenter.sh/skip-reschedule", "unusable"))
+			// A Job's pod is refused the surge that it asks for, once its node goes.
+			ending.startJob(Surging)
+			create(Pool("dynamic"), Pool("frozen", Replicas(1), ZoneByZone, frozen))
+			create(Pod(Named("costly"), Protected, inPool("dynamic")))
+			costly = initialized("dynamic", 1)[0]
+			// Its node is needed by nothing else, so that all of its price could be saved.
+			kubectl("annotate pod costly karpenter.sh/skip-reschedule=true")
+			initialized("frozen", 1)
+			drift("frozen")
 			outputOf(run(c.scaledown("remove %s %s %s --yes", idle.node, waiting.node, ending.claim)))
 			Eventually(waiting.closed).Should(BeTrue())
 			Eventually(ending.closed).Should(BeTrue())
@@ -88,14 +103,38 @@ var _ = Describe("The output", forEachCheckout(func(c checkout) {
 			Eventually(interrupted.Interrupt()).Should(gexec.Exit(130))
 		})
 
+		It("has the recorded fields in the JSON and YAML of the commands that ask the controller", func() {
+			traces := GinkgoT().TempDir()
+			lines := map[string][]string{
+				"status":  {""},
+				"cost":    {"", "--by=reason"},
+				"plan":    {"dynamic"},
+				"why":     {"--nodepool=frozen", "pod/costly", "-n default"},
+				"scale":   {"pool --replicas=1 --dry-run"},
+				"replace": {fmt.Sprintf("%s %s %s no-such-node --ignore-not-found --dry-run", costly.node, rack[0].node, spare.node)},
+				"trace":   {"--overwrite --dir=" + traces},
+			}
+			for _, format := range []string{"json", "yaml"} {
+				Eventually(func() facts {
+					// This field comes and goes with the condition's lag. The next spec holds it.
+					return facts(lo.OmitBy(c.fieldsOfAll(lines, format), func(fact string, _ sets.Empty) bool {
+						return strings.Contains(fact, ".controllerMessage ")
+					}))
+				}, "60s", "3s").Should(c.keepRecord("plugin-running-json.txt"), format)
+			}
+		})
+
 		It("has the recorded fields in the plugin's JSON and YAML", func() {
 			Eventually(protected.condition).Should(HaveField("Reason", "DoNotDisruptPod"))
 			Eventually(machinesOf).WithArguments("pool").ShouldNot(ContainElement(idle))
 			// Without a controller the condition falls behind, which is when "why" gives controllerMessage.
 			Expect(local.KillController()).To(Succeed())
 			protected.startJob(Protected)
-			// Each command warns of settings that it cannot read.
-			kubectl("annotate nodepool pool --overwrite karpenter.sh/scaledown-settings=unusable")
+			// Each command warns of settings that it cannot read. The release has them on the pools, and today on a Lease.
+			kubectl("annotate nodepools --all --overwrite karpenter.sh/scaledown-settings=unusable")
+			create(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+				Namespace: metav1.NamespaceSystem, Name: "unusable", Labels: map[string]string{"karpenter-scaledown.github.io/controller": "extension"},
+			}})
 			lines := map[string][]string{
 				"why":     {"--all"},
 				"plan":    {"pool --replicas=0", "pool --replicas=4"},
@@ -103,18 +142,30 @@ var _ = Describe("The output", forEachCheckout(func(c checkout) {
 				"cleanup": {"--dry-run"},
 			}
 			for _, format := range []string{"json", "yaml"} {
-				found := facts{}
-				for command, variants := range lines {
-					for _, args := range variants {
-						output := outputOf(run(c.scaledown("%s %s -o %s", command, args, format)))
-						if format == "yaml" {
-							output = string(lo.Must(yaml.YAMLToJSON([]byte(output))))
-						}
-						found = found.Union(fieldsOf(command, output))
-					}
-				}
-				Expect(found).To(c.keepRecord("plugin-json.txt"), format)
+				Expect(c.fieldsOfAll(lines, format)).To(c.keepRecord("plugin-json.txt"), format)
 			}
 		})
 	})
 }))
+
+// fieldsOfAll runs each command with each of its arguments.
+func (c checkout) fieldsOfAll(lines map[string][]string, format string) facts {
+	GinkgoHelper()
+	found := facts{}
+	for command, variants := range lines {
+		for _, args := range variants {
+			output := outputOf(run(c.scaledown("%s %s -o %s", command, args, format)))
+			if format == "yaml" {
+				output = string(lo.Must(yaml.YAMLToJSON([]byte(output))))
+			}
+			found = found.Union(fieldsOf(command, output))
+		}
+	}
+	return found
+}
+
+// frozen adds a budget of 0 whose window began at the last full hour.
+func frozen(pool *v1.NodePool) {
+	window := v1.Budget{Nodes: "0", Schedule: new(fmt.Sprintf("0 %d * * *", time.Now().UTC().Hour())), Duration: &metav1.Duration{Duration: 3 * time.Hour}}
+	pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets, window)
+}

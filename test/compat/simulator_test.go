@@ -3,6 +3,7 @@ package compat
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -22,7 +23,7 @@ var (
 
 var _ = Describe("The simulator", forEachCheckout(func(c checkout) {
 	It("accepts the release's scenarios, as files and by their built-in names", func() {
-		Expect(releasedFiles).To(HaveLen(9))
+		Expect(releasedFiles).To(HaveLen(22))
 		for _, file := range releasedFiles {
 			outputOf(c.simulate("check", file, strings.TrimSuffix(filepath.Base(file), ".yaml")))
 		}
@@ -46,6 +47,13 @@ var _ = withRelease("The release's scenario", func() {
 	for _, file := range releasedScenarios {
 		It(filepath.Base(file)+" meets its expectations today", func() { outputOf(today.simulate("run", file)) })
 	}
+})
+
+var _ = forEachRelease("The scenarios of", func(c checkout) {
+	It("open today", func() {
+		files := lo.Must(filepath.Glob(c.path("kwok", "scenarios", "*.yaml")))
+		outputOf(today.simulate(slices.Concat([]string{"check"}, files, lo.Must(filepath.Glob(c.path("kwok", "comparisons", "*.yaml"))))...))
+	})
 })
 
 var _ = withRelease("A comparison", func() {

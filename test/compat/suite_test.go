@@ -1,13 +1,15 @@
-// Package compat holds today's product to what the release offered and stored. It knows the product only from outside,
-// by its binaries, pkg/ and API objects, and spells out every name so that a changed constant cannot change a check.
+// Package compat holds today's product to what the last release offered, and to what any release stored. It knows the
+// product only from outside, by its binaries, pkg/ and API objects, and spells out every name so that a changed constant
+// cannot change a check.
 //
-// testdata/release is the record of the release. The specs that need the release itself exist only where
-// COMPAT_RELEASE names a built checkout of it, as under make compat.
+// testdata/release is the record of the last release. The specs that need the releases themselves exist only where
+// COMPAT_RELEASES lists built checkouts of them, the last release first, as under make compat.
 package compat
 
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,8 +24,10 @@ import (
 type checkout string
 
 var (
-	today   = checkout(lo.Must(filepath.Abs("../..")))
-	release = checkout(os.Getenv("COMPAT_RELEASE"))
+	today    = checkout(lo.Must(filepath.Abs("../..")))
+	releases = lo.Map(strings.Fields(os.Getenv("COMPAT_RELEASES")), func(folder string, _ int) checkout { return checkout(folder) })
+	// release is the last one.
+	release = lo.FirstOrEmpty(releases)
 )
 
 func (c checkout) path(elements ...string) string {
@@ -47,6 +51,14 @@ var _ = BeforeSuite(func() {
 // withRelease adds specs that need the release.
 func withRelease(text string, specs func()) bool { //nolint:unparam // The result lets a file call it at the top level, as it can Describe.
 	return release != "" && Describe(text, Label("release"), specs)
+}
+
+// forEachRelease repeats the specs for every release.
+func forEachRelease(text string, specs func(checkout)) bool { //nolint:unparam // As for withRelease.
+	for _, c := range releases {
+		withRelease(text+" "+filepath.Base(string(c)), func() { specs(c) })
+	}
+	return true
 }
 
 // forEachCheckout repeats the specs on today's product and on the release, where they prove the record true.

@@ -1,27 +1,40 @@
 package compat
 
 import (
-	"fmt"
-	"strings"
+	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
+	"github.com/onsi/gomega/types"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-// upgrade replaces the released controller with today's, and returns a time before today's started.
-func upgrade(meanwhile func()) time.Time {
+// startRelease starts a cluster as a user of that release has it, without today's CRDs.
+func (c checkout) startRelease(flags ...string) {
 	GinkgoHelper()
+	startCluster()
+	c.startController(flags...)
+	kubectl("delete --filename=%s", today.path("pkg", "apis", "crds"))
+}
+
+// upgrade installs the CRDs and then replaces the released controller with today's. It returns a time before that started.
+func upgrade(meanwhile func(), flags ...string) time.Time {
+	GinkgoHelper()
+	crds := today.path("pkg", "apis", "crds")
+	kubectl("apply --server-side --filename=%s", crds)
+	kubectl("wait --for=condition=Established --filename=%s", crds)
 	Expect(local.KillController()).To(Succeed())
 	meanwhile()
 	before := time.Now()
-	today.startController()
+	today.startController(flags...)
 	return before
 }
 
@@ -35,35 +48,18 @@ func (m machine) closedAt() time.Time {
 // refuseToDelete makes the API server refuse every delete of the NodeClaim until the returned function is called.
 func (m machine) refuseToDelete() (relent func()) {
 	GinkgoHelper()
-	output, err := local.Kubectl(ctx, strings.NewReader(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: refuse}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [karpenter.sh], apiVersions: [v1], operations: [DELETE], resources: [nodeclaims]}]
-  validations: [{expression: "oldObject.metadata.name != '%s'"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: refuse}
-spec: {policyName: refuse, validationActions: [Deny]}
-`, m.claim)), "apply", "-f", "-")
-	Expect(err).NotTo(HaveOccurred(), output)
+	create(RefuseToDelete(m.claim)...)
 	tryDelete := func() error { return kube.Delete(ctx, m.getClaim(), client.DryRunAll) }
 	Eventually(tryDelete).Should(HaveOccurred())
 	return func() {
-		kubectl("delete validatingadmissionpolicybinding/refuse")
+		kubectl("delete validatingadmissionpolicybindings --all")
 		Eventually(tryDelete).Should(Succeed())
 	}
 }
 
-var _ = withRelease("An upgrade from the released controller", func() {
+var _ = forEachRelease("An upgrade from", func(release checkout) {
 	JustAfterEach(showClusterOnFailure)
-	BeforeEach(func() {
-		startCluster()
-		release.startController()
-	})
+	BeforeEach(func() { release.startRelease() })
 
 	It("keeps closed nodes closed, and their deadlines", func() {
 		const (
@@ -84,7 +80,7 @@ var _ = withRelease("An upgrade from the released controller", func() {
 		for _, m := range []machine{daemons, drifted, forever} {
 			jobs[m] = m.startJob(onCompletion)
 		}
-		kubectl(`patch nodepool drifted --type=merge -p {"spec":{"template":{"metadata":{"labels":{"template":"new"}}}}}`)
+		drift("drifted")
 		kubectl("scale nodepool daemons forever --replicas=0")
 		deadlines := map[machine]time.Time{daemons: daemons.closedAt().Add(time.Hour), drifted: drifted.closedAt().Add(time.Hour), forever: {}}
 		kubectl("scale nodepool near --replicas=0")
@@ -94,7 +90,6 @@ var _ = withRelease("An upgrade from the released controller", func() {
 			Eventually(m.condition).Should(HaveField("Reason", "AwaitingCompletion"))
 			conditions[m] = m.condition()
 			Expect(release.deadlineOf(m)).To(BeTemporally("==", deadline))
-			Expect(today.deadlineOf(m)).To(BeTemporally("==", deadline), "the plugin may be upgraded first")
 		}
 		Eventually(time.Now).Should(BeTemporally(">", deadlines[near].Add(head-wait)))
 
@@ -116,33 +111,29 @@ var _ = withRelease("An upgrade from the released controller", func() {
 		}
 	})
 
-	It("serves the released plugin's remove --wait, whether it began before or after", func() {
-		create(Pool("pool", Replicas(4)))
-		m := initialized("pool", 4)
-		before, after, bystanders := m[0], m[1], m[2:]
-		// The order would take the idle bystanders.
-		jobs := []*corev1.Pod{before.startJob(onCompletion), after.startJob(onCompletion)}
-		first := start(release.scaledown("remove %s --yes --wait", before.node))
-		before.closedAt()
+	It("finishes a remove that waits, and takes no other node", func() {
+		create(Pool("pool", Replicas(3)))
+		m := initialized("pool", 3)
+		// The order would take an idle one.
+		job := m[0].startJob(onCompletion)
+		outputOf(run(release.scaledown("remove %s --yes", m[0].node)))
+		m[0].closedAt()
 
 		upgrade(func() {})
-		repeated := start(release.scaledown("remove %s --yes --wait", before.node))
-		second := start(release.scaledown("remove %s --yes --wait", after.node))
-		Eventually(after.condition).Should(HaveField("Reason", "AwaitingCompletion"))
-		Eventually(after.closed).Should(BeTrue())
-		Expect(before.closed()).To(BeTrue())
-		Expect([]*gexec.Session{first, repeated, second}).NotTo(ContainElement(gexec.Exit()))
+		today.expectTakenOver()
+		// Whatever the request now rests on must outlast a restart.
+		Expect(local.KillController()).To(Succeed())
+		today.startController()
+		repeated := start(today.scaledown("remove %s --yes --wait", m[0].node))
+		Consistently(machinesOf, 5*time.Second).WithArguments("pool").Should(ConsistOf(m))
+		Expect(m[0].closed()).To(BeTrue())
+		Expect(repeated).NotTo(gexec.Exit())
 
-		endJob(jobs[0])
-		Eventually(first).Should(gexec.Exit(0))
+		endJob(job)
 		Eventually(repeated).Should(gexec.Exit(0))
-		Expect(machinesOf("pool")).To(ConsistOf(m[1:]))
-		Expect(second).NotTo(gexec.Exit())
-		endJob(jobs[1])
-		Eventually(second).Should(gexec.Exit(0))
-		Consistently(machinesOf, 3*time.Second).WithArguments("pool").Should(ConsistOf(bystanders))
+		Consistently(machinesOf, 3*time.Second).WithArguments("pool").Should(ConsistOf(m[1:]))
 		Expect(kubectl("get nodepool pool -o jsonpath={.spec.replicas}")).To(Equal("2"))
-		Eventually(kubectl).WithArguments("get nodepool pool -o json").ShouldNot(ContainSubstring("karpenter.sh/remove-next"))
+		Eventually(records).WithArguments("pool").Should(ConsistOf(removalOf(m[0], "ScaledDown")))
 	})
 
 	It("finishes a group that is half removed, though replicas has risen again", func() {
@@ -158,7 +149,8 @@ var _ = withRelease("An upgrade from the released controller", func() {
 			kubectl("scale nodepool pool --replicas=2")
 		})
 		Eventually(machinesOf).WithArguments("pool").Should(And(HaveLen(2), Not(ContainElement(group[1]))))
-		Eventually(kubectl).WithArguments("get nodepool pool -o json").ShouldNot(ContainSubstring("karpenter.sh/removing"))
+		today.expectTakenOver()
+		Eventually(records).WithArguments("pool").Should(ConsistOf(removalOf(group[1], "ScaledDown")))
 	})
 
 	It("reopens a node that the release closed, and cleans up after both", func() {
@@ -180,5 +172,102 @@ var _ = withRelease("An upgrade from the released controller", func() {
 		Expect(local.KillController()).To(Succeed())
 		outputOf(run(today.scaledown("cleanup --timeout=1ms")))
 		expectNoMarks()
+	})
+})
+
+// removalOf matches the finished record of the machine's removal.
+func removalOf(m machine, cause string) types.GomegaMatcher {
+	return And(HaveField("Status.Phase", BeEquivalentTo("Removed")), HaveField("Spec.Cause", cause),
+		HaveField("Spec.Nodes", ContainElement(HaveField("UID", m.uid))))
+}
+
+// releasedTurn reads what the release has stored of the pool's rollout. It is zero while there is none.
+func releasedTurn() (turn struct{ Since, Ended time.Time }) {
+	GinkgoHelper()
+	if stored := kubectl(`get nodepool pool -o jsonpath={.metadata.annotations.karpenter\.sh/rollout}`); stored != "" {
+		Expect(json.Unmarshal([]byte(stored), &turn)).To(Succeed())
+	}
+	return turn
+}
+
+// The first release had neither rollouts nor surges.
+var _ = withRelease("An upgrade from the last release", func() {
+	JustAfterEach(showClusterOnFailure)
+	BeforeEach(func() { release.startRelease(surgeFlag) })
+
+	It("leaves the turn with its domain, and then keeps the pause", func() {
+		const pause = 20 * time.Second
+		create(Pool("pool", Replicas(2), Key("karpenter.sh/rollout-domain-label", RackLabel), Key("karpenter.sh/rollout-pause", pause.String())))
+		m := initialized("pool", 2)
+		first, second := m[0], m[1]
+		first.intoDomain("b")
+		second.intoDomain("a")
+		jobs := []*corev1.Pod{first.startJob(onCompletion), second.startJob(onCompletion)}
+		kubectl("annotate nodeclaim %s karpenter.sh/deprovisioning-priority=1", first.claim)
+		drift("pool")
+		first.closedAt()
+		Eventually(releasedTurn).ShouldNot(BeZero())
+		since := releasedTurn().Since
+
+		upgrade(func() {
+			// A rollout that began anew would begin with this one.
+			kubectl("annotate nodeclaim %s karpenter.sh/deprovisioning-priority=2", second.claim)
+			endJob(jobs[1])
+		}, surgeFlag)
+		today.expectTakenOver()
+		Eventually(records).WithArguments("pool").Should(ContainElement(HaveField("Status.Turn", And(
+			Not(BeNil()), HaveField("Value", "b"), HaveField("Since.Time", BeTemporally("~", since, time.Second))))))
+		Consistently(second.chosen, 15*time.Second).Should(BeFalse())
+		Expect(first.closed()).To(BeTrue())
+
+		endJob(jobs[0])
+		var lastSeen time.Time
+		Eventually(func() bool {
+			now := time.Now()
+			there := slices.Contains(machinesOf("pool"), first)
+			if there {
+				lastSeen = now
+			}
+			return there
+		}).Should(BeFalse())
+		Eventually(second.chosen).Should(BeTrue())
+		// Times are stored in whole seconds.
+		Expect(time.Since(lastSeen)).To(BeNumerically(">=", pause-time.Second))
+	})
+
+	It("neither cuts a running pause short nor begins it anew", func() {
+		const (
+			pause = 90 * time.Second
+			// head is how much of the pause runs under the release.
+			head = 45 * time.Second
+		)
+		create(Pool("pool", Replicas(2), Budget("1"), Key("karpenter.sh/rollout-pause", pause.String())))
+		old := initialized("pool", 2)
+		drift("pool")
+		Eventually(releasedTurn).Should(HaveField("Ended", Not(BeZero())))
+		ended := releasedTurn().Ended
+		left := lo.Intersect(old, machinesOf("pool"))
+		Expect(left).To(HaveLen(1))
+		Eventually(time.Now).Should(BeTemporally(">", ended.Add(head)))
+
+		upgraded := upgrade(func() {}, surgeFlag)
+		today.expectTakenOver()
+		Eventually(left[0].chosen).Should(BeTrue())
+		Expect(time.Now()).To(And(BeTemporally(">=", ended.Add(pause).Truncate(time.Second)), BeTemporally("<", upgraded.Add(pause))))
+	})
+
+	It("moves a released pod without a gap, and leaves no orphan", func() {
+		create(Pool("pool", Replicas(1)))
+		old := initialized("pool", 1)[0]
+		first := startSurging("pool", 30*time.Second)
+		drift("pool")
+		Eventually(surgingPods).Should(And(HaveLen(2), ContainElement(HaveField("Annotations", HaveKey(surgeReleased)))))
+
+		upgrade(func() {}, surgeFlag)
+		Eventually(func() []machine {
+			Expect(surgingPods()).To(ContainElement(beReady))
+			return machinesOf("pool")
+		}, "4m", "100ms").ShouldNot(ContainElement(old))
+		Eventually(surgingPods).Should(ConsistOf(And(beReady, beOwned, HaveField("UID", Not(Equal(first.UID))))))
 	})
 })

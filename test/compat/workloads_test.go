@@ -99,3 +99,51 @@ func intoRack(machines ...machine) {
 	GinkgoHelper()
 	kubectl("label nodeclaim %s %s=a", strings.Join(lo.Map(machines, func(m machine, _ int) string { return m.claim }), " "), RackLabel)
 }
+
+func inPool(name string) PodOption {
+	return func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: name} }
+}
+
+func drift(pool string) {
+	GinkgoHelper()
+	kubectl(`patch nodepool %s --type=merge -p {"spec":{"template":{"metadata":{"labels":{"template":"new"}}}}}`, pool)
+}
+
+// startSurging runs a Deployment of one pod that asks for a surge, and returns that pod once it is Ready. The pod's
+// successors take the given time to start.
+func startSurging(pool string, startTime time.Duration) *corev1.Pod {
+	GinkgoHelper()
+	pod := Pod(App("web"), Surging, inPool(pool), Annotated("sim.karpenter.sh/start-time", startTime.String()))
+	create(&appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "web"},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec},
+		},
+	})
+	pod = runningPod(pod.Labels)
+	kubectl("annotate pod %s --overwrite sim.karpenter.sh/start-time=0s", pod.Name)
+	Eventually(surgingPods).Should(ConsistOf(beReady))
+	return pod
+}
+
+func surgingPods() []corev1.Pod {
+	GinkgoHelper()
+	list := &corev1.PodList{}
+	Expect(kube.List(ctx, list, client.MatchingLabels{"app": "web"})).To(Succeed())
+	return list.Items
+}
+
+var (
+	beReady = And(HaveField("DeletionTimestamp", BeNil()),
+		HaveField("Status.Conditions", ContainElement(And(HaveField("Type", corev1.PodReady), HaveField("Status", corev1.ConditionTrue)))))
+	// beOwned is true of a pod that has no trace of a release.
+	beOwned = And(HaveField("Labels", HaveKey("pod-template-hash")), HaveField("Annotations", Not(HaveKey(surgeReleased))),
+		HaveField("OwnerReferences", ConsistOf(And(HaveField("Kind", "ReplicaSet"), HaveField("Controller", HaveValue(BeTrue()))))))
+)
+
+// intoDomain gives the machine a value of RackLabel, for a pool that has that as its rollout-domain-label.
+func (m machine) intoDomain(value string) {
+	GinkgoHelper()
+	kubectl("label nodeclaim/%s node/%s %s=%s", m.claim, m.node, RackLabel, value)
+}

@@ -15,11 +15,36 @@ manifests:
           nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
           requirements:
             - {key: node.kubernetes.io/instance-type, operator: In, values: [c-4x-amd64-linux]}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      name: load
+    spec:
+      replicas: 6
+      selector:
+        matchLabels: {app: load}
+      template:
+        metadata:
+          labels: {app: load}
+        spec:
+          containers:
+            # One pod fills a node.
+            - {name: load, image: load, resources: {requests: {cpu: "3"}}}
+  # This holds the drains open, so that there is time to see which have begun.
+  - apiVersion: policy/v1
+    kind: PodDisruptionBudget
+    metadata:
+      name: load
+    spec:
+      minAvailable: 6
+      selector:
+        matchLabels: {app: load}
 
 steps:
   - expect:
       within: 60s
       nodes: {pool: gpu, count: 6}
+  - kubectl wait deployment/load --for=jsonpath={.status.readyReplicas}=6 --timeout=60s
   - pick: {as: rack, pool: gpu, count: 3}
   - pick: {as: singles, pool: gpu, count: 2, except: rack}
   - pick: {as: sixth, pool: gpu, except: [rack, singles]}
@@ -28,6 +53,12 @@ steps:
   - kubectl annotate nodeclaim ${sixth} karpenter.sh/deprovisioning-priority=-1
 
   - kubectl scale nodepool gpu --replicas=0
+  - kubectl wait nodeclaim ${rack} ${singles} --for=jsonpath={.metadata.deletionTimestamp} --timeout=60s
+  - expect:
+      for: 2s
+      kept: sixth
+
+  - kubectl delete deployment load
   - expect:
       within: 60s
       order: [rack, sixth]

@@ -1,5 +1,5 @@
 version: 1
-description: A dynamic pool with a budget of 1 gives up its empty nodes by priority, and stops at its floor.
+description: A dynamic pool gives up its empty nodes by priority, and stops at its floor.
 
 manifests:
   - apiVersion: karpenter.sh/v1
@@ -49,7 +49,18 @@ steps:
   - wait: 20s
   - >-
     kubectl patch nodepool web --type=merge --patch '{"spec": {"disruption": {"budgets": [{"nodes": "1"}]}}}'
+  - kubectl wait nodeclaim/${first} --for=jsonpath={.metadata.deletionTimestamp} --timeout=2m
+
+  # With no budget in the way, only the floor keeps the last node from going with the second.
+  - >-
+    kubectl patch nodepool web --type=merge --patch '{"spec": {"disruption": {"budgets": [{"nodes": "100%"}]}}}'
   - expect:
       within: 3m
       order: [first, second]
       kept: last
+  # One time in six, three equal nodes go in that order anyway.
+  - expect:
+      within: 10s
+      output:
+        of: kubectl get events --field-selector=reason=ScaleDownSelected,involvedObject.name=${first}
+        contains: priority 100
