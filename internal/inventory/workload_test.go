@@ -3,6 +3,7 @@ package inventory_test
 import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -21,6 +22,7 @@ var _ = DescribeTable("Where workloads may not be read, the missing right is the
 	Entry("of a pod that asks for a surge", inventory.SurgeRefused, Surging),
 	Entry("of a pod that may be its pool's single replica", inventory.SurgeRefused),
 	Entry("of a released pod, which is handed back", inventory.SurgeVoid, func(pod *corev1.Pod) {
+		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "hash"
 		marks.ReleasePod(pod, marks.Released{Since: Now, Deadline: Now, Replicas: 1, Ready: 1})
 	}),
 )
