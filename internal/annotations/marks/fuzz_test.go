@@ -20,8 +20,6 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
-const settingsKey = "karpenter.sh/scaledown-settings"
-
 // poolWith also has an annotation of the user's, which no write may touch.
 func poolWith(key, value string) *v1.NodePool {
 	return &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{key: value, "users": "own"}}}
@@ -43,54 +41,6 @@ func FuzzUIDs(f *testing.F) {
 		marks.SetUIDs(pool, key, uids)
 		g.Expect(marks.UIDs(pool, key)).To(Equal(uids))
 		g.Expect(pool.Annotations).To(Equal(lo.OmitByValues(poolWith(key, strings.Join(want, ",")).Annotations, []string{""})))
-	})
-}
-
-func FuzzSettingsText(f *testing.F) {
-	for _, seed := range []string{"", "{}", "null", "[]", `{"maxScaleDownParallelism":5}`, `{"maxScaleDownParallelism":5,"terminateFirstDrift":"no"}`, `{"fromALaterRelease":1}`, "{\n"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, value string) {
-		g := NewWithT(t)
-		pool := poolWith(settingsKey, value)
-		settings, err := marks.SettingsOf(pool)
-		if err != nil {
-			g.Expect(settings).To(BeZero(), "half a value must not be used")
-			expectNamesPlace(g, err, settingsKey, pool.Name)
-			return
-		}
-		marks.SetSettings(pool, settings)
-		g.Expect(marks.SettingsOf(pool)).To(Equal(settings))
-		g.Expect(lo.HasKey(pool.Annotations, settingsKey)).To(Equal(settings != marks.Settings{}))
-		g.Expect(pool.Annotations).To(HaveKeyWithValue("users", "own"))
-	})
-}
-
-// releasedSettings is the JSON as the first release writes and reads it.
-type releasedSettings struct {
-	Cap            int  `json:"maxScaleDownParallelism,omitempty"`
-	Honor          bool `json:"honorClusterAutoscalerAnnotations,omitempty"`
-	DeletionCost   bool `json:"podDeletionCostManagement,omitempty"`
-	TerminateFirst bool `json:"terminateFirstDrift,omitempty"`
-}
-
-func FuzzReleasedSettings(f *testing.F) {
-	f.Add(5, true, false, false)
-	f.Add(0, false, true, false)
-	f.Add(1<<31-1, false, false, true)
-	f.Fuzz(func(t *testing.T, limit int, honor, deletionCost, terminateFirst bool) {
-		g := NewWithT(t)
-		released := releasedSettings{Cap: limit, Honor: honor, DeletionCost: deletionCost, TerminateFirst: terminateFirst}
-		pool := poolWith(settingsKey, string(lo.Must(json.Marshal(released))))
-		settings := marks.Settings{
-			MaxScaleDownParallelism: limit, HonorClusterAutoscalerAnnotations: honor, PodDeletionCostManagement: deletionCost, TerminateFirstDrift: terminateFirst,
-		}
-		g.Expect(marks.SettingsOf(pool)).To(Equal(settings))
-
-		marks.SetSettings(pool, settings)
-		var reread releasedSettings
-		g.Expect(json.Unmarshal([]byte(lo.ValueOr(pool.Annotations, settingsKey, "{}")), &reread)).To(Succeed())
-		g.Expect(reread).To(Equal(released))
 	})
 }
 

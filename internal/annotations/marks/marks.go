@@ -4,8 +4,6 @@ package marks
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -15,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -23,14 +20,15 @@ import (
 // FieldOwner is the field manager under which the mirror on Nodes is written.
 const FieldOwner = "karpenter-scaledown"
 
-// OnNodePools lists every annotation that the extension, the companion or the plugin writes on a NodePool, apart from a
-// Fence's record, which goes only with the fence.
+// OnNodePools lists the annotations that earlier releases wrote on a NodePool. Today only a Fence's record is written
+// there, which goes only with the fence.
 var OnNodePools = []string{
 	RemovingAnnotationKey, RemoveNextAnnotationKey, SettingsAnnotationKey, ProbeAnnotationKey, CompanionProbeAnnotationKey,
 	ControlProbeAnnotationKey, RolloutAnnotationKey,
 }
 
-// OnNodeClaims lists the same for a NodeClaim. Core copies them to a Node that joins.
+// OnNodeClaims lists every annotation that the controllers or the plugin write on a NodeClaim. Core copies them to a
+// Node that joins.
 var OnNodeClaims = []string{
 	SuccessorOfAnnotationKey, NodePoolKeysAnnotationKey, RemoveRequestedAnnotationKey, AvoidableCostAnnotationKey,
 	SurgeUndoneAnnotationKey,
@@ -52,7 +50,7 @@ func SetUIDs(object metav1.Object, key string, uids sets.Set[types.UID]) {
 	set(object, key, strings.Join(lo.Map(sets.List(uids), func(uid types.UID, _ int) string { return string(uid) }), ","))
 }
 
-// Settings are the controller's flags that the plugin needs in order to predict it, or shows.
+// Settings are the controller's flags that the plugin needs in order to predict it, or shows. They are in its Lease.
 type Settings struct {
 	MaxScaleDownParallelism           int  `json:"maxScaleDownParallelism,omitempty"`
 	HonorClusterAutoscalerAnnotations bool `json:"honorClusterAutoscalerAnnotations,omitempty"`
@@ -74,22 +72,6 @@ type Companion struct {
 	Version      string `json:"version"`
 	OnCompletion bool   `json:"onCompletion,omitempty"`
 	Floors       bool   `json:"floors,omitempty"`
-}
-
-// SettingsOf reads them off a NodePool. Without the annotation they are the defaults.
-func SettingsOf(nodePool *v1.NodePool) (Settings, error) {
-	var settings Settings
-	if value, ok := nodePool.Annotations[SettingsAnnotationKey]; ok {
-		if err := json.Unmarshal([]byte(value), &settings); err != nil {
-			return Settings{}, fmt.Errorf("reading %s %.64q on nodepool %s, %w", SettingsAnnotationKey, value, nodePool.Name, err)
-		}
-	}
-	return settings, nil
-}
-
-// SetSettings writes them, and leaves no annotation for the defaults.
-func SetSettings(nodePool *v1.NodePool, settings Settings) {
-	set(nodePool, SettingsAnnotationKey, lo.Ternary(settings == Settings{}, "", string(lo.Must(json.Marshal(settings)))))
 }
 
 func set(object metav1.Object, key, value string) {
