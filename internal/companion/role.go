@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/karpenter/pkg/events"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
 
 // share says what the companion leaves to the extension. The zero value leaves nothing.
@@ -40,7 +42,11 @@ func newRole() *role {
 // set returns the share that it replaces.
 func (r *role) set(now share) share {
 	defer r.markKnown()
-	return *r.current.Swap(&now)
+	before := r.current.Load()
+	if !before.equal(now) {
+		r.current.Store(&now)
+	}
+	return *before
 }
 
 func (r *role) standingDown() bool { return r.current.Load().standingDown }
@@ -56,9 +62,15 @@ func (r *role) await(ctx context.Context) bool {
 }
 
 // Has implements fetch.NodeClasses. The companion serves the nodes of every provider for which no extension runs.
-func (r *role) Has(kind schema.GroupKind) bool {
-	now := r.current.Load()
-	return !now.standingDown && !now.ceded.Has(kind)
+func (r *role) Has(kind schema.GroupKind) bool { return r.current.Load().Has(kind) }
+
+// Has implements fetch.NodeClasses for one moment.
+func (s *share) Has(kind schema.GroupKind) bool { return !s.standingDown && !s.ceded.Has(kind) }
+
+// Kinds implements engine.Role.
+func (r *role) Kinds(ctx context.Context) fetch.NodeClasses {
+	r.await(ctx)
+	return r.current.Load()
 }
 
 // recorder drops the companion's notices while any extension runs. A notice says that a key needs the extension, and

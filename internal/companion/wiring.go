@@ -8,7 +8,6 @@ import (
 	"github.com/awslabs/operatorpkg/controller"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,18 +16,18 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
-	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/startup"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 )
@@ -54,28 +53,26 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 	published := marks.Settings{Companion: marks.Companion{Version: version.String(), OnCompletion: flags.OnCompletion, Floors: flags.Floors}}
 	kube, role := m.GetClient(), newRole()
 	source := fetch.Source{Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role, Marked: func() sets.Set[string] { return nil }}
-	// A companion that stands down sees an empty cluster, which leaves the controllers that it shares with the extension nothing to do.
-	tracker := removal.NewTracker(func(ctx context.Context) (*inventory.Inventory, error) {
-		if !role.await(ctx) {
-			return source.Build(ctx, inventory.Objects{}), nil
-		}
-		return source.Cluster(ctx)
-	}, func(*inventory.Inventory) map[types.UID]decide.ObservedNode { return nil })
+	live := fetch.Paged(m.GetAPIReader())
+	// A companion that stands down has no NodeClass kind, which leaves the controllers that it shares with the extension nothing to do.
+	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: flags.KeepRemovals, Role: role})
 
 	holds := newHolder(source, kube, role)
-	keeper := &floors{source: source, engine: tracker, holds: holds, woken: make(chan event.GenericEvent, 1)}
+	keeper := &floors{source: source, engine: removals, holds: holds, woken: make(chan event.GenericEvent, 1)}
 	controllers := []controller.Controller{
+		removals,
+		records.NewWriter(removals, kube, live, nil, clk),
 		holds,
 		presence.NewRenewer(presence.OfCompanion(published)),
 		&lookout{cache: kube, recorder: recorder, role: role, onChange: func(ctx context.Context) {
 			keeper.wake()
 			holds.wakeAll(ctx)
 		}},
-		status.NewController(tracker, nil, clk, kube, recorder, flags.Mirror),
+		status.NewController(removals, nil, clk, kube, recorder, flags.Mirror),
 		notices.NewController(source.Keys, role.recorder(ctx, recorder)),
 	}
 	if flags.OnCompletion {
-		controllers = append(controllers, completion.NewController(source, tracker, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
+		controllers = append(controllers, completion.NewController(source, removals, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
 	}
 	if flags.Floors {
 		controllers = append(controllers, keeper)

@@ -16,6 +16,9 @@ const (
 	StaticProvisioningName = "static.provisioning"
 )
 
+// TemplateDrifted is the reason of the Drifted condition of a NodeClaim whose NodePool's template has changed.
+const TemplateDrifted = "NodePoolDrifted"
+
 // Core's own numbers, which it does not export.
 const (
 	// ValidationDelay is the wait between computing a command and checking it.
@@ -38,6 +41,8 @@ const (
 	// PoolPolicyText, and BufferText at the end, are for causes that have rules of their own.
 	PoolPolicyText = "NodePool "
 	BufferText     = "has buffer pods"
+	// EvictedText begins the Evicted event of a pod.
+	EvictedText = "Evicted pod: "
 	// NoInstanceTypesText is what core says of each node of a pool that exists, but for which the provider lists no instance type.
 	NoInstanceTypesText = "NodePool not found"
 )
@@ -79,9 +84,10 @@ var (
 //   - The queue gives a command up once its CreationTimestamp is 10 minutes old, and reads that for nothing else.
 //   - Its loop takes the disrupted taint off every node that is neither in a command nor marked for deletion.
 //   - nodeclaim.disruption asks the provider's IsDrifted last, and stores its answer as the reason of Drifted.
+//   - It finds no drift in a NodePool's template while the pool lacks its hash annotations, which it writes again at once.
 //   - The static commands of one call share one map of requirements.
 //   - A simulation plans no room for a pod whose PodDisruptionBudget has maxUnavailable 0 or minAvailable 100%.
-//   - The queue follows a command by its first candidate only, which core's comments do not promise. See disruption.Queue.
+//   - The queue follows a command by its first candidate only, which core's comments do not promise. See gate.Queue.
 //   - A consolidation method that finds nothing calls markConsolidated, and then skips the whole cluster until
 //     something changes or 5 minutes have passed.
 //   - Each command of static drift holds a place under limits.nodes, which only starting it gives back.

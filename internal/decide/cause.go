@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -15,7 +16,7 @@ import (
 func (c *cycle) causeOf(r *route, taint steering.Cause) Cause {
 	switch {
 	case r.method == byDrain:
-		return causeOfRemoval(r.nodes[0], c.observed.Nodes[r.nodes[0].Claim.UID])
+		return cmp.Or(c.observed.Nodes[r.nodes[0].Claim.UID].Cause, CauseShownBy(r.nodes[0]))
 	case !r.method.is(byPolicy), taint == steering.Surplus:
 		return r.method.CauseFor(r.members[0].Node)
 	case c.keptByPool(r) || slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.Waiting() || !n.Initialized }):
@@ -39,15 +40,15 @@ func (m Method) CauseFor(n *inventory.Node) Cause {
 	}
 }
 
-// causeOfRemoval reads what the NodeClaim shows of a removal that has begun.
-func causeOfRemoval(n *inventory.Node, observed ObservedNode) Cause {
+// CauseShownBy reads what the objects show of a removal that has begun. The ledger may know better.
+func CauseShownBy(n *inventory.Node) Cause {
 	reason := inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	switch {
 	case reason.IsTrue() && Cause(reason.Reason) == CauseDrifted:
 		return ByDrift.CauseFor(n)
 	case reason.IsTrue() && slices.Contains([]Cause{CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):
 		return Cause(reason.Reason)
-	case observed.RemovedBy == ByScaleDown || inventory.IsTrue(n.Claim, apis.ConditionTypeScaledDown):
+	case inventory.IsTrue(n.Claim, apis.ConditionTypeScaledDown):
 		return CauseScaledDown
 	case n.Deleting && inventory.Passed(n.ExpiresAt(), n.LeavingSince):
 		return CauseExpired

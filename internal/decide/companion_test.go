@@ -116,7 +116,7 @@ var _ = Describe("Beside stock", func() {
 			apis.ReasonDoNotDisruptPod, apis.ReasonAwaitingCompletion),
 		Entry("the companion's, for a hold whose job has ended", besideStock(Pool("pool"), machine("a", grace, Held)), apis.ReasonHeldByCompanion),
 		Entry("the companion's, for a stamp past the deadline",
-			besideStock(Pool("pool"), machine("a", grace, Drifted, Tainted(inventory.Closed, 2*time.Hour), Running(job))), apis.ReasonHeldByCompanion),
+			besideStock(Pool("pool"), machine("a", grace, Drifted, ClosedFor(2*time.Hour, time.Hour), Running(job))), apis.ReasonHeldByCompanion),
 		Entry("none of a group's", besideStock(Pool("pool", ByRack), machine("a", Rack("r")), machine("b", Rack("r"), DoNotDisrupt))),
 	)
 
@@ -130,7 +130,7 @@ var _ = Describe("Beside stock", func() {
 		Entry("a job under a grace period", machine("a", Working, grace), 1, true),
 		Entry("a pod that is not safe to evict", machine("a", grace, Running(Pod(Annotated(apis.SafeToEvictAnnotationKey, "false")))), 1, false),
 		Entry("no job that has ended, and no daemon", machine("a", grace, Running(Pod(OnCompletion, Finished), Pod(OnCompletion, Daemon))), 0, false),
-		Entry("no job past its deadline", machine("a", Working, grace, Tainted(inventory.Closed, 2*time.Hour)), 0, false),
+		Entry("no job past its deadline", machine("a", Working, grace, ClosedFor(2*time.Hour, time.Hour)), 0, false),
 	)
 
 	It("gives each drifted node of a floor its turn", func() {

@@ -70,10 +70,13 @@ type cycle struct {
 	pools      map[*inventory.Pool]*poolFacts
 	// rollouts has an entry for each pool that replaces its nodes in turns.
 	rollouts map[*inventory.Pool]*rollout
+	// starting are the nodes of Observed.Starting.
+	starting []*inventory.Node
 	// chosen are the units that static pools give up.
 	chosen []pack.Unit
 	// These are indexes that few cycles need.
 	byClaimName         func() map[string]*inventory.Node
+	byClaimUID          func() map[types.UID]*inventory.Node
 	leavingPods         func() map[types.NamespacedName]*inventory.Node
 	surgesByReplacement func() map[string][]*inventory.Surge
 }
@@ -92,7 +95,7 @@ type poolFacts struct {
 
 func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 	c := &cycle{
-		inv: inv, observed: observed, cap: pack.CapOf(inv), capUsers: nodeObjects(inv.Removals()),
+		inv: inv, observed: observed, cap: pack.CapOf(inv),
 		routesOf: make(map[*inventory.Node][]*route, len(inv.Nodes)), pools: map[*inventory.Pool]*poolFacts{},
 		rollouts: map[*inventory.Pool]*rollout{},
 		unlaunched: nodeObjects(lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
@@ -104,7 +107,12 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 		leavingPods:         sync.OnceValue(func() map[types.NamespacedName]*inventory.Node { return podsOfLeavingNodes(inv) }),
 		surgesByReplacement: sync.OnceValue(func() map[string][]*inventory.Surge { return waitingByReplacement(inv, observed) }),
 	}
-	c.cap.Free = max(0, c.cap.Free-observed.Starting.Len())
+	c.byClaimUID = sync.OnceValue(func() map[types.UID]*inventory.Node {
+		return lo.KeyBy(inv.Nodes, func(n *inventory.Node) types.UID { return n.Claim.UID })
+	})
+	c.starting = lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return observed.Starting[n.Claim.UID] != 0 })
+	c.cap.Free = max(0, c.cap.Free-len(c.starting))
+	c.capUsers = nodeObjects(slices.Concat(inv.Removals(), c.starting))
 	for _, pool := range inv.Pools {
 		var chosen []pack.Unit
 		// An unmodified Karpenter has an order of its own.
@@ -167,8 +175,9 @@ func podsToMove(n *inventory.Node) []*corev1.Pod {
 }
 
 func (c *cycle) addRoutes(nodes []*inventory.Node, methods ...Method) []*route {
+	starting := slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return c.observed.Starting[n.Claim.UID] != 0 })
 	routes := lo.Map(methods, func(method Method, _ int) *route {
-		return &route{method: method, nodes: nodes, members: lo.FilterMap(nodes, func(n *inventory.Node, _ int) (Member, bool) {
+		return &route{method: method, nodes: nodes, starting: starting, members: lo.FilterMap(nodes, func(n *inventory.Node, _ int) (Member, bool) {
 			return Member{Node: n}, method == byDrain || !n.Leaving()
 		})}
 	})

@@ -103,7 +103,7 @@ var _ = Describe("A decision", func() {
 	It("gives another pool the place under the cap that a paced pool cannot use", func() {
 		w := worldOf(2, []*v1.NodePool{pool(pausing("10m"), Budget("2")), Pool("other")},
 			Alike(1, "pool", "a", Busy, Drifted, Priority(2)), Alike(1, "pool", "b", Busy, Drifted, Priority(1)), Alike(1, "other", "c", Busy, Drifted))
-		marks.SetTurn(w.Pools[0], &marks.Turn{Since: Now.Add(-time.Minute), Size: 2, Done: 1})
+		SetTurn(w.Pools[0], &marks.Turn{Since: Now.Add(-time.Minute), Size: 2, Done: 1})
 		Expect(w.starting()).To(ConsistOf("a0", "c0"))
 	})
 

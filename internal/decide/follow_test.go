@@ -139,7 +139,7 @@ func (w *world) mendLimit(n *inventory.Node, b decide.Blocker) {
 	users := lo.Reject(b.Objects, func(o decide.Object, _ int) bool { return o.Kind == "NodePool" })
 	switch {
 	case isForReservation(b):
-		w.observed.MayReserve = nil
+		w.observed.Reserves = false
 	case !b.Until.IsZero():
 		*budgets = slices.DeleteFunc(*budgets, func(budget v1.Budget) bool { return budget.Schedule != nil })
 	case len(users) > 0:

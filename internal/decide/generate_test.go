@@ -2,13 +2,13 @@ package decide_test
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -53,7 +53,7 @@ func randomWorld(t *rapid.T) *world {
 		w.Machines = append(w.Machines, NewMachine(drawnFrom(d, "none", "p0"), "late", Unlaunched))
 	}
 	paused := lo.Filter([]string{"", "p0", "p1"}, func(string, int) bool { return d.rarely() })
-	w.observed.MayReserve = func(limit decide.Limit) bool { return !slices.Contains(paused, limit.Pool) }
+	w.observed.OutOfTime = sets.New(lo.Map(paused, func(pool string, _ int) decide.Limit { return decide.Limit{Pool: pool} })...)
 	return w
 }
 
@@ -113,7 +113,7 @@ func pace(d dice, pool *v1.NodePool) {
 		ZoneByZone(pool)
 		turn.Label, turn.Value, turn.Size, turn.Done = corev1.LabelTopologyZone, ZoneA, 0, 0
 	}
-	marks.SetTurn(pool, drawnFrom(d, turn, turn, nil))
+	SetTurn(pool, drawnFrom(d, turn, turn, nil))
 }
 
 func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {

@@ -16,13 +16,16 @@ import (
 type Observed struct {
 	// Nodes is keyed by the NodeClaim's UID.
 	Nodes map[types.UID]ObservedNode
-	// Starting are the NodeClaims whose removal has been reserved, and that the inventory does not show as leaving yet.
-	Starting sets.Set[types.UID]
+	// Starting has the method that has chosen each NodeClaim which the inventory does not show as leaving yet.
+	Starting map[types.UID]Method
 	Failures map[PoolMethod]Failure
-	// Turns are those of the last decision, which the NodePools may not show yet. A pool without an entry goes by its record.
+	// Turns are those of the last decision. A pool without an entry goes by its record.
 	Turns map[types.UID]*marks.Turn
-	// MayReserve reports whether room under a limit may be reserved for a group now. If it is nil, none is.
-	MayReserve func(Limit) bool
+	// TurnErrors has the API server's answer for each pool whose turn cannot be stored or read, by the pool's UID.
+	TurnErrors map[types.UID]string
+	// Reserves means that room may be reserved for groups, under every limit but those in OutOfTime.
+	Reserves  bool
+	OutOfTime sets.Set[Limit]
 }
 
 // ObservedNode is that knowledge for one node.
@@ -41,10 +44,12 @@ type ObservedNode struct {
 	Consolidation, Drift Verdict
 	// Replacements names the NodeClaims that must be ready before the node goes.
 	Replacements []string
-	// RemovedBy is the method that launched them, or ByScaleDown for a node that a static pool has deleted.
+	// RemovedBy is the method that has chosen the node. It is zero for a removal that somebody else began.
 	RemovedBy Method
-	// ReservedBy is the method that has chosen the node, until core has had its chance to start the removal.
-	ReservedBy Method
+	// Cause is that of the node's removal, if one is under way.
+	Cause Cause
+	// RecordError is the API server's answer to a write of the record without which the node may not be deleted.
+	RecordError string
 	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
 	LastJobAt time.Time
 	// Drain is how its removal is going, if that has begun.

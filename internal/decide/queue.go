@@ -58,7 +58,7 @@ func (d *Decisions) Queue(chance Chance) Queue { return d.cycle.queue(chance, d.
 
 func (c *cycle) queue(chance Chance, reservations []*Reservation) Queue {
 	routes := lo.Filter(c.routes, func(r *route, _ int) bool {
-		free := r.method == chance.Method && !r.withheld && r.keptBy == nil && !c.starting(r)
+		free := r.method == chance.Method && !r.withheld && r.keptBy == nil && !r.starting
 		return free && (chance.Offered == nil || lo.EveryBy(r.nodes, chance.Offered))
 	})
 	q := Queue{Limits: c.limits(chance.Method), ready: sets.New[*inventory.Node]()}
@@ -83,11 +83,6 @@ func (r *route) ready() bool {
 	return !r.blocked() && (r.method != ByConsolidation || r.verdict.Finding == CanGo)
 }
 
-// starting reports whether an executor has taken places for the unit, and is about to remove it.
-func (c *cycle) starting(r *route) bool {
-	return slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return c.observed.Starting.Has(n.Claim.UID) })
-}
-
 // Starts returns the units to remove now: of those without a blocker, as many as fit together.
 func (q Queue) Starts() []pack.Unit { return q.Pick(pack.Where(q.Units, q.ready.Has)) }
 
@@ -107,6 +102,9 @@ func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
 // starts gives each method its chance, and returns the method that takes each node.
 func (d *Decisions) starts() map[*inventory.Node]Method {
 	started := map[*inventory.Node]Method{}
+	for _, n := range d.cycle.starting {
+		started[n] = d.cycle.observed.Starting[n.Claim.UID]
+	}
 	var taken, charged []pack.Unit
 	for method := ByScaleDown; method.is(byAnyStart); method <<= 1 {
 		if method.is(byCore) && len(d.Unlaunched) > 0 {

@@ -36,7 +36,7 @@ type Reservation struct {
 
 // reserveRoom reserves each limit for at most one group, and marks the routes that this keeps.
 func (c *cycle) reserveRoom() []*Reservation {
-	if c.observed.MayReserve == nil {
+	if !c.observed.Reserves {
 		return nil
 	}
 	groups := lo.Filter(c.routes, func(r *route, _ int) bool { return c.couldGoWithRoom(r) })
@@ -73,7 +73,7 @@ func (c *cycle) reserveRoom() []*Reservation {
 
 // couldGoWithRoom is true of a group that needs nothing but the places that removals under way will give back.
 func (c *cycle) couldGoWithRoom(r *route) bool {
-	if r.withheld || len(r.nodes) == 1 || c.starting(r) {
+	if r.withheld || len(r.nodes) == 1 || r.starting {
 		return false
 	}
 	coreAgrees := !r.verdict.Keeps() && !c.undecided(r) && (r.method != ByDrift || r.verdict.Finding == CanGo)
@@ -82,7 +82,7 @@ func (c *cycle) couldGoWithRoom(r *route) bool {
 
 // reserve needs time on the pool's clock under either limit, or a group could keep the same nodes under each in turn.
 func (c *cycle) reserve(limit Limit, r *route, fits bool) {
-	hasTime := c.observed.MayReserve(limit) && c.observed.MayReserve(Limit{Pool: r.pool().Name})
+	hasTime := !c.observed.OutOfTime.HasAny(limit, Limit{Pool: r.pool().Name})
 	if hasTime && !slices.ContainsFunc(c.reservations, func(res *Reservation) bool { return res.Limit == limit }) {
 		c.reservations = append(c.reservations, &Reservation{Limit: limit, Group: r.nodes, route: r, fits: fits})
 	}

@@ -39,7 +39,7 @@ var _ = Describe("Held room", func() {
 			Expect(holdsOn(w, "g0")).To(BeEmpty())
 			Expect(w.decide().Reservations[0].Keeps).To(Equal(2))
 
-			w.observed.MayReserve = func(decide.Limit) bool { return false }
+			w.observed.Reserves = false
 			Expect(w.starting()).To(ConsistOf("s0", "s1"))
 		},
 		Entry("in another pool", apis.ReasonParallelismLimitReached,
@@ -90,13 +90,13 @@ var _ = Describe("Held room", func() {
 
 	It("is not held under the cap either, once the time for the pool's groups is up", func() {
 		w := worldOf(3, pools(racks()), rack(), singles(2, "racks"), oneLeaving("racks"))
-		w.observed.MayReserve = func(limit decide.Limit) bool { return limit.Pool == "" }
+		w.observed.OutOfTime = sets.New(decide.Limit{Pool: "racks"})
 		Expect(w.starting()).To(ConsistOf("s0", "s1"))
 	})
 
 	It("is not held for a group that has its places already", func() {
 		w := worldOf(5, pools(racks(Replicas(0)), Pool("other")), rack(), singles(3, "other"))
-		w.observed.Starting = sets.New[types.UID]("g0", "g1", "g2")
+		w.observed.Starting = map[types.UID]decide.Method{"g0": decide.ByScaleDown, "g1": decide.ByScaleDown, "g2": decide.ByScaleDown}
 		Expect(w.turn(decide.ByEmptiness)).To(HaveLen(2))
 		Expect(w.turn(decide.ByScaleDown)).To(BeEmpty())
 	})

@@ -96,7 +96,7 @@ func (c *cycle) newRollout(pool *inventory.Pool, last *marks.Turn) *rollout {
 func (c *cycle) beingReplaced(n *inventory.Node) bool {
 	observed, reason := c.observed.Nodes[n.Claim.UID], inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	forDrift := observed.RemovedBy.is(byAnyDrift) || reason.IsTrue() && Cause(reason.Reason) == CauseDrifted
-	return n.Leaving() && forDrift || observed.ReservedBy.is(byAnyDrift)
+	return n.Leaving() && forDrift || c.observed.Starting[n.Claim.UID].is(byAnyDrift)
 }
 
 func (ro *rollout) underWay() bool { return ro.turn != nil && ro.turn.Ended.IsZero() }

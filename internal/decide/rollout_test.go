@@ -46,7 +46,7 @@ func (w *world) act() (started []string) {
 		default:
 		}
 	}
-	marks.SetTurn(w.Pools[0], w.decide().Turns[w.Pools[0].UID])
+	SetTurn(w.Pools[0], w.decide().Turns[w.Pools[0].UID])
 	return started
 }
 
@@ -64,7 +64,7 @@ func (w *world) elapse(wait time.Duration) {
 		if turn.Since = turn.Since.Add(-wait); !turn.Ended.IsZero() {
 			turn.Ended = turn.Ended.Add(-wait)
 		}
-		marks.SetTurn(w.Pools[0], turn)
+		SetTurn(w.Pools[0], turn)
 	}
 }
 

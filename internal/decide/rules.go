@@ -50,6 +50,7 @@ var rules = []struct {
 	{nodeStage, byDrain, replacementPending},
 	{nodeStage, byDrain, awaitingSuccessor},
 	{nodeStage, byDrain | byAnyStart, drainStuck},
+	{nodeStage, byDrain | byAnyStart, recordRefused},
 
 	{unitStage, always, invalidConfiguration},
 	{unitStage, beforeDrain, groupTooLarge},
@@ -60,6 +61,7 @@ var rules = []struct {
 	{unitStage, byPolicy, atFloor},
 	{unitStage, byAnyDrift | ByConsolidation, replacementFailing},
 
+	{turnStage, byAnyDrift, turnNotRecorded},
 	{turnStage, byAnyDrift, rolloutPaused},
 	{turnStage, byAnyDrift, awaitingTurn},
 	{turnStage, byAnyDrift, awaitingMarks},
@@ -71,6 +73,10 @@ var rules = []struct {
 	{verdictStage, byCore, noInstanceTypes},
 	{verdictStage, byAnyDrift | ByConsolidation, coreRefuses},
 }
+
+// protections are the rules that are asked again before each delete. PodDisruptionBudgets are not among them: the
+// eviction API enforces those, and one that is merely busy would waste the replacements.
+var protections = []func(subject) []Blocker{doNotDisruptNode, doNotDisruptPods, awaitingCompletion}
 
 // subject is what a rule is asked about: one node, leaving by one method together with its unit.
 type subject struct {
@@ -96,6 +102,8 @@ type route struct {
 	// keptByPool and floors are worked out once for a group, when a rule first asks.
 	keptByPool *bool
 	floors     *[]corev1.ResourceName
+	// starting means that a method has chosen the unit, which has its places under the cap already.
+	starting bool
 	// withheld means that a rule of the first three stages keeps the unit.
 	withheld bool
 	// class is how the unit ranks against those of other pools and methods. It is set unless the route is withheld.

@@ -71,7 +71,7 @@ func (c *cycle) charge(r *route) int {
 // condition of every node in the pool twice.
 func (s subject) shortOf(room pack.Room, places int) bool {
 	switch {
-	case room.Free >= places:
+	case room.Free >= places || s.route.starting:
 		return false
 	case s.method.is(byCore) && !s.Initialized, s.method.is(byPolicy) && s.cycle.keptByPool(s.route):
 		return false
@@ -81,10 +81,16 @@ func (s subject) shortOf(room pack.Room, places int) bool {
 }
 
 func budgetExhausted(s subject) []Blocker {
-	b, reason := s.cycle.budget(s.Pool, s.method), s.method.budgetReason()
+	b := s.cycle.budget(s.Pool, s.method)
 	if !s.shortOf(b.room, s.cycle.charge(s.route)) || b.ExceededBy(len(s.route.nodes)) {
 		return nil
 	}
+	return []Blocker{s.budgetBlocker(b)}
+}
+
+// budgetBlocker says what uses the budget up, or that it is 0.
+func (s subject) budgetBlocker(b *budget) Blocker {
+	reason := s.method.budgetReason()
 	// A node that runs jobs would stay whatever the budget.
 	found := Blocker{Reason: apis.ReasonBudgetExhausted, Routine: s.Waiting()}
 	if b.Allowed == 0 {
@@ -96,7 +102,7 @@ func budgetExhausted(s subject) []Blocker {
 		found.Objects = slices.Concat(poolObjects(s.Pool), b.users)
 		found.Sentence = []Clause{say("The %s budget of NodePool %s, %d, is %s", reason, s.Pool.Name, b.Allowed, usedBy).naming(b.users)}
 	}
-	return []Blocker{scheduled(found, b.window())}
+	return scheduled(found, b.window())
 }
 
 // scheduled adds the schedule to a blocker that a scheduled budget causes, and advises to respect it.

@@ -30,7 +30,7 @@ func worldOf(limit int, pools []*v1.NodePool, machines ...[]*Machine) *world {
 	w := &world{Cluster: Cluster{Pools: pools, Machines: slices.Concat(machines...)}}
 	w.Cap = limit
 	w.observed = decide.Observed{
-		Nodes: map[types.UID]decide.ObservedNode{}, Failures: map[decide.PoolMethod]decide.Failure{}, MayReserve: func(decide.Limit) bool { return true },
+		Nodes: map[types.UID]decide.ObservedNode{}, Failures: map[decide.PoolMethod]decide.Failure{}, Reserves: true,
 	}
 	for _, m := range w.Machines {
 		Consolidatable(m)

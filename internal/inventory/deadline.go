@@ -36,9 +36,7 @@ func (s TaintState) DeadlineUnder(wait *time.Duration) time.Time {
 	switch {
 	case s.TaintMode != Closed || s.TaintedAt.IsZero() || wait == nil:
 		return time.Time{}
-	case s.Closure == nil:
-		return s.TaintedAt.Add(*wait)
-	case s.Closure.Wait == nil:
+	case s.Closure == nil || s.Closure.Wait == nil:
 		return time.Time{}
 	default:
 		return s.Closure.Deadline.Add(max(0, *wait-s.Closure.Wait.Duration))

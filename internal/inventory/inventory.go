@@ -91,8 +91,9 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		pods:     objects.Pods,
 		replicas: sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
 	}
+	recorded := readRecords(objects.Removals)
 	for _, nodePool := range objects.NodePools {
-		inv.Pools[nodePool.Name] = newPool(nodePool, settings, now)
+		inv.Pools[nodePool.Name] = newPool(nodePool, recorded, settings, now)
 	}
 	byProviderID := make(map[string]*corev1.Node, len(objects.Nodes))
 	for _, node := range objects.Nodes {
@@ -109,7 +110,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		}
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if n.Node != nil {
-			n.readNode(reader, now)
+			n.readNode(reader, recorded.closures[claim.UID], now)
 		}
 		n.readDrift(reader, now)
 		if n.Pool != nil {
@@ -145,4 +146,15 @@ func (inv *Inventory) UnmanagedHosts() []*Node {
 // or only for the cloud.
 func (inv *Inventory) Removals() []*Node {
 	return lo.Filter(inv.Nodes, func(n *Node, _ int) bool { return n.Leaving() && !n.Waiting() && !n.Drained() })
+}
+
+// Vanished returns an entry, from its last state, for a NodeClaim that no longer exists and so is not in the inventory.
+func (inv *Inventory) Vanished(claim *v1.NodeClaim) *Node {
+	n := &Node{Claim: claim, Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
+	n.readClaim(inv.Keys, false, inv.Now)
+	if !n.Deleting {
+		n.Deleting, n.LeavingSince = true, inv.Now
+	}
+	n.readDrift(inv.Keys, inv.Now)
+	return n
 }

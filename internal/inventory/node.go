@@ -43,7 +43,7 @@ type Node struct {
 	Deleting bool
 	// Disrupting means that core has decided to remove the node, and may still be waiting for a replacement.
 	Disrupting bool
-	// Committed means that the node's group has begun to go, so that it will be deleted if it has not been.
+	// Committed means that the node's removal is on record as one that must be finished.
 	Committed bool
 	// Named means that an operator has lowered the pool's replicas for this very node.
 	Named bool
@@ -120,7 +120,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.rebooting, n.instanceTerminating = IsTrue(n.Claim, v1.ConditionTypeRebooting), IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating)
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
-	n.Committed = n.Pool != nil && n.Pool.removing.Has(n.Claim.UID)
+	n.Committed = n.Pool != nil && n.Pool.committed.Has(n.Claim.UID)
 	n.Undone, _ = marks.UndoneOf(n.Claim)
 	n.Named = n.Pool != nil && n.Pool.names(n.Claim)
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
@@ -133,7 +133,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	}
 }
 
-func (n *Node) readNode(reader keys.Reader, now time.Time) {
+func (n *Node) readNode(reader keys.Reader, closure *marks.Closure, now time.Time) {
 	own := reader.Node(n.Node.Annotations)
 	if !reader.Node(n.Claim.Annotations).HasPriority {
 		n.Priority = own.Priority
@@ -146,7 +146,7 @@ func (n *Node) readNode(reader keys.Reader, now time.Time) {
 	n.Zone = cmp.Or(n.Node.Labels[corev1.LabelTopologyZone], n.Zone)
 	n.Initialized = n.Node.Labels[v1.NodeInitializedLabelKey] == "true"
 	n.Ready = nodeutils.GetCondition(n.Node, corev1.NodeReady).Status == corev1.ConditionTrue
-	n.TaintState = TaintStateOf(n.Node)
+	n.readTaint(reader, closure)
 	n.Cordoned = n.Node.Spec.Unschedulable && !n.OwnCordon
 	if !n.Deleting && !n.Node.DeletionTimestamp.IsZero() {
 		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time

@@ -39,21 +39,19 @@ type Pool struct {
 	// Pins is empty until FindPins has run.
 	Pins []Pin
 
-	now      time.Time
-	settings Settings
-	removing sets.Set[types.UID]
-	listed   sets.Set[types.UID]
+	now       time.Time
+	settings  Settings
+	committed sets.Set[types.UID]
+	listed    sets.Set[types.UID]
 }
 
-func newPool(nodePool *v1.NodePool, settings Settings, now time.Time) *Pool {
+func newPool(nodePool *v1.NodePool, recorded records, settings Settings, now time.Time) *Pool {
 	pool := &Pool{
 		NodePool: nodePool, Keys: settings.Keys.Pool(nodePool.Annotations), Zones: map[string]int{},
 		now: now, settings: settings,
 	}
 	if !settings.Keys.Stock {
-		pool.removing, pool.listed = marks.UIDs(nodePool, marks.RemovingAnnotationKey), marks.UIDs(nodePool, marks.RemoveNextAnnotationKey)
-		// Without the record, the nodes that are being replaced show whose turn it is.
-		pool.Turn, _ = marks.TurnOf(nodePool)
+		pool.readRecords(recorded)
 	}
 	return pool
 }

@@ -11,7 +11,14 @@ import (
 )
 
 // A request is what "kubectl scaledown remove" leaves: lower replicas, and the nodes that they were lowered for. It is
-// listed on the NodePool and recorded on each NodeClaim, and either is enough.
+// recorded on each NodeClaim. An earlier release listed it on the NodePool, which counts until it has been recorded.
+
+// HasRequest is a cheap test of whether any of a static pool's NodeClaims may be named in a request.
+func HasRequest(pool *v1.NodePool, claims []*v1.NodeClaim) bool {
+	return pool.Annotations[marks.RemoveNextAnnotationKey] != "" || slices.ContainsFunc(claims, func(claim *v1.NodeClaim) bool {
+		return claim.DeletionTimestamp.IsZero() && (&Pool{NodePool: pool}).RecordOn(claim) != nil
+	})
+}
 
 // names reports whether the NodeClaim is in the pool's request.
 func (p *Pool) names(claim *v1.NodeClaim) bool {

@@ -27,7 +27,7 @@ type TaintState struct {
 	TaintMode TaintMode
 	// TaintedAt is when the node was steered or closed. It is zero for a taint that someone added by hand.
 	TaintedAt time.Time
-	// Closure is nil unless the node is closed. It is also nil where an earlier release closed it, which kept no record.
+	// Closure is nil unless the node is closed. TaintStateOf also leaves it nil where the Node has lost its record.
 	Closure *marks.Closure
 	// OwnCordon means that the extension has cordoned the node.
 	OwnCordon bool
@@ -36,7 +36,10 @@ type TaintState struct {
 }
 
 // TaintStateOf reads the taint and the record.
-func TaintStateOf(node *corev1.Node) TaintState {
+func TaintStateOf(node *corev1.Node) TaintState { return taintStateOf(node, nil) }
+
+// taintStateOf falls back on a copy of the record, if that was made for the taint that the Node has now.
+func taintStateOf(node *corev1.Node, copied *marks.Closure) TaintState {
 	var s TaintState
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == apis.AwaitingCompletionTaintKey && s.TaintMode != Closed {
@@ -44,7 +47,9 @@ func TaintStateOf(node *corev1.Node) TaintState {
 		}
 	}
 	record, err := marks.ClosureOf(node)
-	if err != nil {
+	if record == nil && copied != nil && copied.Since.Equal(s.TaintedAt) {
+		record = copied
+	} else if err != nil {
 		// The deadline is unknown, so there is none until a new one has been announced.
 		record = &marks.Closure{Since: s.TaintedAt}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	coreapis "sigs.k8s.io/karpenter/pkg/apis"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
@@ -24,6 +25,7 @@ type Options struct {
 	AvoidableCost                     bool
 	SurgeBeforeEvicting               bool
 	RankAllNodes                      bool
+	KeepRemovals                      time.Duration
 	Mirror                            Mirror
 }
 
@@ -37,7 +39,7 @@ type Mirror struct {
 
 // Defaults returns the options when no flag is given.
 func Defaults() Options {
-	return Options{Mirror: Mirror{Conditions: true, Prefix: coreapis.Group, Description: true}}
+	return Options{KeepRemovals: 7 * 24 * time.Hour, Mirror: Mirror{Conditions: true, Prefix: coreapis.Group, Description: true}}
 }
 
 type definition struct {
@@ -62,7 +64,12 @@ func (o *Options) definitions() []definition {
 		{"avoidable-cost", (*word)(&o.AvoidableCost), "Work out what would be saved if each node's blockers were gone."},
 		{"surge-before-evicting", (*word)(&o.SurgeBeforeEvicting), "Give the pods that ask for it a Ready successor before their node is drained."},
 		{"rank-all-nodes", (*word)(&o.RankAllNodes), "Give pods deletion costs by the removal order, so that a Deployment that shrinks empties whole nodes."},
+		keepRemovals(&o.KeepRemovals),
 	}...)
+}
+
+func keepRemovals(value *time.Duration) definition {
+	return definition{"keep-removals", (*duration)(value), "How long a NodeRemoval is kept after its last step. At most 5,000 finished ones are kept."}
 }
 
 func (m *Mirror) definitions() []definition {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -50,5 +51,21 @@ func (d *domain) Set(value string) error {
 		return errors.New("must be a domain name in lower case, such as example.com")
 	}
 	*d = domain(value)
+	return nil
+}
+
+// duration is a flag that takes a length of time that is not negative.
+type duration time.Duration
+
+func (d *duration) String() string {
+	return strings.Replace(time.Duration(*d).String(), "h0m0s", "h", 1)
+}
+
+func (d *duration) Set(value string) error {
+	length, err := time.ParseDuration(strings.TrimSpace(value))
+	if err != nil || length < 0 {
+		return errors.New("must be a duration in hours, minutes or seconds, such as 168h")
+	}
+	*d = duration(length)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 
@@ -37,24 +38,41 @@ func (c *Cache) Refresh(ctx context.Context, inv *inventory.Inventory) {
 	if c.CloudProvider == nil {
 		return
 	}
-	c.lists = lo.MapValues(inv.Pools, func(pool *inventory.Pool, name string) list {
-		known := c.lists[name]
-		if inv.Now.Sub(known.readAt) < lo.Ternary(len(known.types) > 0, listLife, emptyListLife) {
-			return known
-		}
-		instanceTypes, err := c.CloudProvider.GetInstanceTypes(ctx, pool.NodePool)
-		if err != nil {
-			log.FromContext(ctx).V(1).Info("keeping the last known prices", "NodePool", name, "error", err.Error())
-			return list{readAt: inv.Now, types: known.types}
-		}
-		return list{readAt: inv.Now, types: lo.KeyBy(instanceTypes, func(it *cloudprovider.InstanceType) string { return it.Name })}
-	})
+	c.lists = lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) list { return c.current(ctx, pool.NodePool, inv.Now) })
 }
 
-// Of returns the node's hourly price, or 0 if that is unknown.
+func (c *Cache) current(ctx context.Context, pool *v1.NodePool, now time.Time) list {
+	known := c.lists[pool.Name]
+	if now.Sub(known.readAt) < lo.Ternary(len(known.types) > 0, listLife, emptyListLife) {
+		return known
+	}
+	instanceTypes, err := c.CloudProvider.GetInstanceTypes(ctx, pool)
+	if err != nil {
+		log.FromContext(ctx).V(1).Info("keeping the last known prices", "NodePool", pool.Name, "error", err.Error())
+		return list{readAt: now, types: known.types}
+	}
+	return list{readAt: now, types: lo.KeyBy(instanceTypes, func(it *cloudprovider.InstanceType) string { return it.Name })}
+}
+
+// Of returns the node's hourly price as of the last Refresh, or 0 if that is unknown.
 func (c *Cache) Of(n *inventory.Node) float64 {
 	if n.Pool == nil {
 		return 0
 	}
-	return disruptionutils.ResolveOfferingPrice(n.Claim.Labels, c.lists[n.Pool.Name].types[n.Claim.Labels[corev1.LabelInstanceTypeStable]])
+	return c.lists[n.Pool.Name].price(n.Claim.Labels)
+}
+
+// In returns the hourly price of a pool's node with these labels, or 0 if that is unknown. It needs no Refresh.
+func (c *Cache) In(ctx context.Context, pool *v1.NodePool, labels map[string]string, now time.Time) float64 {
+	if c.CloudProvider == nil {
+		return 0
+	}
+	current := c.current(ctx, pool, now)
+	c.lists = lo.OmitBy(c.lists, func(_ string, l list) bool { return now.Sub(l.readAt) >= listLife })
+	c.lists[pool.Name] = current
+	return current.price(labels)
+}
+
+func (l list) price(labels map[string]string) float64 {
+	return disruptionutils.ResolveOfferingPrice(labels, l.types[labels[corev1.LabelInstanceTypeStable]])
 }

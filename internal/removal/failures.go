@@ -25,7 +25,7 @@ const (
 type failures struct {
 	byPool map[decide.PoolMethod]failure
 	// errors is keyed by the name of the NodeClaim that did not launch.
-	errors map[string]launchError
+	errors recent[string, string]
 }
 
 type failure struct {
@@ -35,64 +35,76 @@ type failure struct {
 	generation int64
 }
 
-type launchError struct {
-	text   string
-	seenAt time.Time
-}
-
 func newFailures() failures {
-	return failures{byPool: map[decide.PoolMethod]failure{}, errors: map[string]launchError{}}
+	return failures{byPool: map[decide.PoolMethod]failure{}, errors: recent[string, string]{}}
 }
 
-func (f failures) launchFailed(claimName, text string, now time.Time) {
-	f.errors[claimName] = launchError{text: lo.Ellipsis(text, maxErrorLength), seenAt: now}
+// LaunchFailed gives the error of the NodeClaim of that name, which core deletes at once if the cloud has no capacity.
+type LaunchFailed struct{ Claim, Error string }
+
+func (f LaunchFailed) applyTo(l *Ledger, now time.Time) { l.failures.note(f.Claim, f.Error, now) }
+
+func (f failures) note(claim, text string, now time.Time) {
+	f.errors.put(claim, lo.Ellipsis(text, maxErrorLength), now)
 }
 
-func (f failures) errorOf(r *removal) string {
-	for _, name := range r.replacements {
-		if failed, found := f.errors[name]; found {
-			return failed.text
+// follow notes the errors of the launches that core is still retrying.
+func (f failures) follow(inv *inventory.Inventory) {
+	for _, n := range inv.Nodes {
+		if text := n.LaunchError(); text != "" {
+			f.note(n.Claim.Name, text, inv.Now)
 		}
 	}
-	return ""
+}
+
+func (f failures) errorOf(e *entry) string {
+	for _, name := range e.awaited() {
+		if failed, found := f.errors[name]; found {
+			return failed.value
+		}
+	}
+	return lo.Ellipsis(e.refusedLaunch, maxErrorLength)
+}
+
+func (e *entry) poolMethod() decide.PoolMethod {
+	return decide.PoolMethod{Pool: e.Record.Spec.NodePool, Method: e.Method}
 }
 
 // underWay reports an error as soon as it shows: core goes on retrying a launch for minutes before it gives up.
-func (f failures) underWay(r *removal, inv *inventory.Inventory) {
-	if text, pool := f.errorOf(r), inv.Pools[r.Pool]; text != "" && pool != nil && r.state == preparing {
-		known := f.byPool[r.PoolMethod]
+func (f failures) underWay(e *entry, inv *inventory.Inventory) {
+	if text, pool := f.errorOf(e), inv.Pools[e.Record.Spec.NodePool]; text != "" && pool != nil && e.Started() {
+		known := f.byPool[e.poolMethod()]
 		known.Error, known.NextTry, known.generation = text, lo.Latest(known.NextTry, inv.Now), pool.Generation
-		f.byPool[r.PoolMethod] = known
+		f.byPool[e.poolMethod()] = known
 	}
 }
 
-func (f failures) abandoned(r *removal, inv *inventory.Inventory) {
-	pool := inv.Pools[r.Pool]
+// abandoned starts the back-off of the entry's pool, or lengthens it.
+func (f failures) abandoned(e *entry, pool *inventory.Pool, now time.Time) {
 	// After an edit, the next launch may well succeed.
-	edited := pool == nil || pool.Generation != r.generation
-	if edited || len(r.replacements) == 0 || r.state == committed || r.calledOff {
+	if pool == nil || pool.Generation != e.generation {
 		return
 	}
-	known := f.byPool[r.PoolMethod]
-	// The removals of one turn fail together, and count as one failure.
-	if !inv.Now.Before(known.NextTry) {
+	known := f.byPool[e.poolMethod()]
+	// The removals that a method starts together also fail together, and count as one failure.
+	if !now.Before(known.NextTry) {
 		known.backOff = lo.Clamp(2*known.backOff, firstBackOff, longestBackOff)
-		known.NextTry, known.Error = inv.Now.Add(known.backOff), ""
+		known.NextTry, known.Error = now.Add(known.backOff), ""
 	}
-	known.Error, known.generation = cmp.Or(f.errorOf(r), known.Error), pool.Generation
-	f.byPool[r.PoolMethod] = known
+	known.Error, known.generation = cmp.Or(f.errorOf(e), known.Error), pool.Generation
+	f.byPool[e.poolMethod()] = known
 }
 
 // succeeded ends the back-off, unless the removal needed no launch and so proves nothing.
-func (f failures) succeeded(r *removal) {
-	if len(r.replacements) > 0 {
-		delete(f.byPool, r.PoolMethod)
+func (f failures) succeeded(e *entry) {
+	if len(e.awaited()) > 0 {
+		delete(f.byPool, e.poolMethod())
 	}
 }
 
 // current forgets what is out of date, and returns the rest.
 func (f failures) current(inv *inventory.Inventory) map[decide.PoolMethod]decide.Failure {
-	maps.DeleteFunc(f.errors, func(_ string, failed launchError) bool { return inv.Now.Sub(failed.seenAt) > errorLife })
+	f.errors.forget(errorLife, inv.Now)
 	maps.DeleteFunc(f.byPool, func(key decide.PoolMethod, known failure) bool {
 		pool := inv.Pools[key.Pool]
 		return pool == nil || pool.Generation != known.generation || inv.Now.Sub(known.NextTry) > failureLife

@@ -19,7 +19,7 @@ import (
 )
 
 var _ = Describe("A failed replacement", func() {
-	var t *tracked
+	var t *world
 	BeforeEach(func() {
 		t = track(2, Pool("pool"), Alike(3, "pool", "n", Busy, Drifted), Alike(1, "pool", "last", Busy, Drifted, Priority(-1)))
 	})
@@ -27,17 +27,17 @@ var _ = Describe("A failed replacement", func() {
 	// begin starts two commands, each with one replacement that is named after its node.
 	begin := func() []types.UID {
 		GinkgoHelper()
-		claims := t.reserve(decide.ByDrift)
+		claims := t.admit(decide.ByDrift)
 		Expect(claims).To(HaveLen(2))
 		t.change(taken, claims...)
 		for _, claim := range claims {
-			t.Prepare([]types.UID{claim}, []string{"for-" + string(claim)})
+			t.tell(removal.Started{Claims: []types.UID{claim}, Replacements: []string{"for-" + string(claim)}})
 		}
 		return claims
 	}
 	fail := func(claims []types.UID) {
 		for _, claim := range claims {
-			t.LaunchFailed("for-"+string(claim), "no capacity", t.now)
+			t.tell(removal.LaunchFailed{Claim: "for-" + string(claim), Error: "no capacity"})
 		}
 		t.change(givenBack, claims...)
 	}
@@ -52,7 +52,7 @@ var _ = Describe("A failed replacement", func() {
 			fail(begin())
 			Expect(t.report("last0")).To(backsOffFor(minutes * time.Minute))
 			t.wait(minutes*time.Minute - time.Second)
-			Expect(t.reserve(decide.ByDrift)).To(BeEmpty())
+			Expect(t.admit(decide.ByDrift)).To(BeEmpty())
 			t.wait(time.Second)
 		}
 	})
@@ -89,7 +89,7 @@ var _ = Describe("A failed replacement", func() {
 		claims := begin()
 		t.cluster.Pools[0].Generation++
 		fail(claims)
-		Expect(t.reserve(decide.ByDrift)).To(HaveLen(2))
+		Expect(t.admit(decide.ByDrift)).To(HaveLen(2))
 	})
 
 	It("is forgotten if nothing is tried for long", func() {
@@ -106,10 +106,11 @@ var _ = Describe("A failed replacement", func() {
 			fail(begin())
 			t.report("n0")
 			t.wait(time.Minute)
-			claims := t.reserve(decide.ByDrift)
+			claims := t.admit(decide.ByDrift)
 			t.change(taken, claims...)
-			t.Prepare(claims, replacements)
-			Expect(t.Commit(claims[0], removal.Steps{Check: succeed, Remove: succeed})).To(Succeed())
+			t.tell(removal.Started{Claims: claims, Replacements: replacements})
+			t.tell(removal.Deleted{Claim: claims[0]})
+			t.change(Deleting, claims[0])
 			Expect(slices.Contains(t.report("last0").BlockerReasons(), apis.ReasonReplacementFailing)).To(Equal(remembered))
 		},
 		Entry("is forgotten if that one launched a node", []string{"new"}, false),
@@ -117,7 +118,7 @@ var _ = Describe("A failed replacement", func() {
 	)
 
 	It("is not what a command without replacements ends in", func() {
-		t.Prepare(t.reserve(decide.ByDrift), nil)
+		t.tell(removal.Started{Claims: t.admit(decide.ByDrift)})
 		Expect(t.report("n0").Reason).To(Equal(apis.ReasonEligible))
 	})
 })

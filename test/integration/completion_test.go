@@ -98,7 +98,7 @@ var _ = Describe("The completion controller", func() {
 		create(Pool("pool", Budget("1")))
 		join(NewMachine("pool", "a", Working, Drifted), NewMachine("pool", "b", Working, ConditionFor(v1.ConditionTypeDrifted, time.Minute)))
 		source := sourceOn(frozenCache())
-		c := completion.NewController(source, trackerOn(source), simulate.Simulator{Cluster: coreState}, kube, delivering{recorder})
+		c := completion.NewController(source, engineOn(source), simulate.Simulator{Cluster: coreState}, kube, delivering{recorder})
 		Expect(c.Reconcile(ctx)).Error().NotTo(HaveOccurred())
 		// As far as the stale cache can tell, b is now the one to close.
 		stale := &v1.NodeClaimList{}

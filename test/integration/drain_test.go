@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/lifecycle"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/deletes"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
@@ -400,7 +400,7 @@ var _ = Describe("A drain", func() {
 			r := newDrainRig(guarded)
 			_, _ = part[*static.Controller](r.rig).Reconcile(ctx, fresh(pool))
 			Expect(deleted()).To(ConsistOf("b"))
-			expectRefused(r, m, func() { _, _ = part[*groups.Controller](r.rig).Reconcile(ctx, fresh(pool)) })
+			expectRefused(r, m, func() { _, _ = part[*deletes.Finisher](r.rig).Reconcile(ctx) })
 		})
 
 		It("quotes that for a node that a static pool has chosen", func() {

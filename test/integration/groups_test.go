@@ -10,17 +10,14 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -36,9 +33,10 @@ func (r rig) execute(commands []*coredisruption.Command) {
 	}
 }
 
-func rollForward(pool *v1.NodePool) {
+// rollForward is what a controller that has only just started does about the removals on record.
+func rollForward() {
 	GinkgoHelper()
-	Expect(groups.NewController(kube, kube, cloudProvider, func(types.UID) bool { return true }).Reconcile(ctx, fresh(pool))).Error().NotTo(HaveOccurred())
+	extended().reconcile("scaledown.deletes", "scaledown.records")
 }
 
 func refusing(name string) client.Client {
@@ -107,7 +105,7 @@ var _ = Describe("A group", func() {
 			commands := r.disrupt()
 			Expect(commands).To(ConsistOf(And(HaveField("Candidates", HaveLen(3)), HaveField("Replacements", HaveLen(replacements)))))
 			r.execute(commands)
-			rollForward(pool)
+			rollForward()
 			Expect(deleted()).To(BeEmpty())
 
 			initializeLaunched()
@@ -141,13 +139,13 @@ var _ = Describe("A group", func() {
 			join(machines...)
 			Expect(scaleDown(pool, kube, refusing("b"))).To(MatchError(ContainSubstring("refused")))
 			scale(pool, 2)
-			rollForward(pool)
+			rollForward()
 			Expect(deleted()).To(ConsistOf("a", "b"))
 			for _, m := range machines {
 				patch(m.Claim, `{"metadata":{"finalizers":null}}`)
 			}
-			rollForward(pool)
-			Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemovingAnnotationKey))
+			extended().settle().after(time.Minute)
+			Expect(storedRemovals()).To(ConsistOf(And(inPhase(v1alpha1.PhaseRemoved), HaveField("Status.MustFinish", false))))
 		})
 
 		It("is finished after a failed delete by core's queue", func() {
@@ -157,7 +155,7 @@ var _ = Describe("A group", func() {
 			r := extendedOn(refusing("b"))
 			r.execute(r.disrupt())
 			Expect(deleted()).To(ConsistOf("a"))
-			rollForward(pool)
+			rollForward()
 			Expect(deleted()).To(ConsistOf("a", "b"))
 		})
 
@@ -167,19 +165,9 @@ var _ = Describe("A group", func() {
 			join(member("a"), member("b"))
 			r := extendedOn(onPatch(func(object client.Object) bool { return object.GetName() == "b" }))
 			r.execute(r.disrupt())
-			rollForward(pool)
+			rollForward()
 			Expect(deleted()).To(ConsistOf("a", "b"))
 		})
-	})
-
-	It("does not begin to go while the decision cannot be recorded", func() {
-		create(Pool("pool", ByRack))
-		join(member("a"), member("b"))
-		r := extendedOn(onPatch(func(object client.Object) bool { return object.GetName() == "pool" }))
-		commands := r.disrupt()
-		Expect(commands).To(HaveLen(1))
-		r.execute(commands)
-		Expect(deleted()).To(BeEmpty())
 	})
 
 	It("keeps a static pool above its replicas rather than give up more than asked, and says what would end that", func() {
@@ -214,7 +202,7 @@ var _ = Describe("The cap", func() {
 		join(slices.Concat(Alike(2, "a", "a"), Alike(2, "b", "b"))...)
 		source := sourceOn(frozenCache())
 		source.Cap = 3
-		c := static.NewController(source, trackerOn(source), kube, kube, recorder)
+		c := staticOn(source, kube)
 		for _, pool := range slices.Concat(pools, pools) {
 			Expect(c.Reconcile(ctx, pool.DeepCopy())).Error().NotTo(HaveOccurred())
 		}

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"context"
-	"errors"
 	goruntime "runtime"
 	"slices"
 	"sync"
@@ -18,11 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/test/expectations"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -61,12 +59,10 @@ var _ = Describe("The disruption loop", func() {
 		create(Pool("pool", ByRack))
 		join(member("a"), member("b"))
 		committing, proceed := make(chan bool, 10), make(chan bool)
-		r := extendedOn(onPatch(func(object client.Object) bool {
-			if object.GetName() == "pool" {
-				committing <- true
-				<-proceed
-			}
-			return false
+		r := extendedOn(onRecord(func(*v1alpha1.NodeRemoval) error {
+			committing <- true
+			<-proceed
+			return nil
 		}))
 		group := r.disrupt()
 		join(NewMachine("pool", "single", Consolidatable))
@@ -113,20 +109,4 @@ var _ = Describe("The disruption loop", func() {
 		Expect(lo.Map(lists, func(list weak.Pointer[corev1.Pod], _ int) bool { return list.Value() != nil })).To(HaveEach(BeFalse()))
 		goruntime.KeepAlive(r)
 	})
-})
-
-var _ = It("A group's removal is finished though a rewrite of the pool drops its record", func() {
-	pool, b := Pool("pool", ByRack, Replicas(2)), member("b")
-	create(pool)
-	join(b)
-	annotate(pool, marks.RemovingAnnotationKey, string(b.Claim.UID))
-	refuse := true
-	finishing, _ := lo.Find(extendedOn(onDelete(func(_ client.Object, proceed func() error) error {
-		return lo.TernaryF(refuse, func() error { return errors.New("refused") }, proceed)
-	})).controllers, named("scaledown.groups"))
-	Expect(finishing.(reconcile.ObjectReconciler[*v1.NodePool]).Reconcile(ctx, fresh(pool))).Error().To(HaveOccurred())
-	unannotate(pool, marks.RemovingAnnotationKey)
-	refuse = false
-	rig{controllerList{finishing}}.reconcile("scaledown.groups")
-	Expect(deleted()).To(ConsistOf("b"))
 })

@@ -320,7 +320,7 @@ var (
 // hadTurn puts on record a zone's turn, which is under way unless it has an end.
 func hadTurn(zone string, ended time.Time) PoolOption {
 	return func(pool *v1.NodePool) {
-		marks.SetTurn(pool, &marks.Turn{Label: corev1.LabelTopologyZone, Domain: marks.Domain{Value: zone}, Since: Now.Add(-time.Minute), Ended: ended})
+		SetTurn(pool, &marks.Turn{Label: corev1.LabelTopologyZone, Domain: marks.Domain{Value: zone}, Since: Now.Add(-time.Minute), Ended: ended})
 	}
 }
 

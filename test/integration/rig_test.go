@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -68,6 +69,7 @@ func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
 	controllers, err := wire(flags, c, slices.Clone)
 	Expect(err).NotTo(HaveOccurred())
 	showToPlugin(controllers)
+	go part[*engine.Engine](rig{controllers}).Run(ctx)
 	return rig{controllers}.synced()
 }
 

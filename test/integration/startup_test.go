@@ -15,7 +15,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
-	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/core/methods"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
 )
@@ -66,6 +66,6 @@ var _ = Describe("Start-up", func() {
 
 	It("stops at a disruption method that it does not know", func() {
 		type novel struct{ coredisruption.Method }
-		Expect(disruption.NewLoop(ctx, disruption.Parts{Observer: disruption.NewObserver(coreState, clock)}, nil, []coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
+		Expect(methods.NewSet(methods.Parts{Clock: clock}).Wrap([]coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
 	})
 })

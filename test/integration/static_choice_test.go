@@ -112,12 +112,11 @@ var _ = Describe("A remove that waits for jobs", func() {
 		Expect(finishJobs()).To(ConsistOf("a", "b"))
 	})
 
-	It("outlasts a rewrite of the pool, and is listed there again", func() {
+	It("is taken over from the list on the pool, which is then erased", func() {
 		asReleased()
-		unannotate(pool, marks.RemoveNextAnnotationKey)
+		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RemoveNextAnnotationKey))
 		extended().settle()
 		Expect(deleted()).To(BeEmpty())
-		Expect(fresh(pool).Annotations[marks.RemoveNextAnnotationKey]).To(And(ContainSubstring(string(a.Claim.UID)), ContainSubstring(string(b.Claim.UID))))
 		Expect(finishJobs()).To(ConsistOf("a", "b"))
 	})
 

@@ -13,14 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // scaleDown is one reconcile by a controller that has only just started.
 func scaleDown(pool *v1.NodePool, cache client.Reader, live client.Client) error {
-	_, err := static.NewController(sourceOn(cache), trackerOn(sourceOn(cache)), live, live, recorder).Reconcile(ctx, pool.DeepCopy())
+	_, err := staticOn(sourceOn(cache), live).Reconcile(ctx, pool.DeepCopy())
 	return err
 }
 
@@ -65,7 +64,7 @@ var _ = Describe("Static scale-down", func() {
 		old := NewMachine("gpu", "old", Condition(v1.ConditionTypeDisruptionReason))
 		join(NewMachine("gpu", "a"), old, NewMachine("gpu", "new", Unlaunched))
 		m := newManager()
-		run(m, static.NewController(sourceOn(m.GetClient()), trackerOn(sourceOn(kube)), kube, kube, recorder))
+		run(m, staticOn(sourceOn(m.GetClient()), kube))
 		Consistently(deleted).Should(BeEmpty())
 		Expect(old.Claim.StatusConditions().Clear(v1.ConditionTypeDisruptionReason)).To(Succeed())
 		Expect(kube.Status().Update(ctx, old.Claim)).To(Succeed())

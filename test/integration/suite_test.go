@@ -26,10 +26,12 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 	coretest "sigs.k8s.io/karpenter/pkg/test"
 
-	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
+	"github.com/karpenter-scaledown/scaledown/internal/core/observe"
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	owncrds "github.com/karpenter-scaledown/scaledown/pkg/apis/crds"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -128,9 +130,18 @@ func (c *impatientClock) After(wait time.Duration) <-chan time.Time {
 }
 
 func sourceOn(cache client.Reader) fetch.Source {
-	return fetch.Source{Cache: cache, Clock: clock, NodeClasses: wiring.NodeClasses(cloudProvider), Marked: disruption.NewObserver(coreState, clock).Marked}
+	return fetch.Source{Cache: cache, Clock: clock, NodeClasses: wiring.NodeClasses(cloudProvider), Marked: observe.NewMemory(coreState, clock).Marked}
 }
 
-func trackerOn(source fetch.Source) *removal.Tracker {
-	return removal.NewTracker(source.Cluster, disruption.NewObserver(coreState, clock).Observe)
+// engineOn starts an engine that has just read the stored records.
+func engineOn(source fetch.Source) *engine.Engine {
+	e := engine.New(engine.Config{Source: source, Live: kube, KeepRemovals: time.Hour, Core: observe.NewMemory(coreState, clock)})
+	go e.Run(ctx)
+	return e
+}
+
+// staticOn returns a static controller with an engine of its own.
+func staticOn(source fetch.Source, live client.Client) *static.Controller {
+	e := engineOn(source)
+	return static.NewController(source, e, records.NewWriter(e, live, live, nil, clock), live, live, recorder)
 }

@@ -14,13 +14,14 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	surgecontroller "github.com/karpenter-scaledown/scaledown/internal/controllers/surge"
-	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/surges"
+	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -178,15 +179,12 @@ var _ = Describe("A surge", func() {
 		bind(other, web.Pod("second"))
 		source := sourceOn(frozenCache(&appsv1.Deployment{}, &appsv1.ReplicaSet{}))
 		source.Keys.Surge = true
-		tracker := trackerOn(source)
-		Expect(tracker.Reserve(ctx, decide.ByDrift, func(d *decide.Decisions) []pack.Unit {
-			return []pack.Unit{{{Node: lo.Must(lo.Find(d.Inventory.Nodes, (*inventory.Node).Leaving))}}}
-		})).To(HaveLen(1))
+		e, n := engineOn(source), lo.Must(lo.Find(lo.Must(source.Cluster(ctx, nil)).Nodes, (*inventory.Node).Leaving))
+		e.Report(removal.Chosen{Method: decide.ByDrift, Units: []pack.Unit{{{Node: n}}}}, removal.Started{Claims: []types.UID{n.Claim.UID}})
 		step := func(live client.Reader) surge.Step {
-			tracker.SurgeCommand([]types.UID{old.Claim.UID}, clock.Now())
-			controller := surgecontroller.NewController(source, tracker, disruption.Barrier{Cluster: coreState, Client: kube}, live, kube, recorder)
+			controller := surges.NewController(e, gate.Barrier{Cluster: coreState, Client: kube}, live, kube, recorder)
 			Expect(controller.Reconcile(ctx)).Error().NotTo(HaveOccurred())
-			return tracker.SurgeCommand([]types.UID{old.Claim.UID}, clock.Now())
+			return lo.Must(lo.Must(e.Plan(ctx)).Of(n.Claim.UID)).Surge.Step
 		}
 		editStatus(other.Pods[1], func(pod *corev1.Pod) { pod.Status.Conditions = nil })
 		Expect(step(kube)).To(Equal(surge.Wait))

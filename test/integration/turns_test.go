@@ -11,8 +11,11 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
+
+var carriesTurn = HaveField("Status.Turn", Not(BeNil()))
 
 var _ = Describe("A rollout zone by zone", func() {
 	var pool *v1.NodePool
@@ -46,8 +49,9 @@ var _ = Describe("A rollout zone by zone", func() {
 		coreState.DeleteNode("a")
 		r.lose(a.Claim)
 		r.settle()
-		unannotate(pool, marks.RolloutAnnotationKey)
+		Expect(kube.DeleteAllOf(ctx, &v1alpha1.NodeRemoval{})).To(Succeed())
 		r.after(5 * time.Minute)
+		Expect(storedRemovals()).To(ContainElement(carriesTurn))
 
 		r = extended().after(5*time.Minute - time.Second)
 		Expect(r.chosen()).To(BeEmpty())
@@ -55,13 +59,52 @@ var _ = Describe("A rollout zone by zone", func() {
 		Expect(r.after(time.Second).chosen()).To(ConsistOf("b"))
 	})
 
-	It("takes its record away with the key", func() {
-		r := start()
-		r.disrupt()
-		Expect(fresh(pool).Annotations).To(HaveKey(marks.RolloutAnnotationKey))
-		unannotate(pool, apis.RolloutDomainLabelAnnotationKey)
+	It("keeps the pause though its record is lost while no controller runs", func() {
+		r := start(Key(apis.RolloutPauseAnnotationKey, "10m"))
+		r.seeGo("a")
+		remove(a.Pods[0], a.Node)
+		coreState.DeleteNode("a")
+		r.lose(a.Claim)
+		r.settle()
+		Expect(kube.DeleteAllOf(ctx, &v1alpha1.NodeRemoval{})).To(Succeed())
+		r = extended().after(10*time.Minute - time.Second)
+		Expect(r.chosen()).To(BeEmpty())
+		Expect(r.after(time.Second).chosen()).To(ConsistOf("b"))
+	})
+
+	It("takes over the pause that an earlier release kept on the pool", func() {
+		r := start(Key(apis.RolloutPauseAnnotationKey, "10m"), func(pool *v1.NodePool) {
+			SetTurn(pool, &marks.Turn{Label: corev1.LabelTopologyZone, Domain: marks.Domain{Value: ZoneC}, Since: Now.Add(-time.Hour), Ended: Now.Add(-time.Minute)})
+		})
 		r.settle()
 		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.RolloutAnnotationKey))
+		r = extended().after(9*time.Minute - time.Second)
+		Expect(r.chosen()).To(BeEmpty())
+		Expect(r.after(time.Second).chosen()).To(ConsistOf("a"))
+	})
+
+	It("starts no more nodes while its turn cannot be stored, and says so", Label("wayout:allowRecords"), func() {
+		start()
+		join(NewMachine("pool", "a2", Drifted, Busy))
+		refuse := true
+		r := extendedOn(onRecord(func(*v1alpha1.NodeRemoval) error { return lo.Ternary(refuse, errForbidden, nil) }))
+		first := r.chosen()
+		Expect(first).To(HaveLen(1))
+		next := lo.Without([]string{"a", "a2"}, first...)[0]
+		r.seeGo(first[0])
+		Expect(r.settle().chosen()).To(BeEmpty())
+		r.expectAdvice(next, "allowRecords")
+		refuse = false
+		r.after(10 * time.Second).seeGo(next)
+	})
+
+	It("takes its turn off the record with the key", func() {
+		r := start()
+		r.disrupt()
+		Expect(storedRemovals()).To(ConsistOf(carriesTurn))
+		unannotate(pool, apis.RolloutDomainLabelAnnotationKey)
+		r.settle()
+		Expect(storedRemovals()).To(ConsistOf(Not(carriesTurn)))
 	})
 
 	It("replaces a static node within its zone", func() {

@@ -2,6 +2,7 @@ package marks
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,6 +19,8 @@ type Request struct {
 	Pool types.UID `json:"pool,omitempty"`
 	// By is the user who ran the command, where the API server told.
 	By string `json:"by,omitempty"`
+	// At is when, by the plugin's clock. It only tells the record of a repeated command from that of the first.
+	At time.Time `json:"at,omitzero"`
 }
 
 // RequestOf reads the record, which is nil where there is none.

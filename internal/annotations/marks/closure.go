@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // Closure is the record on a closed Node. It is written in one patch with the taint and the cordon.
@@ -33,4 +35,22 @@ func ClosureOf(node *corev1.Node) (*Closure, error) {
 // SetClosure writes the record, or removes it for nil.
 func SetClosure(node *corev1.Node, closure *Closure) {
 	set(node, ClosedAnnotationKey, encode(closure))
+}
+
+// ClosureFrom reads the copy in a NodeRemoval. With only one of wait and deadline it has no deadline.
+func ClosureFrom(copied *v1alpha1.Closure) *Closure {
+	closure := &Closure{Since: copied.Since.UTC(), Cordoned: copied.Cordoned, ForeignDaemonSet: copied.ForeignDaemonSet}
+	if copied.Wait != nil && !copied.Deadline.IsZero() {
+		closure.Wait, closure.Deadline = new(*copied.Wait), copied.Deadline.UTC()
+	}
+	return closure
+}
+
+// Copy returns the closure in the form that a NodeRemoval has.
+func (c *Closure) Copy() *v1alpha1.Closure {
+	copied := &v1alpha1.Closure{Since: metav1.NewTime(c.Since), Cordoned: c.Cordoned, ForeignDaemonSet: c.ForeignDaemonSet}
+	if c.Wait != nil {
+		copied.Wait, copied.Deadline = new(*c.Wait), new(metav1.NewTime(c.Deadline))
+	}
+	return copied
 }

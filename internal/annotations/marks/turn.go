@@ -1,14 +1,21 @@
 package marks
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
-// Turn is the record on a NodePool of its rollout's present or last turn: one domain's or, without a label, one batch's.
+// Turn is a rollout's present or last turn: one domain's or, without a label, one batch's. A NodeRemoval stores it. The
+// JSON is that of the annotation which an earlier release wrote on the NodePool.
 type Turn struct {
 	// Label is the rollout-domain-label under which the turn began.
 	Label string `json:"label,omitempty"`
@@ -31,22 +38,46 @@ type Domain struct {
 	Group string `json:"group,omitempty"`
 }
 
-// TurnOf reads the record, which is nil where there is none.
+func (t *Turn) usable() bool {
+	return !t.Since.IsZero() && (t.Label != "" || t.Size >= 1) && t.Done >= 0
+}
+
+// Follows reports whether the turn is a later one than the other, which may be nil, or a later state of the same.
+func (t *Turn) Follows(other *Turn) bool {
+	return other == nil || cmp.Or(t.Since.Compare(other.Since), t.Ended.Compare(other.Ended)) > 0
+}
+
+// TurnOf reads the annotation, and returns nil where there is none.
 func TurnOf(pool *v1.NodePool) (*Turn, error) {
 	turn, err := read[Turn](pool, RolloutAnnotationKey)
-	if turn != nil && (turn.Since.IsZero() || turn.Label == "" && turn.Size < 1 || turn.Done < 0) {
+	if turn != nil && !turn.usable() {
 		return nil, fmt.Errorf("reading %s on %s, it has no usable start and size", RolloutAnnotationKey, pool.Name)
 	}
 	return turn, err
 }
 
-// SetTurn writes the record, or removes it for nil.
-func SetTurn(pool *v1.NodePool, turn *Turn) { set(pool, RolloutAnnotationKey, encode(turn)) }
-
-// TurnPatch is a merge patch that does the same to a stored NodePool. It is nil if the pool has that record already.
-func TurnPatch(pool *v1.NodePool, turn *Turn) []byte {
-	if encode(turn) == pool.Annotations[RolloutAnnotationKey] {
+// TurnFrom reads the turn in a NodeRemoval. It returns nil for one that is absent or unusable.
+func TurnFrom(stored *v1alpha1.Turn) *Turn {
+	if stored == nil {
 		return nil
 	}
-	return annotationPatch(pool, RolloutAnnotationKey, encode(turn))
+	turn := &Turn{
+		Label: stored.Label, Domain: Domain{Value: stored.Value, Group: stored.Group}, Since: stored.Since.UTC(),
+		Size: stored.Size, Begun: slices.Sorted(slices.Values(stored.Begun)), Done: stored.Done,
+	}
+	if stored.Ended != nil {
+		turn.Ended = stored.Ended.UTC()
+	}
+	return lo.Ternary(turn.usable(), turn, nil)
+}
+
+// Stored returns the turn, which may be nil, in the form that a NodeRemoval has.
+func (t *Turn) Stored() *v1alpha1.Turn {
+	if t == nil {
+		return nil
+	}
+	return &v1alpha1.Turn{
+		Label: t.Label, Value: t.Value, Group: t.Group, Since: metav1.NewTime(t.Since),
+		Ended: lo.EmptyableToPtr(metav1.NewTime(t.Ended)), Size: t.Size, Begun: slices.Clone(t.Begun), Done: t.Done,
+	}
 }

@@ -27,12 +27,12 @@ func FuzzTurn(f *testing.F) {
 			expectNamesPlace(g, err, key, pool.Name)
 		} else {
 			g.Expect(turn.Since.IsZero() || turn.Label == "" && turn.Size < 1 || turn.Done < 0).To(BeFalse())
-			marks.SetTurn(pool, turn)
-			reread, err := marks.TurnOf(pool)
-			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(marks.TurnPatch(pool, reread)).To(BeNil(), "a record that has not changed is not written")
+			reread := marks.TurnFrom(turn.Stored())
+			g.Expect(reread).NotTo(BeNil())
+			g.Expect(reread.Since.Equal(turn.Since) && reread.Ended.Equal(turn.Ended)).To(BeTrue())
+			g.Expect(reread.Begun).To(ConsistOf(turn.Begun))
+			reread.Since, reread.Ended, reread.Begun = turn.Since, turn.Ended, turn.Begun
+			g.Expect(reread).To(Equal(turn), "a NodeRemoval takes the whole turn over")
 		}
-		marks.SetTurn(pool, nil)
-		g.Expect(pool.Annotations).To(Equal(map[string]string{"users": "own"}))
 	})
 }

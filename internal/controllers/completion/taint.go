@@ -13,6 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 // marked reports whether a Node has our taint or our record.
@@ -39,9 +40,9 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 		var err error
 		switch {
 		case n.Leaving() && n.Closure != nil:
-			state, err = c.mark(ctx, n, closer.MarkLeaving(n))
+			state, err = c.mark(ctx, n, steering.None, closer.MarkLeaving(n))
 		case !n.Leaving() && (unwanted[n] != steering.None || marked(n.Node)):
-			state, err = c.mark(ctx, n, closer.Mark(n, unwanted[n], openFor[n] != nil))
+			state, err = c.mark(ctx, n, unwanted[n], closer.Mark(n, unwanted[n], openFor[n] != nil))
 			c.announce(ctx, n, state, unwanted[n], openFor[n])
 		}
 		errs, warnings = append(errs, err), append(warnings, warningsFor(n, state, inv.Now)...)
@@ -51,7 +52,7 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 }
 
 // mark returns the state that the Node has afterwards. A new deadline goes on record only once its pods have been told.
-func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steering.Marking) (inventory.TaintState, error) {
+func (c *Controller) mark(ctx context.Context, n *inventory.Node, cause steering.Cause, marking steering.Marking) (inventory.TaintState, error) {
 	var untold error
 	if deadline := lo.FromPtr(marking.Closure).Deadline; !deadline.IsZero() && !deadline.Equal(n.Deadline) {
 		// The pods of a Node that cannot be closed must not be told a deadline that never starts.
@@ -67,5 +68,8 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, marking steeri
 		return n.TaintState, errors.Join(untold, err)
 	}
 	c.overwritten[stored.Name] = n.Node.ResourceVersion
+	if marking.Closure != nil {
+		c.engine.Report(removal.Closed{Node: n, ScaledDown: cause == steering.ScaledDown, Closure: marking.Closure})
+	}
 	return inventory.TaintStateOf(stored), untold
 }

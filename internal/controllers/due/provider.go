@@ -3,9 +3,11 @@ package due
 import (
 	"context"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
@@ -28,6 +30,9 @@ func (p provider) IsDrifted(ctx context.Context, claim *v1.NodeClaim) (cloudprov
 	if reason != "" || cloudErr != nil && (really || cloudprovider.IsNodeClaimNotFoundError(cloudErr)) {
 		return reason, cloudErr
 	}
+	if p.lostHash(ctx, claim) {
+		return core.TemplateDrifted, nil
+	}
 	asked, err := p.source.Replacement(ctx, claim)
 	switch {
 	case err != nil:
@@ -38,4 +43,16 @@ func (p provider) IsDrifted(ctx context.Context, claim *v1.NodeClaim) (cloudprov
 		// A request, and its taking back, need not wait for the cloud to answer again. The write brings another try.
 		return cloudprovider.DriftReason(asked.Due), nil
 	}
+}
+
+// lostHash reports whether core has found no drift only because a tool had wiped its hash off the NodePool. The mark
+// would otherwise be gone for a moment, in which a closed node reopens and loses its deadline.
+func (p provider) lostHash(ctx context.Context, claim *v1.NodeClaim) bool {
+	drifted, pool := inventory.Condition(claim, v1.ConditionTypeDrifted), &v1.NodePool{}
+	if !drifted.IsTrue() || drifted.Reason != core.TemplateDrifted ||
+		p.source.Cache.Get(ctx, client.ObjectKey{Name: claim.Labels[v1.NodePoolLabelKey]}, pool) != nil {
+		return false
+	}
+	hash, hashed := claim.Annotations[v1.NodePoolHashAnnotationKey]
+	return hashed && claim.Annotations[v1.NodePoolHashVersionAnnotationKey] == v1.NodePoolHashVersion && hash != pool.Hash()
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // maxChallengers bounds the nodes that are read although they stay. In a busy pool that would otherwise be all of them.
@@ -27,7 +27,7 @@ var errPoolChanged = errors.New("the nodepool has changed")
 
 // confirm plans from the API server. Each kind has its own watch, so the event for a scale can arrive ahead of the
 // annotation or cordon that was written just before it.
-func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached scaledown.Plan) (*inventory.Inventory, scaledown.Plan, error) {
+func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached scaledown.Plan, records []*v1alpha1.NodeRemoval) (*inventory.Inventory, scaledown.Plan, error) {
 	// Listing every pod of a large cluster is dear. Read those that could change the outcome, and take the rest from the cache.
 	var (
 		objects   inventory.Objects
@@ -46,6 +46,7 @@ func (c *Controller) confirm(ctx context.Context, nodePool *v1.NodePool, cached 
 	if err != nil {
 		return nil, scaledown.Plan{}, err
 	}
+	objects.Removals = records
 	rest := lo.Reject(objects.Nodes, func(node *corev1.Node, _ int) bool { return lo.HasKey(confirmed, node.Name) })
 	if objects.Pods, err = fetch.Pods(ctx, c.source.Cache, rest); err != nil {
 		return nil, scaledown.Plan{}, err
@@ -94,15 +95,13 @@ func contenders(proposal scaledown.Plan) []order.Pick {
 
 // unchanged returns errPoolChanged unless the API server still has the pool as the cache showed it. Acting on a newer
 // one would be wrong too: core launches replacements for as long as the cache shows the higher replicas.
-func (c *Controller) unchanged(ctx context.Context, nodePool *v1.NodePool) (*v1.NodePool, error) {
+func (c *Controller) unchanged(ctx context.Context, nodePool *v1.NodePool) error {
 	live := &v1.NodePool{}
-	if err := c.live.Get(ctx, client.ObjectKeyFromObject(nodePool), live); apierrors.IsNotFound(err) {
-		return nil, errPoolChanged
-	} else if err != nil {
-		return nil, fmt.Errorf("getting nodepool, %w", err)
+	if err := c.live.Get(ctx, client.ObjectKeyFromObject(nodePool), live); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("getting nodepool, %w", err)
 	}
 	if !inventory.AsksTheSame(live, nodePool) {
-		return nil, errPoolChanged
+		return errPoolChanged
 	}
-	return live, nil
+	return nil
 }

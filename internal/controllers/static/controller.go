@@ -1,14 +1,17 @@
 // Package static shrinks static NodePools to their replicas, in place of core's controller of the same name.
 //
-// It keeps no memory between reconciles, so a restart, a repeat or a change of mind cannot make it remove too much.
+// It remembers no choice between reconciles, so a restart, a repeat or a change of mind cannot make it remove too much.
 package static
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -25,9 +28,12 @@ import (
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/taints"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
@@ -45,17 +51,25 @@ const (
 // Controller removes the nodes by which a static pool exceeds its replicas.
 type Controller struct {
 	source  fetch.Source
-	tracker *removal.Tracker
+	engine  *engine.Engine
+	records *records.Writer
 	live    client.Reader
 	// livePods skips the check of metadata, which for one node's pods costs as much as reading them.
 	livePods client.Reader
 	writer   client.Writer
+	taints   *taints.Writer
 	recorder events.Recorder
+	// inertSince has when each record of a request was first seen ahead of its pool.
+	inertSince *cache.Expiring
 }
 
 // NewController takes a reader that goes to the API server: no node is removed on the word of a cache.
-func NewController(source fetch.Source, tracker *removal.Tracker, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
-	return &Controller{source: source, tracker: tracker, live: fetch.Verified(source.Cache, live), livePods: live, writer: writer, recorder: recorder}
+func NewController(source fetch.Source, engine *engine.Engine, records *records.Writer, live client.Reader, writer client.Writer, recorder events.Recorder) *Controller {
+	return &Controller{
+		source: source, engine: engine, records: records, live: fetch.Verified(source.Cache, live), livePods: live, writer: writer,
+		taints:   taints.NewWriter(writer, source.Clock, "not steering the nodes that wait for the cap, so their pods may move twice"),
+		recorder: recorder, inertSince: cache.NewExpiringWithClock(source.Clock),
+	}
 }
 
 // Name is core's name for this job, so that dashboards and log filters keep working.
@@ -67,15 +81,15 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	if !c.source.Manages(nodePool) || !nodepoolutils.IsStatic(nodePool) || !nodePool.DeletionTimestamp.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	oversized, requested, err := c.findWork(ctx, nodePool)
-	if err == nil && !oversized && !requested {
+	found, err := c.findWork(ctx, nodePool)
+	if err == nil {
+		err = c.eraseInert(ctx, nodePool, found.inert)
+	}
+	if err == nil && !found.oversized && !found.requested {
 		return reconcile.Result{RequeueAfter: restingPeriod}, nil
 	}
-	if err == nil && requested {
-		err = c.keepRequest(ctx, nodePool)
-	}
 	if err == nil {
-		err = c.shrink(ctx, nodePool)
+		err = c.shrink(ctx, nodePool, found.requested)
 	}
 	if err != nil && !errors.Is(err, errPoolChanged) {
 		return reconcile.Result{}, err
@@ -83,25 +97,38 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	return reconcile.Result{RequeueAfter: workingPeriod}, nil
 }
 
-// findWork is the cheap test that spares a pool at its size everything else.
-func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (oversized, requested bool, err error) {
-	claims := &v1.NodeClaimList{}
-	if err := c.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
-		return false, false, fmt.Errorf("listing nodeclaims, %w", err)
-	}
-	undeleted, requested := int64(0), nodePool.Annotations[marks.RemoveNextAnnotationKey] != ""
-	for i := range claims.Items {
-		if claim := &claims.Items[i]; claim.DeletionTimestamp.IsZero() {
-			undeleted++
-			record, _ := marks.RequestOf(claim)
-			requested = requested || record != nil && record.Pool == nodePool.UID
-		}
-	}
-	return undeleted > *nodePool.Spec.Replicas, requested, nil
+// work is what a pool's NodeClaims show at a glance.
+type work struct {
+	oversized, requested bool
+	// inert have a record of a request for a generation that the pool has not reached.
+	inert []*v1.NodeClaim
 }
 
-func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
-	inv, err := c.source.Pool(ctx, nodePool)
+// findWork is the cheap test that spares a pool at its size everything else.
+func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (work, error) {
+	claims := &v1.NodeClaimList{}
+	if err := c.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
+		return work{}, fmt.Errorf("listing nodeclaims, %w", err)
+	}
+	undeleted := lo.Filter(lo.ToSlicePtr(claims.Items), func(claim *v1.NodeClaim, _ int) bool { return claim.DeletionTimestamp.IsZero() })
+	found := work{oversized: int64(len(undeleted)) > *nodePool.Spec.Replicas, requested: inventory.HasRequest(nodePool, undeleted)}
+	for _, claim := range undeleted {
+		if record, _ := marks.RequestOf(claim); record != nil && record.Pool == nodePool.UID && record.Generation > nodePool.Generation {
+			found.inert = append(found.inert, claim)
+		}
+	}
+	return found, nil
+}
+
+func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool, requested bool) error {
+	records, err := c.engine.Records(ctx)
+	if err == nil && requested {
+		err = c.keepRequest(ctx, nodePool, records)
+	}
+	if err != nil {
+		return err
+	}
+	inv, err := c.source.Pool(ctx, nodePool, records)
 	if err != nil {
 		return err
 	}
@@ -112,23 +139,30 @@ func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool) error {
 		return nil
 	}
 	// Confirming is dear, so first see whether the cap has room.
-	if c.source.Cap > 0 {
-		decisions, err := c.tracker.Decide(ctx)
-		if err != nil || len(decisions.Queue(turnOf(pool.Active)).Starts()) == 0 {
-			return err
-		}
+	if room, err := c.capHasRoom(ctx, pool); err != nil || !room {
+		return err
 	}
-	live, confirmed, err := c.confirm(ctx, nodePool, proposal)
+	live, confirmed, err := c.confirm(ctx, nodePool, proposal, records)
 	if err != nil {
 		return err
 	}
 	return c.remove(ctx, nodePool, live, confirmed)
 }
 
-// turnOf offers these nodes for a scale-down. They may be of another inventory than the decisions.
-func turnOf(nodes []*inventory.Node) decide.Chance {
-	offered := sets.New(inventory.UIDs(nodes)...)
-	return decide.Chance{Method: decide.ByScaleDown, Offered: func(n *inventory.Node) bool { return offered.Has(n.Claim.UID) }}
+// capHasRoom is also true if one of the pool's nodes still has its place, from a delete that timed out.
+func (c *Controller) capHasRoom(ctx context.Context, pool *inventory.Pool) (bool, error) {
+	if c.source.Cap == 0 {
+		return true, nil
+	}
+	plan, err := c.engine.Plan(ctx)
+	if err != nil {
+		return false, err
+	}
+	active := sets.New(inventory.UIDs(pool.Active)...)
+	chance := decide.Chance{Method: decide.ByScaleDown, Offered: func(n *inventory.Node) bool { return active.Has(n.Claim.UID) }}
+	return len(plan.Queue(chance).Starts()) > 0 || slices.ContainsFunc(plan.Removals, func(r removal.Removal) bool {
+		return r.Chosen && r.Method == decide.ByScaleDown && active.HasAny(r.Claims()...)
+	}), nil
 }
 
 // Register implements operatorpkg's controller.Controller.

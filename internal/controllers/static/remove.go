@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/apply/deletes"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
@@ -25,69 +25,44 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
-// deletesPerCheck bounds how many single nodes can still go after an operator has taken a scale back.
-const deletesPerCheck = 20
+const (
+	// deletesPerCheck bounds how many single nodes can still go after an operator has taken a scale back.
+	deletesPerCheck = 20
+	// steeringTime bounds how long the first delete waits for the taints, which only save evictions.
+	steeringTime = 10 * time.Second
+)
 
 // remove starts as much of the confirmed plan as the cap allows.
 func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, live *inventory.Inventory, confirmed scaledown.Plan) error {
-	wave, err := c.reserve(ctx, live, confirmed)
+	wave, err := c.admit(ctx, live, confirmed)
 	if err != nil || len(wave) == 0 {
 		return err
 	}
-	if err := c.steer(ctx, pack.Without(confirmed.Due(), wave)); err != nil {
-		c.release(pack.Nodes(wave...))
-		return err
-	}
-	// A unit with surges is only put on record, and the groups controller deletes it when they are done. The rest of
-	// its wave goes on record in the same write, so that no successor lands there.
-	surging := lo.Filter(wave, func(u pack.Unit, _ int) bool { return u.Any(func(n *inventory.Node) bool { return len(n.Surges) > 0 }) })
-	recorded, singles := lo.FilterReject(wave, func(u pack.Unit, _ int) bool { return len(u) > 1 || len(surging) > 0 })
-	if err := c.commit(ctx, nodePool, recorded); err != nil {
-		c.release(pack.Nodes(wave...))
-		return err
-	}
-	for _, u := range recorded {
-		for _, member := range u {
-			c.announce(ctx, member, confirmed.Why(u, member))
-		}
-	}
-	failures := c.delete(ctx, slices.Concat(pack.Without(recorded, surging)...))
-	for start := 0; start < len(singles); start += deletesPerCheck {
-		if _, err := c.unchanged(ctx, nodePool); err != nil {
-			c.release(pack.Nodes(singles[start:]...))
-			return err
-		}
-		batch := lo.Slice(singles, start, start+deletesPerCheck)
-		for i, err := range c.delete(ctx, slices.Concat(batch...)) {
-			if failures = append(failures, err); err == nil {
-				c.announce(ctx, batch[i][0], confirmed.Why(batch[i], batch[i][0]))
-			} else if refused(err) {
-				c.release(pack.Nodes(batch[i]))
-			}
-		}
-	}
-	return errors.Join(failures...)
+	c.steer(ctx, pack.Without(confirmed.Due(), wave))
+	// A unit with surges is put on record, and deleted when they are done. So is the rest of its wave, and before it, so
+	// that no successor lands there.
+	surging, plain := lo.FilterReject(wave, func(u pack.Unit, _ int) bool {
+		return u.Any(func(n *inventory.Node) bool { return len(n.Surges) > 0 })
+	})
+	why := lo.SliceToMap(wave, func(u pack.Unit) (types.UID, string) { return u[0].Claim.UID, chosenFor(confirmed, u, u[0]) })
+	c.engine.Report(removal.Chosen{Method: decide.ByScaleDown, Units: wave, Why: why, MustRecord: len(surging) > 0})
+	recorded, singles := lo.FilterReject(plain, func(u pack.Unit, _ int) bool { return len(u) > 1 || len(surging) > 0 })
+	failure := c.commit(ctx, nodePool, confirmed, recorded, surging)
+	return errors.Join(failure, c.deleteSingles(ctx, nodePool, confirmed, singles))
 }
 
-// refused is true where a delete is known not to have happened. After a timeout the node may be leaving, and keeps its place.
-func refused(err error) bool {
-	var answer apierrors.APIStatus
-	return errors.As(err, &answer) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err)
-}
-
-// reserve returns the units to start. They must be free to start by what the API server has just shown of the pool, and,
+// admit returns the units to start. They must be free to start by what the API server has just shown of the pool, and,
 // under a cap, by what the cache shows of the whole cluster.
-func (c *Controller) reserve(ctx context.Context, live *inventory.Inventory, confirmed scaledown.Plan) ([]pack.Unit, error) {
+func (c *Controller) admit(ctx context.Context, live *inventory.Inventory, confirmed scaledown.Plan) ([]pack.Unit, error) {
+	// The API server has just shown that these are not leaving, whatever this controller has chosen before.
+	c.release(slices.Concat(pack.Nodes(confirmed.Remove...), pack.Nodes(confirmed.Keep)))
 	free := decide.Decide(live, decide.Observed{}).Queue(decide.Chance{Method: decide.ByScaleDown})
 	if c.source.Cap == 0 {
 		return free.Starts(), nil
 	}
-	// The API server has just shown that these are not leaving, whatever this controller reserved for them before.
-	c.release(slices.Concat(pack.Nodes(confirmed.Remove...), pack.Nodes(confirmed.Keep)))
-	reserved, err := c.tracker.Reserve(ctx, decide.ByScaleDown, func(decisions *decide.Decisions) []pack.Unit {
-		return decisions.Queue(turnOf(pack.Nodes(free.Units...))).Starts()
-	})
-	uids := sets.New(inventory.UIDs(pack.Nodes(reserved...))...)
+	offers := lo.SliceToMap(pack.Nodes(free.Units...), func(n *inventory.Node) (types.UID, float64) { return n.Claim.UID, 0 })
+	admitted, err := c.engine.Admit(ctx, removal.Bid{Method: decide.ByScaleDown, Offers: offers})
+	uids := sets.New(inventory.UIDs(pack.Nodes(admitted...))...)
 	return lo.Filter(free.Units, func(u pack.Unit, _ int) bool {
 		return u.All(func(n *inventory.Node) bool { return uids.Has(n.Claim.UID) })
 	}), err
@@ -95,63 +70,101 @@ func (c *Controller) reserve(ctx context.Context, live *inventory.Inventory, con
 
 // steer taints the nodes that wait for the cap before the first pod is evicted, so that it does not move to one of
 // them. The completion controller, which keeps and lifts that taint, would come a moment too late.
-func (c *Controller) steer(ctx context.Context, queued []pack.Unit) error {
+func (c *Controller) steer(ctx context.Context, queued []pack.Unit) {
+	ctx, cancel := context.WithTimeout(ctx, steeringTime)
+	defer cancel()
 	var patches errgroup.Group
 	patches.SetLimit(deletesPerCheck)
 	for _, n := range pack.Nodes(queued...) {
-		if !n.Initialized || n.TaintMode != inventory.Open {
-			continue
+		if n.Initialized && n.TaintMode == inventory.Open {
+			patches.Go(func() error {
+				_, err := c.taints.Patch(ctx, n.Node, steering.Closer{Now: c.source.Clock.Now()}.Mark(n, steering.Queued, false).Apply(n))
+				return err
+			})
 		}
-		patches.Go(func() error {
-			steered := steering.Closer{Now: c.source.Clock.Now()}.Mark(n, steering.Queued, false).Apply(n)
-			err := c.writer.Patch(ctx, steered, client.MergeFromWithOptions(n.Node, client.MergeFromWithOptimisticLock{}))
-			// The taint only saves evictions, which is not worth holding up a scale-down for a Node that keeps changing.
-			if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-				return fmt.Errorf("steering node %s, %w", n.Name(), err)
-			}
-			return nil
-		})
 	}
-	return patches.Wait()
+	if err := patches.Wait(); err != nil {
+		log.FromContext(ctx).Error(err, "failed steering the nodes that wait for the cap")
+	}
 }
 
-// commit makes the units' removal final, unless the pool has changed, and brings the pool's annotations up to date.
-func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, units []pack.Unit) error {
-	if len(units) == 0 {
+// commit makes the removal of the units final, one batch after the other, unless the pool has changed. It then deletes
+// those that wait for no surge.
+func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, confirmed scaledown.Plan, batches ...[]pack.Unit) error {
+	all := slices.Concat(batches...)
+	if len(all) == 0 {
 		return nil
 	}
-	live, err := c.unchanged(ctx, nodePool)
+	// Releasing leaves alone the units that have been committed by then.
+	defer c.release(pack.Nodes(all...))
+	plan, err := c.engine.Plan(ctx)
 	if err != nil {
 		return err
 	}
-	if err := removal.RecordGroup(ctx, c.writer, live, inventory.UIDs(pack.Nodes(units...))); apierrors.IsConflict(err) {
-		return errPoolChanged
-	} else if err != nil {
+	if err := c.unchanged(ctx, nodePool); err != nil {
 		return err
 	}
-	nodePool.Annotations = live.Annotations
+	var commits errgroup.Group
+	commits.SetLimit(deletesPerCheck)
+	for _, units := range batches {
+		for _, u := range units {
+			commits.Go(func() error { return c.commitUnit(ctx, plan, confirmed, u) })
+		}
+		if err = commits.Wait(); err != nil {
+			break
+		}
+	}
+	return errors.Join(err, deletes.Finish(ctx, c.engine, c.writer))
+}
+
+func (c *Controller) commitUnit(ctx context.Context, plan *removal.Plan, confirmed scaledown.Plan, u pack.Unit) error {
+	// Somebody may have deleted a member meanwhile, and the pool then chooses again.
+	r, known := plan.Of(u[0].Claim.UID)
+	if !known || len(r.Claims()) != len(u) {
+		return nil
+	}
+	if action, _ := removal.Next(r, plan.Decisions); action != removal.Record {
+		return nil
+	}
+	if err := c.records.Commit(ctx, r); err != nil {
+		return fmt.Errorf("putting the removal of %s on record, %w", u[0].Name(), err)
+	}
+	for _, member := range u {
+		c.announce(ctx, member, chosenFor(confirmed, u, member))
+	}
 	return nil
 }
 
-// delete returns an error, or nil, for each node.
-func (c *Controller) delete(ctx context.Context, picks []order.Pick) []error {
-	errs := slices.Repeat([]error{context.Canceled}, len(picks))
-	workqueue.ParallelizeUntil(ctx, deletesPerCheck, len(picks), func(i int) {
-		claim := picks[i].Claim
-		c.tracker.ScalingDown(claim.UID, c.source.Clock.Now())
-		if errs[i] = client.IgnoreNotFound(c.writer.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID})); errs[i] != nil {
-			errs[i] = fmt.Errorf("deleting nodeclaim %s, %w", claim.Name, errs[i])
+func (c *Controller) deleteSingles(ctx context.Context, nodePool *v1.NodePool, confirmed scaledown.Plan, singles []pack.Unit) (failures error) {
+	for start := 0; start < len(singles); start += deletesPerCheck {
+		if err := c.unchanged(ctx, nodePool); err != nil {
+			c.release(pack.Nodes(singles[start:]...))
+			return err
 		}
-	})
-	return errs
+		batch := lo.Slice(singles, start, start+deletesPerCheck)
+		for i, err := range deletes.All(ctx, c.engine, c.writer, pack.Nodes(batch...)) {
+			failures = errors.Join(failures, err)
+			// After a timeout the node may be leaving, and keeps its place under the cap.
+			if pick := batch[i][0]; err == nil {
+				deletes.Count(removal.CountOf(pick.Node, decide.ByScaleDown))
+				c.announce(ctx, pick, chosenFor(confirmed, batch[i], pick))
+			} else if deletes.Refused(err) {
+				c.release(pack.Nodes(batch[i]))
+			}
+		}
+	}
+	return failures
+}
+
+func chosenFor(confirmed scaledown.Plan, u pack.Unit, member order.Pick) string {
+	return fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", member.Pool.Name, *member.Pool.Spec.Replicas, confirmed.Why(u, member))
 }
 
 func (c *Controller) announce(ctx context.Context, pick order.Pick, why string) {
 	log.FromContext(ctx).V(1).Info("removing nodeclaim to reach replicas", "NodeClaim", klog.KObj(pick.Claim), "why", why)
-	removal.CountOf(pick.Node, decide.ByScaleDown).Add()
-	removal.Announce(c.recorder, pick, fmt.Sprintf("Chosen to scale NodePool %s to %d: %s", pick.Pool.Name, *pick.Pool.Spec.Replicas, why))
+	deletes.Announce(c.recorder, pick, why)
 }
 
 func (c *Controller) release(nodes []*inventory.Node) {
-	c.tracker.Release(decide.ByScaleDown, inventory.UIDs(nodes))
+	c.engine.Report(removal.Released{Method: decide.ByScaleDown, Claims: inventory.UIDs(nodes)})
 }

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
@@ -18,69 +18,48 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
+	"github.com/karpenter-scaledown/scaledown/internal/locked"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
-// requestEdits are the writes that bring the two copies of a "kubectl scaledown remove" in line with the inventory.
-type requestEdits struct {
-	// list is what the pool's annotation should hold, or nil if it can stay as it is.
-	list sets.Set[types.UID]
-	// record are the named nodes whose record is missing or has other replicas.
-	record    []*inventory.Node
-	takenBack []*inventory.Node
+// inertLife is how long a record may wait for the replicas that it was written for. The plugin lowers them within
+// seconds, so an older one is of a command that was killed, and must not name a node for some later scale-down.
+const inertLife = 5 * time.Minute
+
+// outdated returns the nodes whose record of a "kubectl scaledown remove" has to be rewritten or taken away. Those that
+// are taken back come first, since records with the new replicas would hide the rise.
+func outdated(pool *inventory.Pool) []*inventory.Node {
+	takenBack := lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.TakenBack })
+	return append(takenBack, lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool {
+		// One that core is disrupting stays named: that can be given up, and the node would then count again.
+		if !n.Named || n.Deleting {
+			return false
+		}
+		record := pool.RecordOn(n.Claim)
+		return record == nil || record.Replicas != *pool.Spec.Replicas
+	})...)
 }
 
-func editsFor(pool *inventory.Pool) requestEdits {
-	var edits requestEdits
-	listed, standing := marks.UIDs(pool, marks.RemoveNextAnnotationKey), sets.New[types.UID]()
-	for _, n := range pool.Nodes {
-		switch {
-		case n.TakenBack:
-			edits.takenBack = append(edits.takenBack, n)
-		// One that core is disrupting stays listed: that can be abandoned, and the node would then count again.
-		case n.Named && !n.Deleting:
-			standing.Insert(n.Claim.UID)
-			if record := pool.RecordOn(n.Claim); record == nil || record.Replicas != *pool.Spec.Replicas {
-				edits.record = append(edits.record, n)
-			}
+// keepRequest brings the records up to date with the pool's replicas, and ends the request for the nodes that a rise keeps.
+func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool, records []*v1alpha1.NodeRemoval) error {
+	pool, err := c.poolFrom(ctx, c.source.Cache, nodePool, records)
+	if err != nil || len(outdated(pool)) == 0 {
+		return err
+	}
+	if pool, err = c.poolFrom(ctx, c.live, nodePool, records); err != nil {
+		return err
+	}
+	if err := c.unchanged(ctx, nodePool); err != nil {
+		return err
+	}
+	c.warnTakenBack(nodePool, lo.Filter(pool.Nodes, func(n *inventory.Node, _ int) bool { return n.TakenBack }))
+	for _, n := range outdated(pool) {
+		var record *marks.Request
+		if !n.TakenBack {
+			record = marks.RequestFor(nodePool, lo.FromPtr(pool.RecordOn(n.Claim)).By)
 		}
-	}
-	finished := standing.Len() == 0 && listed.Len() > 0
-	if finished || len(edits.takenBack) > 0 || !listed.IsSuperset(standing) {
-		edits.list = standing
-	}
-	return edits
-}
-
-// keepRequest restores whichever copy of a request is missing, and ends the request for the nodes that have gone or
-// that a rise in replicas keeps. It brings the pool's annotations up to date.
-func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool) error {
-	edits, err := c.editsFrom(ctx, c.source.Cache, nodePool)
-	if err != nil || edits.list == nil && len(edits.record) == 0 {
-		return err
-	}
-	if edits, err = c.editsFrom(ctx, c.live, nodePool); err != nil {
-		return err
-	}
-	live, err := c.unchanged(ctx, nodePool)
-	if err != nil {
-		return err
-	}
-	// The list goes first. If a taken-back node's record went first, the list would bring it back after a crash.
-	if edits.list != nil {
-		before := live.DeepCopy()
-		marks.SetUIDs(live, marks.RemoveNextAnnotationKey, edits.list)
-		if err := c.writer.Patch(ctx, live, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); apierrors.IsConflict(err) {
-			return errPoolChanged
-		} else if err != nil {
-			return fmt.Errorf("writing %s, %w", marks.RemoveNextAnnotationKey, err)
-		}
-		nodePool.Annotations = live.Annotations
-	}
-	c.warnTakenBack(nodePool, edits.takenBack)
-	// Records with the new replicas would hide the rise, so they come last.
-	for _, n := range slices.Concat(edits.takenBack, edits.record) {
-		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, lo.Ternary(n.TakenBack, nil, marks.RequestFor(nodePool, ""))))
+		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, record))
 		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), patch); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("writing %s on nodeclaim %s, %w", marks.RemoveRequestedAnnotationKey, n.Claim.Name, err)
 		}
@@ -88,12 +67,38 @@ func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool) err
 	return nil
 }
 
-func (c *Controller) editsFrom(ctx context.Context, reader client.Reader, nodePool *v1.NodePool) (requestEdits, error) {
+func (c *Controller) poolFrom(ctx context.Context, reader client.Reader, nodePool *v1.NodePool, records []*v1alpha1.NodeRemoval) (*inventory.Pool, error) {
 	objects, err := fetch.Pool(ctx, reader, nodePool)
 	if err != nil {
-		return requestEdits{}, err
+		return nil, err
 	}
-	return editsFor(c.source.Build(ctx, objects).Pools[nodePool.Name]), nil
+	objects.Removals = records
+	return c.source.Build(ctx, objects).Pools[nodePool.Name], nil
+}
+
+// eraseInert takes away the records that have waited too long for their replicas. It goes by when it first saw each,
+// since the clock of the plugin's machine may be wrong.
+func (c *Controller) eraseInert(ctx context.Context, nodePool *v1.NodePool, inert []*v1.NodeClaim) error {
+	for _, claim := range inert {
+		key := string(claim.UID) + claim.Annotations[marks.RemoveRequestedAnnotationKey]
+		seen, known := c.inertSince.Get(key)
+		if !known {
+			c.inertSince.Set(key, c.source.Clock.Now(), 2*inertLife)
+		}
+		if since, ok := seen.(time.Time); !ok || c.source.Clock.Since(since) < inertLife {
+			continue
+		}
+		if err := c.unchanged(ctx, nodePool); err != nil {
+			return err
+		}
+		erased := claim.DeepCopy()
+		delete(erased.Annotations, marks.RemoveRequestedAnnotationKey)
+		// The lock spares the record of a command that has just been repeated.
+		if err := c.writer.Patch(ctx, erased, locked.Patch(claim)); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("erasing %s from nodeclaim %s, %w", marks.RemoveRequestedAnnotationKey, claim.Name, err)
+		}
+	}
+	return nil
 }
 
 func (c *Controller) warnTakenBack(nodePool *v1.NodePool, nodes []*inventory.Node) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -12,8 +13,8 @@ import (
 	nodeclaimutils "sigs.k8s.io/karpenter/pkg/utils/nodeclaim"
 	nodepoolutils "sigs.k8s.io/karpenter/pkg/utils/nodepool"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
 
@@ -77,7 +78,14 @@ func (b besideRequest) Get(ctx context.Context, key client.ObjectKey, object cli
 		return err
 	}
 	nodePool, ok := object.(*v1.NodePool)
-	if !ok || !nodepoolutils.IsStatic(nodePool) || nodePool.Annotations[marks.RemoveNextAnnotationKey] == "" {
+	if !ok || !nodepoolutils.IsStatic(nodePool) {
+		return nil
+	}
+	claims := &v1.NodeClaimList{}
+	if err := b.source.Cache.List(ctx, claims, nodeclaimutils.ForNodePool(nodePool.Name), client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("listing nodeclaims, %w", err)
+	}
+	if !inventory.HasRequest(nodePool, lo.ToSlicePtr(claims.Items)) {
 		return nil
 	}
 	objects, err := fetch.Pool(ctx, b.source.Cache, nodePool)

@@ -31,9 +31,11 @@ import (
 	"sigs.k8s.io/karpenter/pkg/state/cost"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/deletes"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
+	"github.com/karpenter-scaledown/scaledown/internal/apply/surges"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/due"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/groups"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ranks"
@@ -41,18 +43,19 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/surge"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/turns"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
-	"github.com/karpenter-scaledown/scaledown/internal/core/disruption"
+	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
+	"github.com/karpenter-scaledown/scaledown/internal/core/loop"
+	"github.com/karpenter-scaledown/scaledown/internal/core/methods"
+	"github.com/karpenter-scaledown/scaledown/internal/core/observe"
 	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/internal/recording"
-	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
 // Host is what a provider's main hands over.
@@ -89,21 +92,22 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
 	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, NodeClasses(host.CloudProvider))
-	observer := disruption.NewObserver(host.Cluster, host.Clock)
+	memory := observe.NewMemory(host.Cluster, host.Clock)
 	workloads := fetch.NewWorkloadCache(host.Client, host.Options.SurgeBeforeEvicting)
-	source := fetch.Source{Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: observer.Marked}
-	tracker := removal.NewTracker(source.Cluster, observer.Observe)
-	gate := disruption.NewGate(copier.Client(), live, source, tracker)
-	translated := view.New(observer.Client(gate), settings.Keys, host.Clock)
-	reworded := observer.Recorder(translated.Recorder(ctx, host.Recorder), tracker)
+	source := fetch.Source{Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: memory.Marked}
+	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: host.Options.KeepRemovals, Core: memory})
+	history, watched := records.NewWriter(removals, host.Client, live, host.CloudProvider, host.Clock), observe.Client(host.Client, removals)
+	gated := gate.New(observe.Client(copier.Client(), removals), removals, history, host.Clock)
+	translated := view.New(gated, settings.Keys, host.Clock)
+	reworded := observe.Recorder(ctx, translated.Recorder(ctx, host.Recorder), removals)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
 	queue, _ := find[*coredisruption.Queue](l)
-	gate.Follow(queue)
-	observer.Follow(queue)
-	replace[*coredisruption.Queue](l, disruption.Queue{Queue: queue})
+	gated.Follow(queue)
+	memory.Follow(queue)
+	replace[*coredisruption.Queue](l, gate.Queue{Queue: queue})
 
-	watchTermination(l, host.Clock, translated, observer.CloudProvider(host.CloudProvider), reworded)
+	watchTermination(l, host.Clock, translated, observe.CloudProvider(host.CloudProvider, removals), reworded)
 	marker := nodeclaimdisruption.NewController(host.Clock, translated, due.Provider(host.CloudProvider, source))
 	rebuild(l, marker)
 	serve[*terminator.Queue](l, translated, view.Draining)
@@ -111,42 +115,43 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
 	var woken atomic.Bool
-	parts := disruption.Parts{
-		OwnRecorder: host.OwnRecorder, Woken: func() bool { return woken.Swap(false) },
-		Source: source, Tracker: tracker, Observer: observer, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded,
-		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue, Writer: host.Client,
+	parts := methods.Parts{
+		OwnRecorder: host.OwnRecorder, Records: history,
+		Engine: removals, Clock: host.Clock, Marked: memory.Marked, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded,
+		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
 		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes, ParallelDrift: host.Options.ParallelDrift,
 	}
-	methods := coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue)
-	loop, err := disruption.NewLoop(ctx, parts, trackCost(ctx, l, host), methods)
+	own := coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue)
+	passes, err := loop.New(ctx, parts, source, trackCost(ctx, l, host), own, func() bool { return woken.Swap(false) })
 	l.fail(err)
-	replace[*coredisruption.Controller](l, loop)
+	replace[*coredisruption.Controller](l, passes)
 	if gates.StaticCapacity {
-		replace[*corestatic.Controller](l, static.NewController(source, tracker, live, observer.Client(host.Client), host.OwnRecorder))
+		replace[*corestatic.Controller](l, static.NewController(source, removals, history, live, watched, host.OwnRecorder))
 		launcher, _ := find[*staticprovisioning.Controller](l)
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
 	}
 	if host.Options.RankAllNodes {
-		replace[*deletioncost.Controller](l, ranks.NewController(tracker, host.Clock, host.Client))
+		replace[*deletioncost.Controller](l, ranks.NewController(removals, host.Clock, host.Client))
 	}
 	if l.err != nil {
 		return nil, l.err
 	}
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
-	surges := surge.NewController(source, tracker, disruption.Barrier{Cluster: host.Cluster, Client: observer.Client(host.Client)}, live, host.Client, host.OwnRecorder)
 	return append(l.controllers,
-		completion.NewController(source, tracker, simulator, host.Client, host.OwnRecorder),
-		savings.NewController(source, tracker, simulator, host.CloudProvider, host.Client),
+		completion.NewController(source, removals, simulator, host.Client, host.OwnRecorder),
+		savings.NewController(source, removals, simulator, host.CloudProvider, host.Client),
 		due.NewController(source, host.CloudProvider, marker),
-		groups.NewController(observer.Client(host.Client), live, host.CloudProvider, surges.MayDelete),
-		surges,
+		removals,
+		history,
+		records.NewTakeover(removals, host.Client),
+		deletes.NewFinisher(removals, watched),
+		surges.NewController(removals, gate.Barrier{Cluster: host.Cluster, Client: watched}, live, host.Client, host.OwnRecorder),
 		copier,
 		workloads,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))),
 		rollout.NewController(host.Client, host.Clock, host.CloudProvider, host.Options.SteerFromDriftedNodes),
-		status.NewController(tracker, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
-		turns.NewController(host.Client, tracker),
+		status.NewController(removals, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
 	), nil
 }

@@ -12,6 +12,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // NodeClasses is a set of kinds of NodeClass.
@@ -29,8 +30,8 @@ type Source struct {
 	Marked func() sets.Set[string]
 }
 
-// Cluster builds the inventory of this provider's pools and nodes from the cache.
-func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
+// Cluster builds the inventory of this provider's pools and nodes from the cache, and from the ledger's records.
+func (s Source) Cluster(ctx context.Context, records []*v1alpha1.NodeRemoval) (*inventory.Inventory, error) {
 	objects, err := Cluster(ctx, s.Cache)
 	if err != nil {
 		return nil, err
@@ -41,12 +42,13 @@ func (s Source) Cluster(ctx context.Context) (*inventory.Inventory, error) {
 	objects.NodeClaims = slices.DeleteFunc(objects.NodeClaims, func(claim *v1.NodeClaim) bool {
 		return !s.NodeClasses.Has(claim.Spec.NodeClassRef.GroupKind())
 	})
+	objects.Removals = records
 	inv := s.Build(ctx, objects)
 	return inv, s.Complete(ctx, inv)
 }
 
 // Pool builds an inventory of one pool from the cache.
-func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Inventory, error) {
+func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool, records []*v1alpha1.NodeRemoval) (*inventory.Inventory, error) {
 	objects, err := Pool(ctx, s.Cache, nodePool)
 	if err != nil {
 		return nil, err
@@ -54,6 +56,7 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool) (*inventory.Inv
 	if objects.Pods, err = Pods(ctx, s.Cache, objects.Nodes); err != nil {
 		return nil, err
 	}
+	objects.Removals = records
 	inv := s.Build(ctx, objects)
 	return inv, s.Complete(ctx, inv)
 }

@@ -1,0 +1,60 @@
+package decide
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+)
+
+// This file has what removal.Next asks about a removal that is under way, so that it needs no rule of its own.
+
+// Node returns the entry of a NodeClaim, or nil if the inventory has none.
+func (d *Decisions) Node(claim types.UID) *inventory.Node { return d.cycle.byClaimUID()[claim] }
+
+// NodeNamed is like Node, for the NodeClaim's name.
+func (d *Decisions) NodeNamed(claim string) *inventory.Node { return d.cycle.byClaimName()[claim] }
+
+// WaitsFor returns the blockers that are reported on a node that is leaving.
+func (d *Decisions) WaitsFor(n *inventory.Node) []Blocker {
+	if r := d.cycle.routesOf[n][0]; r.method == byDrain {
+		return r.members[0].Blockers
+	}
+	return nil
+}
+
+// Protects returns what would keep the method from choosing the node now, of the protections that users give.
+func (d *Decisions) Protects(n *inventory.Node, method Method) []Blocker {
+	var found []Blocker
+	for _, rule := range protections {
+		found = append(found, rule(subject{Node: n, method: method, cycle: d.cycle})...)
+	}
+	return slices.DeleteFunc(found, func(b Blocker) bool { return b.Advisory })
+}
+
+// Freezes returns the blocker of the node's budget for the method, if that allows no disruption at all.
+func (d *Decisions) Freezes(n *inventory.Node, method Method) []Blocker {
+	if n.Pool == nil || !method.is(byCore) {
+		return nil
+	}
+	if b := d.cycle.budget(n.Pool, method); b.Allowed == 0 {
+		return []Blocker{subject{Node: n, method: method, cycle: d.cycle}.budgetBlocker(b)}
+	}
+	return nil
+}
+
+// LacksInstanceTypes reports whether core has lately passed over a node, because its pool has no instance types.
+func (d *Decisions) LacksInstanceTypes() bool {
+	return slices.ContainsFunc(d.Inventory.Nodes, func(n *inventory.Node) bool {
+		return d.cycle.observed.Nodes[n.Claim.UID].NoInstanceTypes
+	})
+}
+
+// Summary is the blocker's reason and its brief.
+func (b Blocker) Summary() string {
+	if b.Reason == "" {
+		return b.Brief
+	}
+	return string(b.Reason) + ": " + b.Brief
+}

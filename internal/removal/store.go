@@ -1,0 +1,318 @@
+package removal
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
+)
+
+// This file says which records to write and to prune, and takes what comes of that.
+
+// MaxFinished is the most finished records that are kept.
+const MaxFinished = 5000
+
+const (
+	// briefDelay lets a removal without replacements commit before its first write, and pods share a write.
+	briefDelay = 3 * time.Second
+	// flapDelay bounds the writes of a removal whose launches fail again and again.
+	flapDelay = 30 * time.Second
+	// retryDelay is the time between two tries of a write that fails.
+	retryDelay = 10 * time.Second
+	// unstoredLife bounds the memory that finished removals take while their records are refused.
+	unstoredLife = time.Hour
+)
+
+// storage is how an entry's record stands with the API server.
+type storage struct {
+	// stored is the record as it was last written or read, or nil.
+	stored *v1alpha1.NodeRemoval
+	// changedAt is when the record was first found to differ from that.
+	changedAt time.Time
+	// refusal is the answer to the last write, if that failed. The next try is at retryAt.
+	refusal string
+	retryAt time.Time
+	// mayHaveLanded means that the last write failed in a way that leaves open what is stored.
+	mayHaveLanded bool
+}
+
+// pruneable stands for a record that is only waiting to be pruned.
+type pruneable struct {
+	name    string
+	at      time.Time
+	retryAt time.Time
+}
+
+// Writes are what the API server should be told now.
+type Writes struct {
+	// Records are to be stored. One without a resource version has not been stored before.
+	Records []*v1alpha1.NodeRemoval
+	// Expired names the records to delete.
+	Expired []string
+	// Needed names the stored records that safety needs, so that one which somebody has deleted can be written again.
+	Needed []string
+}
+
+// Writes returns what is due.
+func (l *Ledger) Writes(now time.Time) Writes {
+	writes := Writes{Expired: l.expired(now)}
+	for _, e := range l.due(now) {
+		writes.Records = append(writes.Records, e.copyOfRecord())
+	}
+	for name, e := range l.entries {
+		if e.stored != nil && e.neededForSafety() {
+			writes.Needed = append(writes.Needed, name)
+		}
+	}
+	return writes
+}
+
+// Commitment returns the record that puts the removal past recall, once it is stored.
+func (r Removal) Commitment(now time.Time) *v1alpha1.NodeRemoval {
+	record := r.Record.DeepCopy()
+	record.Status.Phase, record.Status.MustFinish = v1alpha1.PhaseCommitted, true
+	record.Status.Message, record.Status.CommittedAt = "", new(stamp(now))
+	return record
+}
+
+// copyOfRecord returns the record with its labels, as an update of what is stored.
+func (e *entry) copyOfRecord() *v1alpha1.NodeRemoval {
+	record := e.Record.DeepCopy()
+	if e.stored != nil {
+		record.ObjectMeta = *e.stored.ObjectMeta.DeepCopy()
+	}
+	delete(record.Labels, v1alpha1.InUseLabelKey)
+	if !e.Phase().Finished() || record.Status.Turn != nil {
+		metav1.SetMetaDataLabel(&record.ObjectMeta, v1alpha1.InUseLabelKey, "true")
+	}
+	if record.Spec.NodePool != "" {
+		metav1.SetMetaDataLabel(&record.ObjectMeta, v1.NodePoolLabelKey, record.Spec.NodePool)
+	}
+	return record
+}
+
+// neededForSafety reports whether the record holds a commit, a deadline or a turn.
+func (e *entry) neededForSafety() bool {
+	closed := slices.ContainsFunc(e.Record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Closure != nil })
+	return e.Record.Status.Turn != nil || !e.Phase().Finished() && (closed || e.Record.Status.MustFinish)
+}
+
+func (e *entry) changed() bool {
+	return e.stored == nil || e.mayHaveLanded || !equality.Semantic.DeepEqual(e.Record.Spec, e.stored.Spec) ||
+		!equality.Semantic.DeepEqual(e.Record.Status, e.stored.Status)
+}
+
+func (e *entry) turnChanged() bool {
+	return !equality.Semantic.DeepEqual(e.Record.Status.Turn, lo.FromPtr(e.stored).Status.Turn)
+}
+
+func (l *Ledger) due(now time.Time) []*entry {
+	var due []*entry
+	for _, e := range l.entries {
+		if e.Phase() == "" || !e.changed() {
+			e.changedAt = time.Time{}
+			continue
+		}
+		e.changedAt = lo.CoalesceOrEmpty(e.changedAt, now)
+		if !now.Before(e.retryAt) && now.Sub(e.changedAt) >= e.delay() {
+			due = append(due, e)
+		}
+	}
+	slices.SortFunc(due, func(a, b *entry) int { return cmp.Compare(a.Record.Name, b.Record.Name) })
+	return due
+}
+
+// delay is how long a change may wait for others.
+func (e *entry) delay() time.Duration {
+	status, stored := e.Record.Status, lo.FromPtr(e.stored)
+	flapping := status.FailedLaunches > 0 && status.CommittedAt == nil
+	switch {
+	case e.turnChanged() || e.stored != nil && !equality.Semantic.DeepEqual(e.Record.Spec.Nodes, stored.Spec.Nodes):
+		return 0
+	case flapping && stored.Status.FailedLaunches > 0:
+		return flapDelay
+	case status.Phase == stored.Status.Phase, status.Phase == v1alpha1.PhaseLaunching && len(status.Replacements) == 0:
+		return briefDelay
+	default:
+		return 0
+	}
+}
+
+// unstored returns the pools that have a commit or a turn which a restart would lose.
+func (l *Ledger) unstored() sets.Set[types.UID] {
+	pools := sets.New[types.UID]()
+	for _, e := range l.entries {
+		if e.turnChanged() || e.Record.Status.MustFinish && !lo.FromPtr(e.stored).Status.MustFinish {
+			pools.Insert(e.Record.Spec.NodePoolUID)
+		}
+	}
+	return pools
+}
+
+// retire moves to the history the finished entries that need no more writes.
+func (l *Ledger) retire(now time.Time) {
+	before := len(l.history)
+	for name, e := range l.entries {
+		if !e.Phase().Finished() || e.Record.Status.Turn != nil {
+			continue
+		}
+		age := now.Sub(finishedAt(e.Record))
+		mayResume := len(e.Record.Spec.Nodes) > 0 && l.failedTries[e.Record.Spec.Nodes[0].UID] == e && age < failureLife
+		if mayResume || e.changed() && (e.refusal == "" || e.mayHaveLanded || age < unstoredLife) {
+			continue
+		}
+		l.forgetFailedTry(e)
+		delete(l.entries, name)
+		if e.stored != nil {
+			l.history = append(l.history, pruneable{name: name, at: finishedAt(e.Record)})
+		}
+	}
+	if len(l.history) > before {
+		l.sortHistory()
+	}
+}
+
+func (l *Ledger) sortHistory() {
+	slices.SortFunc(l.history, func(a, b pruneable) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.name, b.name)) })
+}
+
+func finishedAt(record *v1alpha1.NodeRemoval) time.Time {
+	return cmp.Or(record.Status.FinishedAt, &record.CreationTimestamp).Time
+}
+
+func (l *Ledger) expired(now time.Time) []string {
+	var names []string
+	for i, f := range l.history {
+		if len(l.history)-i <= MaxFinished && now.Sub(f.at) < l.keep {
+			break
+		}
+		if !now.Before(f.retryAt) {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
+// Restored gives the ledger the records that an earlier run has stored.
+type Restored struct{ Records []*v1alpha1.NodeRemoval }
+
+func (r Restored) applyTo(l *Ledger, now time.Time) {
+	l.unread = ""
+	l.history = nil
+	// Of two records for one node, the one that has come further counts.
+	records := slices.SortedFunc(slices.Values(r.Records), func(a, b *v1alpha1.NodeRemoval) int {
+		return cmp.Or(lo.FromPtr(b.Status.CommittedAt).Compare(lo.FromPtr(a.Status.CommittedAt).Time),
+			b.Status.StartedAt.Compare(a.Status.StartedAt.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for _, record := range records {
+		switch {
+		case l.entries[record.Name] != nil:
+		case record.Status.Phase.Finished() && record.Status.Turn == nil:
+			l.history = append(l.history, pruneable{name: record.Name, at: finishedAt(record)})
+		default:
+			l.restore(record, now)
+		}
+	}
+	l.sortHistory()
+}
+
+func (l *Ledger) restore(stored *v1alpha1.NodeRemoval, now time.Time) {
+	record := &v1alpha1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Name: stored.Name}, Spec: *stored.Spec.DeepCopy(), Status: *stored.Status.DeepCopy()}
+	status := &record.Status
+	status.MustFinish = status.MustFinish && status.Phase == v1alpha1.PhaseCommitted
+	if status.Turn != nil {
+		// If the records could not be read at first, the decisions since have not known of this turn.
+		l.turns = lo.OmitByKeys(l.turns, []types.UID{record.Spec.NodePoolUID})
+	}
+	if !status.Phase.Finished() {
+		record.Spec.Nodes = lo.UniqBy(record.Spec.Nodes, func(node v1alpha1.Node) types.UID { return node.UID })
+		free := lo.Reject(record.Spec.Nodes, func(node v1alpha1.Node, _ int) bool {
+			return l.byClaim[node.UID] != nil || lo.HasKey(l.removed, node.UID)
+		})
+		if len(free) > 0 {
+			record.Spec.Nodes = free
+		} else {
+			status.Phase, status.MustFinish, status.FinishedAt = v1alpha1.PhaseGivenUp, false, new(stamp(now))
+			status.Message = "Another NodeRemoval tells what became of the nodes"
+		}
+	}
+	e := l.add(record)
+	e.stored = stored
+	if status.MustFinish {
+		e.unseen, e.chosenAt = sets.New(e.Claims()...), now
+	}
+}
+
+// NotRestored says that the API server refuses to list the records.
+type NotRestored struct{ Refusal string }
+
+func (n NotRestored) applyTo(l *Ledger, _ time.Time) { l.unread = n.Refusal }
+
+// Stored says that the API server has this record. If it is a Commitment, its removal is past recall from now on.
+type Stored struct{ Record *v1alpha1.NodeRemoval }
+
+func (s Stored) applyTo(l *Ledger, now time.Time) {
+	e := l.entries[s.Record.Name]
+	if e == nil {
+		// A choice was released while its commit was under way, which has landed all the same.
+		if s.Record.Status.MustFinish {
+			l.restore(s.Record, now)
+		}
+		return
+	}
+	e.storage = storage{stored: s.Record}
+	prices := lo.SliceToMap(s.Record.Spec.Nodes, func(node v1alpha1.Node) (types.UID, string) { return node.UID, node.PricePerHour })
+	for i, node := range e.Record.Spec.Nodes {
+		e.Record.Spec.Nodes[i].PricePerHour = cmp.Or(node.PricePerHour, prices[node.UID])
+	}
+	if s.Record.Status.MustFinish && s.Record.Status.Phase == v1alpha1.PhaseCommitted && e.mustRecord {
+		l.commit(e, cmp.Or(s.Record.Status.CommittedAt, new(stamp(now))).Time)
+		e.Record.Status.MustFinish = true
+	}
+}
+
+// NotStored says that the write of a record has failed.
+type NotStored struct {
+	Name, Refusal string
+	// MayHaveLanded is true after a timeout, for example.
+	MayHaveLanded bool
+}
+
+func (n NotStored) applyTo(l *Ledger, now time.Time) {
+	if e := l.entries[n.Name]; e != nil {
+		e.refusal, e.retryAt = sameCause(e.refusal, n.Refusal), now.Add(retryDelay)
+		e.mayHaveLanded = e.mayHaveLanded || n.MayHaveLanded
+	}
+}
+
+// Lost says that somebody has deleted these records.
+type Lost struct{ Names []string }
+
+func (lost Lost) applyTo(l *Ledger, _ time.Time) {
+	for _, name := range lost.Names {
+		if e := l.entries[name]; e != nil {
+			e.storage = storage{}
+		}
+	}
+}
+
+// Pruned says which of the expired records have been deleted, and which could not be.
+type Pruned struct{ Deleted, Refused []string }
+
+func (p Pruned) applyTo(l *Ledger, now time.Time) {
+	deleted, refused := sets.New(p.Deleted...), sets.New(p.Refused...)
+	l.history = slices.DeleteFunc(l.history, func(f pruneable) bool { return deleted.Has(f.name) })
+	for i, f := range l.history {
+		if refused.Has(f.name) {
+			l.history[i].retryAt = now.Add(unstoredLife)
+		}
+	}
+}
