@@ -45,8 +45,8 @@ func attached(report func(*url.URL) error) (rig, events.Recorder) {
 	cores := events.NewRecorder(m.GetEventRecorderFor(operator.AppName)) //nolint:staticcheck // As core's operator makes it.
 	run(m)
 	coreState = newCoreState()
-	return rig{controllers.NewControllers(ctx, m, clock, kube, cores, cloudProvider, cloudProvider, coreState,
-		nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())}, cores
+	return withEngine(controllers.NewControllers(ctx, m, clock, kube, cores, cloudProvider, cloudProvider, coreState,
+		nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())), cores
 }
 
 var _ = Describe("As a provider attaches it, the extension", func() {

@@ -47,7 +47,7 @@ func newDrainRig(c client.WithWatch) drainRig {
 		return all
 	})
 	Expect(err).NotTo(HaveOccurred())
-	r.rig = rig{controllers}.synced()
+	r.rig = withEngine(controllers).synced()
 	return r
 }
 

@@ -69,8 +69,14 @@ func extendedOn(c client.Client, changes ...func(*options.Options)) rig {
 	controllers, err := wire(flags, c, slices.Clone)
 	Expect(err).NotTo(HaveOccurred())
 	showToPlugin(controllers)
-	go part[*engine.Engine](rig{controllers}).Run(ctx)
-	return rig{controllers}.synced()
+	return withEngine(controllers).synced()
+}
+
+// withEngine runs the engine, which does nothing until one of the controllers asks it.
+func withEngine(controllers controllerList) rig {
+	r := rig{controllers}
+	go part[*engine.Engine](r).Run(ctx)
+	return r
 }
 
 func honoringAutoscaler(o *options.Options) { o.HonorClusterAutoscalerAnnotations = true }
