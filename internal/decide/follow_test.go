@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -110,6 +111,10 @@ func (w *world) mendPool(n *inventory.Node, b decide.Blocker) {
 	case apis.ReasonRolloutPaused:
 		delete(pool.Annotations, apis.RolloutPauseAnnotationKey)
 	case apis.ReasonAwaitingRolloutTurn:
+		if isForMarks(b) {
+			w.ageMarks(pool)
+			break
+		}
 		delete(pool.Annotations, apis.RolloutPauseAnnotationKey)
 		delete(pool.Annotations, apis.RolloutDomainLabelAnnotationKey)
 	case apis.ReasonNodeLimitReached:
@@ -128,6 +133,17 @@ func (w *world) mendPool(n *inventory.Node, b decide.Blocker) {
 		Policy(v1.ConsolidationPolicyWhenEmptyOrUnderutilized)(pool)
 	case apis.ReasonReplacementFailing:
 		maps.DeleteFunc(w.observed.Failures, func(key decide.PoolMethod, _ decide.Failure) bool { return key.Pool == pool.Name })
+	}
+}
+
+func isForMarks(b decide.Blocker) bool { return strings.Contains(b.Brief, "may drift too") }
+
+// ageMarks lets the time pass in which core might mark more of the pool's nodes as drifted.
+func (w *world) ageMarks(pool *v1.NodePool) {
+	for _, m := range w.Machines {
+		if mark := inventory.Condition(m.Claim, v1.ConditionTypeDrifted); mark != nil && m.Claim.Labels[v1.NodePoolLabelKey] == pool.Name {
+			mark.LastTransitionTime.Time = mark.LastTransitionTime.Add(-time.Minute)
+		}
 	}
 }
 

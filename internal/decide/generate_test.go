@@ -116,6 +116,9 @@ func pace(d dice, pool *v1.NodePool) {
 	SetTurn(pool, drawnFrom(d, turn, turn, nil))
 }
 
+// justDrifted is a machine that core has marked a moment ago, so that it may still be marking others.
+func justDrifted(m *Machine) { ConditionFor(v1.ConditionTypeDrifted, time.Second)(m) }
+
 func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 	maybe := func(wanted bool, option MachineOption) {
 		if wanted {
@@ -123,7 +126,7 @@ func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 		}
 	}
 	maybe(busy, Busy)
-	maybe(drifted, drawnFrom(d, Drifted, Drifted, Drifted, ToReplace))
+	maybe(drifted, drawnFrom(d, Drifted, Drifted, justDrifted, ToReplace))
 	maybe(d.quarter(), CPUs(8))
 	maybe(d.quarter(), Grace(time.Hour))
 	maybe(!d.rarely(), Consolidatable)

@@ -25,8 +25,7 @@ import (
 var startingMethods = []decide.Method{decide.ByScaleDown, decide.ByEmptiness, decide.ByStaticDrift, decide.ByDrift, decide.ByConsolidation}
 
 // mostRounds allows for the blockers that show only once others have gone: the pool's policy hides a group's size, which
-// hides a full budget, which hides a hold. Rounds that go only to the node that a rollout is stuck behind count apart.
-// The rules do not guarantee it: designs/decision.md lists what may hide, and a rare seed finds six rounds of that.
+// hides a full budget, which hides a reservation.
 const mostRounds = 5
 
 var blockingReasons = []apis.Reason{
@@ -50,7 +49,7 @@ var _ = Describe("In a random cluster", func() {
 		})
 		AddReportEntry("met", seen, ReportEntryVisibilityFailureOrVerbose)
 		for _, kind := range append(lo.Map(blockingReasons, func(r apis.Reason, _ int) string { return string(r) }),
-			"held under the cap", "held under a budget", "started a group", "started despite an advisory blocker", "passed over",
+			"held under the cap", "held under a budget", "kept for fresh marks", "started a group", "started despite an advisory blocker", "passed over",
 			"started as ScaledDown", "started as Empty", "started as Drifted", "started as Underutilized", "started as Requested",
 		) {
 			Expect(seen[kind]).To(BeNumerically(">=", 3), "too few nodes were %s", kind)
@@ -76,7 +75,6 @@ var _ = Describe("In a random cluster", func() {
 
 func expectFreed(g Gomega, w *world, name string, followed map[apis.Reason]int) {
 	var story []string
-	rounds := map[bool]int{}
 	for {
 		d := w.decide()
 		reports := reportsByName(d)
@@ -86,12 +84,12 @@ func expectFreed(g Gomega, w *world, name string, followed map[apis.Reason]int) 
 			return
 		}
 		story = append(story, fmt.Sprint(lo.Map(keptBy(r), func(b decide.Blocker, _ int) string { return string(b.Reason) + ": " + b.Brief })))
-		onlyBehind := len(keptBy(r)) == 1 && keptBy(r)[0].Reason == apis.ReasonRolloutStuck
-		rounds[onlyBehind]++
-		g.Expect(rounds[onlyBehind]).To(BeNumerically("<=", mostRounds), "%s stays: %s", name, story)
+		g.Expect(len(story)).To(BeNumerically("<=", mostRounds), "%s stays: %s", name, story)
 		for _, b := range keptBy(r) {
 			followed[b.Reason]++
 		}
+		// The controller keeps each rollout's turn from one decision to the next.
+		w.observed.Turns = d.Turns
 		w.follow(name, reports)
 	}
 }
@@ -141,6 +139,8 @@ func countKinds(r explain.Report, seen map[string]int) {
 	for _, b := range keptBy(r) {
 		if seen[string(b.Reason)]++; isForReservation(b) {
 			seen[lo.Ternary(b.Reason == apis.ReasonBudgetExhausted, "held under a budget", "held under the cap")]++
+		} else if isForMarks(b) {
+			seen["kept for fresh marks"]++
 		}
 	}
 	if r.Step == decide.Start {

@@ -145,7 +145,8 @@ var _ = Describe("A rollout zone by zone", func() {
 		Expect(w.act()).To(ConsistOf("a0"))
 		Expect(w.reports()["b0"].Reason).To(Equal(apis.ReasonAwaitingRolloutTurn))
 		w.swap("a0")
-		Expect(w.reports()["b0"]).To(keptFor(apis.ReasonRolloutStuck, "cannot go: a1 (DoNotDisruptPod"))
+		Expect(w.reports()["b0"].Message()).To(ContainSubstring("cannot go: a1 (DoNotDisruptPod"))
+		Expect(w.reports()["b0"].BlockerReasons()).To(HaveExactElements(apis.ReasonRolloutStuck, apis.ReasonAwaitingRolloutTurn))
 		Expect(keptBy(w.reports()["b0"])[0].Until).To(Equal(Now.Add(9 * time.Minute)))
 	})
 

@@ -44,22 +44,24 @@ func awaitingTurn(s subject) []Blocker {
 	if !waits {
 		return nil
 	}
-	if h := ro.holdUp; len(h.nodes) > 0 {
-		first := fmt.Sprintf("%s (%s)%s", h.nodes[0].node.Name(), h.nodes[0].why, words.More(len(h.nodes)-1))
-		b := Blocker{
-			Reason: apis.ReasonRolloutStuck, Brief: "behind " + first, Objects: h.objects, Until: h.until, WayOut: freeTurn, Lasting: true,
-			Sentence: []Clause{say("NodePool %s replaces %s first, and what is left of that cannot go: %s", s.Pool.Name, ro.name(ahead), first)},
-		}
-		return []Blocker{s.withDeadline(b)}
-	}
 	var pause string
 	if asks := s.Pool.Keys.Rollout; asks.Pause > 0 && len(ro.strays) == 0 && (ro.inBatches() || ahead != s.Domain()) {
 		pause = fmt.Sprintf(", and then for the rollout-pause, %s", asks.Pause)
 	}
-	// It names no node, or each replacement would rewrite the condition of all that wait.
-	return []Blocker{s.byPool(
-		Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "after " + ro.name(ahead), WayOut: waitForTurn, Lasting: true},
-		say("NodePool %s replaces %s first. The node waits until those old nodes are gone%s", s.Pool.Name, ro.name(ahead), pause))}
+	// The wait names no node, or each replacement would rewrite the condition of all that wait.
+	wait := Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "after " + ro.name(ahead), WayOut: waitForTurn, Lasting: true}
+	lead := fmt.Sprintf("NodePool %s replaces %s first", s.Pool.Name, ro.name(ahead))
+	h := ro.holdUp
+	if len(h.nodes) == 0 {
+		return []Blocker{s.byPool(wait, say("%s. The node waits until those old nodes are gone%s", lead, pause))}
+	}
+	// Freeing the stuck nodes does not free this one, so it reports its wait as well.
+	first := fmt.Sprintf("%s (%s)%s", h.nodes[0].node.Name(), h.nodes[0].why, words.More(len(h.nodes)-1))
+	stuck := s.withDeadline(Blocker{
+		Reason: apis.ReasonRolloutStuck, Brief: "behind " + first, Objects: h.objects, Until: h.until, WayOut: freeTurn, Lasting: true,
+		Sentence: []Clause{say("%s, and what is left of that cannot go: %s", lead, first)},
+	})
+	return []Blocker{stuck, s.byPool(wait, say("The node waits until those old nodes are gone%s", pause))}
 }
 
 // ahead returns the domain that the unit has to wait for, if it has to wait.

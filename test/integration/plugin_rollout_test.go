@@ -104,7 +104,7 @@ var _ = Describe("The plugin, in a rollout,", func() {
 			Expect(sh.out("why")).To(MatchRegexp(`b +gpu +- +AwaitingRolloutTurn +replacement requested; after example.com/rack=x\n`))
 
 			bind(a, Pod(Named("db"), Protected))
-			Expect(sh.out("why")).To(MatchRegexp(`b +gpu +- +RolloutStuck +replacement requested; behind a \(DoNotDisruptPod: default/db\)\n`))
+			Expect(sh.out("why")).To(MatchRegexp(`b +gpu +- +RolloutStuck +replacement requested; behind a \(DoNotDisruptPod: default/db\); also AwaitingRolloutTurn\n`))
 
 			unannotate(a.Claim, apis.ReplaceAnnotationKey)
 			annotate(pool, apis.RolloutPauseAnnotationKey, "1h")

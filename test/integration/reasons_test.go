@@ -224,7 +224,7 @@ var provocations = []provocation{
 	{
 		reason: apis.ReasonRolloutStuck, wayOut: "freeTurn", pool: []PoolOption{ZoneByZone, hadTurn(ZoneB, time.Time{})}, a: traits{Drifted}, b: traits{Drifted, Zone(ZoneB), DoNotDisrupt},
 		message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. NodePool pool replaces topology.kubernetes.io/zone=test-zone-b first, " +
-			"and what is left of that cannot go: b (ScaleDownDisabledAnnotation: karpenter.sh/do-not-disrupt).",
+			"and what is left of that cannot go: b (ScaleDownDisabledAnnotation: karpenter.sh/do-not-disrupt). The node waits until those old nodes are gone.",
 		clear: func(s *stage) {
 			unannotate(s.b.Node, v1.DoNotDisruptAnnotationKey)
 			s.rig.seeGo("b")
