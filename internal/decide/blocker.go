@@ -25,11 +25,12 @@ type Blocker struct {
 	Brief    string
 	// WayOut is empty where the cause is not understood well enough to give advice.
 	WayOut WayOut
-	// Objects are those that cause it, sorted. Blockers may share the list, so it must not be changed.
+	// Objects are the API objects that cause the blocker, sorted. Blockers may share the list, so it must not be
+	// changed.
 	Objects []Object
 	// Unlisted counts the members of a large group that cause it too, and that Objects leaves out.
 	Unlisted int
-	// Until is when it ends by itself, if that is known.
+	// Until is when the blocker ends by itself, if that is known.
 	Until time.Time
 
 	// Advisory means that the removal may start all the same. A static pool, for example, gives up a node whose

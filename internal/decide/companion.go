@@ -17,7 +17,7 @@ import (
 // An unmodified Karpenter reads none of our keys. The companion tells it what the rules have found with the one key
 // that it does read, do-not-disrupt: a "hold" on a Node, and a "stamp" on a pod.
 
-// PodsToStamp are those that one of our keys protects.
+// PodsToStamp returns the node's pods that one of our keys protects.
 func PodsToStamp(n *inventory.Node) []*corev1.Pod {
 	return lo.Union(n.Awaited, lo.FilterMap(n.Protections, func(p inventory.Protection, _ int) (*corev1.Pod, bool) {
 		return p.Pod, p.Key != v1.DoNotDisruptAnnotationKey
@@ -32,7 +32,8 @@ func JobsNeedHold(n *inventory.Node) bool {
 // stampTime is far longer than a running companion takes to protect a pod.
 const stampTime = 10 * time.Second
 
-// exposedPods returns the pods that stock could evict, though the companion should have protected them by now.
+// exposedPods returns the pods that an unmodified Karpenter could evict, though the companion should have protected
+// them by now.
 func exposedPods(inv *inventory.Inventory, n *inventory.Node) []*corev1.Pod {
 	if !inv.Keys.Companion.OnCompletion {
 		return nil

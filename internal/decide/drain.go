@@ -58,7 +58,7 @@ func StepsLeft(n *inventory.Node, now time.Time) int {
 	return steps
 }
 
-// HeldPods are those that a drain may not evict, for a cause that has a reason of its own.
+// HeldPods returns the pods that a drain may not evict, for a cause that has a reason of its own.
 func HeldPods(n *inventory.Node) sets.Set[types.UID] {
 	held := sets.New[types.UID]()
 	for _, pod := range n.Awaited {
@@ -73,7 +73,8 @@ func HeldPods(n *inventory.Node) sets.Set[types.UID] {
 	return held
 }
 
-// podsToDrain are those for which core's IsWaitingEviction holds. Core is not shown an awaited pod's tolerations.
+// podsToDrain returns the pods for which core's IsWaitingEviction is true. Core is not shown an awaited pod's
+// tolerations.
 func podsToDrain(n *inventory.Node, now time.Time) []*corev1.Pod {
 	awaited := sets.New(n.Awaited...)
 	return lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {

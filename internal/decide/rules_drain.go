@@ -60,7 +60,8 @@ func drainStuck(s subject) []Blocker {
 	}
 }
 
-// deleteOverdue is for a node that is leaving and not deleted. Only the controller knows whether it waits for replacements.
+// deleteOverdue reports whether a leaving node should have been deleted by now. Only the controller knows whether it
+// waits for replacements.
 func (s subject) deleteOverdue() bool {
 	observed := s.observed()
 	if !observed.Drain.Watched || inventory.IsTrue(s.Claim, v1.ConditionTypeRebooting) || len(replacementPending(s)) > 0 {
@@ -167,8 +168,8 @@ func (s subject) stuck(brief string, wayOut WayOut, sentence ...Clause) Blocker 
 	}
 }
 
-// unexplained is for a blocker that names a step but not its cause. In the plugin it gives way to a cause that the
-// controller has stored.
+// unexplained returns a blocker that names a step but not its cause. In the plugin it returns none where the controller
+// has stored a cause.
 func (s subject) unexplained(b Blocker) []Blocker {
 	stored := inventory.Condition(s.Claim, apis.ConditionTypeBlockerPrefix+string(apis.ReasonDrainStuck))
 	if !s.observed().Drain.Watched && stored != nil && stored.Message != "" {

@@ -63,7 +63,8 @@ func notInitialized(s subject) []Blocker {
 	}}
 }
 
-// repairTolerates is not in the list of rules: repair is core's alone, and only worth naming if no other method takes the node.
+// repairTolerates reports an unhealthy condition that repair is waiting out. It is not in the list of rules, since
+// repair is core's alone and only worth naming if no other method takes the node.
 func repairTolerates(n *inventory.Node, observed ObservedNode) []Blocker {
 	if observed.Unhealthy == "" || n.Leaving() {
 		return nil
@@ -93,7 +94,8 @@ func nominated(s subject) []Blocker {
 	return []Blocker{b}
 }
 
-// consolidateAfter keeps the time out of its message, which would otherwise be rewritten for each pod that comes or goes.
+// consolidateAfter keeps a node that has not been quiet for long enough. Its message has no time in it, or it would be
+// rewritten for each pod that comes or goes.
 func consolidateAfter(s subject) []Blocker {
 	if !s.Initialized || s.cycle.keptByPolicy(s.Node) || inventory.IsTrue(s.Claim, v1.ConditionTypeConsolidatable) {
 		return nil

@@ -60,7 +60,8 @@ func (s subject) wayOutFor(u inventory.Undrainable) WayOut {
 	return diagnose(u.PDBs[0]).wayOut
 }
 
-// mayPassPDBs is false with a terminationGracePeriod, at whose end a drain deletes the pods that a budget still holds.
+// mayPassPDBs reports whether a key may let the node's replacement start past a closed budget. None may under a
+// terminationGracePeriod, at whose end a drain deletes the pods that a budget still guards.
 func (s subject) mayPassPDBs() bool {
 	return s.method.is(byAnyDrift) && s.Claim.Spec.TerminationGracePeriod == nil
 }
@@ -125,7 +126,8 @@ func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 	return b
 }
 
-// heldByPDBs goes by core's check where core decides, and otherwise by what a drain would meet.
+// heldByPDBs returns the pods that budgets keep: by core's check where core decides, and otherwise by what a drain
+// would meet.
 func (s subject) heldByPDBs() []inventory.Undrainable {
 	return lo.Ternary(s.method.is(byCore), s.Guarded, s.Undrainable)
 }
@@ -162,7 +164,7 @@ func diagnose(pdb *policyv1.PodDisruptionBudget) diagnosis {
 	return diagnosis{brief: "allows no eviction now", wayOut: relaxPDB}
 }
 
-// neverAllows is for a budget that would allow nothing even with all its pods ready.
+// neverAllows diagnoses a budget that would allow nothing even with all its pods ready.
 func neverAllows(pdb *policyv1.PodDisruptionBudget) diagnosis {
 	limit, wayOut := "minAvailable "+pdb.Spec.MinAvailable.String(), addReplicas
 	if pdb.Spec.MaxUnavailable != nil {

@@ -164,7 +164,8 @@ func capacityBuffer(s subject) []Blocker {
 	}}
 }
 
-// notEmpty tells apart the pods that are stuck. Core counts a StatefulSet's pod until it is gone, which on a dead node is never.
+// notEmpty keeps a node with pods in a WhenEmpty pool. It reports stuck pods apart, because core counts a StatefulSet's
+// pod until it is gone, which on a dead node is never.
 func notEmpty(s subject) []Blocker {
 	if s.Pool.Spec.Disruption.ConsolidationPolicy != v1.ConsolidationPolicyWhenEmpty {
 		return nil

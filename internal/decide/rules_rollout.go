@@ -102,7 +102,8 @@ type holdUp struct {
 	until time.Time
 }
 
-// findHoldUp is empty unless all that is left of the turn is stuck.
+// findHoldUp returns the nodes that keep the turn from ending. It returns none unless all that is left of the turn is
+// stuck.
 func (ro *rollout) findHoldUp() holdUp {
 	if ro.inBatches() && slices.ContainsFunc(ro.waiting, ro.couldJoin) {
 		return holdUp{}

@@ -56,7 +56,7 @@ func (c *cycle) stillBooting(v Verdict) []*inventory.Node {
 	})
 }
 
-// ownPods are those of the verdict's pods that are on the unit.
+// ownPods returns the pods that the verdict names and that run on the unit.
 func ownPods(r *route, v Verdict) []*corev1.Pod {
 	var own []*corev1.Pod
 	for _, n := range r.nodes {
@@ -65,7 +65,8 @@ func ownPods(r *route, v Verdict) []*corev1.Pod {
 	return own
 }
 
-// podsElsewhere are those that are on other nodes. Every simulation also has to place the pods of all nodes that are leaving.
+// podsElsewhere returns the pods that the verdict names and that run on leaving nodes, which every simulation has to
+// place too.
 func (c *cycle) podsElsewhere(v Verdict) []types.NamespacedName {
 	return lo.Filter(v.Pods, func(name types.NamespacedName, _ int) bool { return c.leavingPods()[name] != nil })
 }
@@ -86,7 +87,8 @@ func nameOf(pod *corev1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
-// noInstanceTypes is advisory, so that the node goes as soon as core takes it again.
+// noInstanceTypes reports a pool for which the provider lists nothing. The blocker is advisory, so that the node goes
+// as soon as core takes it again.
 func noInstanceTypes(s subject) []Blocker {
 	if !s.observed().NoInstanceTypes {
 		return nil
@@ -151,7 +153,7 @@ func (s subject) noPlace(v Verdict) Blocker {
 	return b
 }
 
-// plainRefusal words the findings that name no object.
+// plainRefusal returns the blocker for a finding that names no object.
 func plainRefusal(v Verdict) Blocker {
 	b := Blocker{Reason: apis.ReasonNoCheaperReplacement, Routine: true}
 	switch v.Finding {

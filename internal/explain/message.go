@@ -53,7 +53,8 @@ func (r Report) Situation() string {
 	return strings.Join(sentences, " ")
 }
 
-// ExpiresAt is zero for a node that never expires, or is draining already.
+// ExpiresAt returns when core deletes the node for its age. It is zero for a node that never expires, or is draining
+// already.
 func (r Report) ExpiresAt() time.Time {
 	if r.Node == nil || r.Node.Deleting {
 		return time.Time{}
@@ -85,8 +86,8 @@ func (r Report) Message() string {
 	return cut(message, room) + expiry
 }
 
-// Gist is the same for two reports that differ only in which jobs run on a node that nothing wants gone. It is empty
-// for any other node.
+// Gist returns a text that is the same for two reports that differ only in which jobs run on a node that nothing wants
+// gone. It is empty for any other node.
 func (r Report) Gist() string {
 	if r.Cause != decide.CauseNone || r.Node == nil || !r.Node.Waiting() {
 		return ""

@@ -21,7 +21,7 @@ type Note struct {
 	Message string
 }
 
-// Notes returns those for a node, its pool and its pods.
+// Notes returns the notes on a node, its pool and its pods.
 func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	if n.Pool == nil {
 		return NodeNotes(inv, n)
@@ -29,7 +29,7 @@ func Notes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	return slices.Concat(notesOn(poolObject(n.Pool), unusable(n.Pool.Keys.Problems)), PoolNotes(inv, n.Pool), NodeNotes(inv, n))
 }
 
-// PoolNotes returns those for a pool, apart from its unusable values.
+// PoolNotes returns the notes on a pool, apart from those on its unusable values.
 func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
 	messages := append(mistakes(inv.Keys, poolObject(pool)), inv.Keys.Conflicts(pool.NodePool)...)
 	if pool.GroupLabelUnused {
@@ -41,19 +41,19 @@ func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
 	return notesOn(poolObject(pool), messages)
 }
 
-// UnusedGroupLabel words inventory.Pool.GroupLabelUnused.
+// UnusedGroupLabel returns the warning for a pool none of whose nodes has its atomic-group-label.
 func UnusedGroupLabel(pool *inventory.Pool) string {
 	return fmt.Sprintf("%s is %q, but no node of the pool has that label, so each node can go by itself; correct the key or label the nodes",
 		apis.AtomicGroupLabelAnnotationKey, pool.Keys.GroupLabel)
 }
 
-// UnusedDomainLabel words inventory.Pool.DomainLabelUnused.
+// UnusedDomainLabel returns the warning for a pool none of whose nodes has its rollout-domain-label.
 func UnusedDomainLabel(pool *inventory.Pool) string {
 	return fmt.Sprintf("%s is %q, but no node of the pool has that label, so all are replaced in one turn; correct the key or label the nodes",
 		apis.RolloutDomainLabelAnnotationKey, pool.Keys.Rollout.DomainLabel)
 }
 
-// NodeNotes returns those for a node, its group, its pods and the PodDisruptionBudgets that keep it.
+// NodeNotes returns the notes on a node, its group, its pods and the PodDisruptionBudgets that keep it.
 func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	claim := decide.Object{Kind: "NodeClaim", Object: n.Claim}
 	notes := append(groupNotes(n), notesOn(claim, unusable(inv.Keys.Node(n.Claim.Annotations).Problems))...)
@@ -102,14 +102,15 @@ func surgeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	})
 }
 
-// SurgeRefused words a surge that is.
+// SurgeRefused returns the warning for a pod that asks for a surge and cannot have one.
 func SurgeRefused(s *inventory.Surge) string { return "Pod " + s.Pod.Name + " " + noSuccessor(s) }
 
 func noSuccessor(s *inventory.Surge) string {
 	return "gets no successor before it is evicted, because " + string(s.Why)
 }
 
-// groupNotes are on the pool, so that all members give the same one.
+// groupNotes warns of members with different priorities. The note is on the pool, so that all members give the same
+// one.
 func groupNotes(n *inventory.Node) []Note {
 	g := n.Group
 	if g == nil || g.Highest.Priority == g.Lowest.Priority {
@@ -125,7 +126,7 @@ func unusable(problems []keys.Problem) []string {
 	return lo.Map(problems, func(problem keys.Problem, _ int) string { return problem.String() })
 }
 
-// unhonored is about a value of one of cluster-autoscaler's keys that counts only under a flag.
+// unhonored warns of a value of one of cluster-autoscaler's keys that counts only under a flag which is off.
 func unhonored(reader keys.Reader, object decide.Object, key string, value bool) []string {
 	if is, ok := keys.Word(object.GetAnnotations()[key]); !ok || is != value || reader.HonorAutoscaler {
 		return nil

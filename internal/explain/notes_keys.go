@@ -95,7 +95,8 @@ func mistakes(reader keys.Reader, object decide.Object) []string {
 	return found
 }
 
-// unusableDoNotDisrupt is empty for a value that does what it says. Core reads this key, and forgives no other spelling.
+// unusableDoNotDisrupt warns of a value that protects nothing, and is empty for any other. Core reads this key, and
+// forgives no other spelling.
 func unusableDoNotDisrupt(kind, value string) string {
 	if is, ok := keys.Word(value); value == "true" || ok && !is {
 		return ""

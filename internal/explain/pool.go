@@ -28,7 +28,7 @@ func OwnsPoolCondition(conditionType string) bool {
 	return conditionType == apis.ConditionTypeScaleDownBlocked || conditionType == apis.ConditionTypeScaleDownController
 }
 
-// PoolBlockers returns those of each pool that has any. It takes the reports of all the inventory's nodes.
+// PoolBlockers returns the blockers of each pool that has any. It needs the reports of all nodes.
 func PoolBlockers(inv *inventory.Inventory, reports []Report) map[*inventory.Pool][]PoolBlocker {
 	stuck := lo.Filter(reports, func(r Report, _ int) bool {
 		return r.Node.Deleting && len(r.Blockers) > 0 && inv.Now.Sub(r.Node.LeavingSince) >= decide.StuckAfter
@@ -61,7 +61,7 @@ func PoolMessage(blockers []PoolBlocker) string {
 	return cut(strings.Join(lo.Map(blockers, func(b PoolBlocker, _ int) string { return b.Message + "." }), " "), maxMessageBytes)
 }
 
-// BadKey words an unusable key of a pool.
+// BadKey returns the sentence for an unusable key of a pool.
 func BadKey(pool *inventory.Pool, problem keys.Problem) string {
 	return words.Printable(fmt.Sprintf("On NodePool %s, %s", pool.Name, problem))
 }
@@ -118,7 +118,8 @@ func blockedByDrains(pool *inventory.Pool, stuck []Report) []PoolBlocker {
 		tooLarge(pool, len(pool.Nodes)), first.Node.Name(), words.More(len(own)-1), strings.TrimSuffix(Sentence(first.Blockers[0]), "."))}}
 }
 
-// blockedByCap is for a cap whose users are all stuck. While any of them moves, the pool is only waiting its turn.
+// blockedByCap reports a scale-down that waits for the cap. It is called only where all users of the cap are stuck:
+// while any of them moves, the pool is merely waiting.
 func blockedByCap(pool *inventory.Pool, reports []Report) []PoolBlocker {
 	for _, r := range reports {
 		b, waits := lo.Find(r.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonParallelismLimitReached })

@@ -29,7 +29,7 @@ type Report struct {
 	remark string
 }
 
-// Reports returns one for each of the inventory's nodes, in the same order.
+// Reports returns a report for each of the inventory's nodes, in the same order.
 func Reports(decisions *decide.Decisions) []Report {
 	byNode := make(map[*inventory.Node]Report, len(decisions.Inventory.Nodes))
 	for _, d := range decisions.Units {
@@ -79,7 +79,7 @@ func (r Report) With(blockers ...decide.Blocker) Report {
 	return r
 }
 
-// Status is the status of the condition.
+// Status returns the status that the node's DisruptionBlocked condition should have.
 func (r Report) Status() metav1.ConditionStatus {
 	switch {
 	case len(r.Blockers) > 0:

@@ -31,7 +31,7 @@ func OwnsCondition(conditionType string) bool {
 		strings.HasPrefix(conditionType, apis.ConditionTypeBlockerPrefix)
 }
 
-// Conditions returns those that the NodeClaim should have beside DisruptionBlocked.
+// Conditions returns the conditions that the NodeClaim should have beside DisruptionBlocked.
 func (r Report) Conditions(now time.Time) []status.Condition {
 	conditions := r.blockerConditions(now)
 	// Core records why it removes a node, but not why a static pool does.
@@ -43,7 +43,7 @@ func (r Report) Conditions(now time.Time) []status.Condition {
 	return conditions
 }
 
-// blockerConditions leaves the message empty where the plugin can work it out.
+// blockerConditions returns a condition for each reason. Its message is empty where the plugin can work it out.
 func (r Report) blockerConditions(now time.Time) []status.Condition {
 	return lo.Map(r.BlockerReasons(), func(reason apis.Reason, _ int) status.Condition {
 		c := status.Condition{

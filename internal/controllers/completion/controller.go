@@ -49,9 +49,10 @@ const (
 type Simulator interface {
 	// Ready reports whether simulations can be trusted now.
 	Ready(context.Context) bool
-	// Fits answers steering.Fits, where an estimate has said yes and does not suffice.
+	// Fits reports whether the pods of the vacated nodes find room on nodes other than the shunned ones. It is asked
+	// only where an estimate has said yes and does not suffice.
 	Fits(ctx context.Context, vacated, shunned []*inventory.Node) (bool, error)
-	// These answer steering.Placer.
+	// These three methods answer the questions of steering.Placer.
 	HasLocalVolume(ctx context.Context, pod *corev1.Pod) bool
 	Homeless(ctx context.Context, inv *inventory.Inventory, pods []*corev1.Pod) ([]*corev1.Pod, error)
 	Landing(ctx context.Context, pods []*corev1.Pod, n *inventory.Node) ([]*corev1.Pod, error)
@@ -80,7 +81,7 @@ type Controller struct {
 	widestKeys atomic.Pointer[keys.Pool]
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller that steers, closes and reopens nodes through the writer.
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
 	return &Controller{
 		source: source, engine: engine, simulator: simulator, recorder: recorder,

@@ -46,7 +46,7 @@ type Controller struct {
 	recorder events.Recorder
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller that reads annotations with the reader and publishes to the recorder.
 func NewController(reader keys.Reader, recorder events.Recorder) *Controller {
 	return &Controller{keys: reader, recorder: recorder}
 }

@@ -39,7 +39,7 @@ type Controller struct {
 	refusals *refusal.Pauses
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller that ranks the pods of the engine's inventory.
 func NewController(engine *engine.Engine, clk clock.Clock, writer client.Writer) *Controller {
 	return &Controller{engine: engine, writer: writer, refusals: refusal.NewPauses(clk, refusal.Write{
 		Consequence: "not ranking the pods that may not be written", Remedy: "grant patch on pods",
@@ -76,7 +76,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	return reconciler.Result{RequeueAfter: period}, nil
 }
 
-// write takes the lock, so that a cost which the user has just set stays.
+// write patches one pod's rank under an optimistic lock, so that a cost which the user has just set stays.
 func (c *Controller) write(ctx context.Context, cached *corev1.Pod, rank *int32) error {
 	pod := cached.DeepCopy()
 	if rank == nil {

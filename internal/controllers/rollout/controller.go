@@ -34,7 +34,7 @@ type Controller struct {
 	enabled       bool
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller. Unless it is enabled, it only removes the taints that an earlier run left.
 func NewController(kube client.Client, clk clock.Clock, cloudProvider cloudprovider.CloudProvider, enabled bool) *Controller {
 	return &Controller{
 		kube: kube, cloudProvider: cloudProvider, enabled: enabled,

@@ -60,7 +60,7 @@ type Controller struct {
 	lastAt time.Time
 }
 
-// NewController returns a Controller.
+// NewController returns a Controller that has not worked out any figure yet.
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, cloudProvider cloudprovider.CloudProvider, writer client.Writer) *Controller {
 	return &Controller{
 		source: source, engine: engine, simulator: simulator, writer: writer,

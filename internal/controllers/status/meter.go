@@ -28,7 +28,7 @@ type meter struct {
 	counted map[string]types.UID
 }
 
-// series is a pool, and a reason or a state.
+// series identifies one series of a gauge by its pool and by its reason or state.
 type series struct{ pool, value string }
 
 type wait struct {
@@ -165,7 +165,7 @@ func (m *meter) followWaits(inv *inventory.Inventory) {
 	m.waits = waits
 }
 
-// age is in seconds, and 0 for an unknown start.
+// age returns the seconds that have passed since a time, or 0 if that time is unknown.
 func age(inv *inventory.Inventory, since time.Time) float64 {
 	return lo.Ternary(since.IsZero(), 0, max(0, inv.Now.Sub(since).Seconds()))
 }

@@ -25,7 +25,8 @@ type poolWriter struct {
 	refusals *refusal.Pauses
 }
 
-// write never fails the pass: one pool that cannot be written must not delay the others.
+// write brings each pool's conditions up to date. It only logs errors, since one pool that cannot be written must not
+// delay the others.
 func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	blockers := explain.PoolBlockers(inv, reports)
 	for _, pool := range inv.Pools {
@@ -52,8 +53,9 @@ func blockedCondition(blockers []explain.PoolBlocker) metav1.Condition {
 	return metav1.Condition{Type: apis.ConditionTypeScaleDownBlocked, Status: metav1.ConditionTrue, Reason: string(blockers[0].Reason), Message: explain.PoolMessage(blockers)}
 }
 
-// withConditions does not use operatorpkg's Set, which would also work out Ready anew. After an edit of the pool, that
-// is Unknown until core has caught up, and core launches nothing for a pool that is not Ready.
+// withConditions returns the pool's conditions with the wanted ones set. operatorpkg's Set would also work out Ready
+// anew. After an edit of the pool, that is Unknown until core has caught up, and core launches nothing for a pool that
+// is not Ready.
 func withConditions(pool *inventory.Pool, now metav1.Time, wanted ...metav1.Condition) (_ []opstatus.Condition, changed bool) {
 	all := lo.Map(pool.Status.Conditions, func(c opstatus.Condition, _ int) metav1.Condition { return metav1.Condition(c) })
 	for _, c := range wanted {

@@ -52,7 +52,7 @@ type change struct {
 	// lastChanged is when the object says that we last wrote it, which outlasts a restart.
 	lastChanged time.Time
 	write       func(context.Context) error
-	// gist is the report's Gist.
+	// gist is the report's message without the names of its jobs, or empty; see explain.Report.Gist.
 	gist string
 }
 
@@ -88,7 +88,7 @@ func newWriter(kube client.Client, clk clock.Clock, mirror options.Mirror) *writ
 	}
 }
 
-// write reports whether any object was out of date.
+// write makes the writes that are due, and reports whether any object was out of date.
 func (w *writer) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) (outdated bool) {
 	var changes []*change
 	for i, n := range inv.Nodes {
@@ -126,7 +126,7 @@ func (w *writer) tooSoon(c *change, now time.Time) bool {
 	return onlyJobs || recent && now.Sub(last.at) < writeGap || now.Sub(c.lastChanged).Abs() < writeGap
 }
 
-// apply never fails the pass: one object that cannot be written must not delay the others.
+// apply makes one write. It only logs errors, since one object that cannot be written must not delay the others.
 func (w *writer) apply(ctx context.Context, c *change) {
 	err := c.write(ctx)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
@@ -173,7 +173,8 @@ func (w *writer) claimChange(report explain.Report, a answer) *change {
 	}}
 }
 
-// since moves with the reason and not only with the status, so that it tells how long this reason has held the node.
+// since returns the condition's transition time. That moves with the reason and not only with the status, so that it
+// tells how long this reason has kept the node.
 func (w *writer) since(a answer, oldReason string, oldSince metav1.Time) metav1.Time {
 	if a.reason == oldReason && !oldSince.IsZero() {
 		return oldSince

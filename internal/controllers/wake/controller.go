@@ -40,7 +40,7 @@ type Controller struct {
 	released sync.Map
 }
 
-// NewController takes the function that has core's MarkUnconsolidated called before its next pass.
+// NewController returns a Controller that calls wake to have core's MarkUnconsolidated called before its next pass.
 func NewController(cache client.Reader, reader keys.Reader, wake func()) *Controller {
 	return &Controller{cache: cache, keys: reader, wake: wake}
 }
@@ -72,7 +72,8 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		}))
 }
 
-// forgetGone does not rely on a Node's delete event, which can come before that of its last pod's end.
+// forgetGone drops the Nodes that no longer exist from released. It does not rely on a Node's delete event, which can
+// come before that of its last pod's end.
 func (c *Controller) forgetGone(ctx context.Context) {
 	for name := range c.released.Range {
 		if apierrors.IsNotFound(c.cache.Get(ctx, client.ObjectKey{Name: name.(string)}, &corev1.Node{}, client.UnsafeDisableDeepCopy)) {
@@ -110,7 +111,7 @@ func (c *Controller) matters(ctx context.Context, before, after client.Object) b
 	}
 }
 
-// ready asks a copy, since core's StatusConditions writes to the object.
+// ready reports whether the pool is Ready. It asks a copy, since core's StatusConditions writes to the object.
 func ready(pool *v1.NodePool) bool {
 	return pool.DeepCopy().StatusConditions().IsTrue(status.ConditionReady)
 }

@@ -13,7 +13,7 @@ import (
 // Method is how one way of removing nodes ranks them.
 type Method struct {
 	Rank func(*inventory.Node) Rank
-	// Merit words a win by the fourth rule.
+	// Merit says in a few words why a node goes before another that differs only in Measure.
 	Merit string
 }
 
@@ -59,7 +59,7 @@ func classInPool(n *inventory.Node) Class {
 	}
 }
 
-// Unclassed returns the method without the first three rules.
+// Unclassed returns the method with only its Measure, so that protection, priority and tier do not count.
 func (m Method) Unclassed() Method {
 	return Method{Rank: func(n *inventory.Node) Rank { return Rank{Measure: m.Rank(n).Measure} }, Merit: m.Merit}
 }

@@ -65,7 +65,7 @@ func TierOf(n *inventory.Node) Tier {
 	}
 }
 
-// Class holds the first three rules, which are the same for every method of removal.
+// Class has the three criteria that come first for every method of removal: protection, priority and tier.
 type Class struct {
 	Protected bool
 	Priority  int32
@@ -97,7 +97,7 @@ type Rank struct {
 	HasTurn bool
 	// Requested puts a node that an operator wants replaced now ahead of those that have drifted for longer.
 	Requested bool
-	// Measure is the fourth rule, the method's own. Lower goes first.
+	// Measure is the method's own criterion, which decides among otherwise equal nodes. Lower goes first.
 	Measure float64
 	// LastFor is the pod for whose volume the node ranks as CannotDrain, if any. It explains, and is not compared.
 	LastFor *corev1.Pod

@@ -20,11 +20,11 @@ const (
 type offer struct {
 	// totals[g] is the most nodes that it can give with exactly g of them in groups.
 	totals []int
-	// units returns those nodes. Any of the single ones may be left out.
+	// units returns the units that make up totals[grouped]. Any of the single nodes may be left out.
 	units func(grouped int) []Unit
 }
 
-// offerOf takes units of one pool.
+// offerOf returns the offer that some units of one pool and one class can make within the limits.
 func offerOf(units []Unit, limits Limits) offer {
 	pool, nodes := units[0].Pool(), Nodes(units...)
 	spare := limits.spare(pool)

@@ -20,7 +20,7 @@ func Units(nodes []*inventory.Node, method order.Method) []Unit {
 	return Join(order.Sort(nodes, method))
 }
 
-// Join is Units for nodes that are in order already.
+// Join does what Units does, for nodes that are in order already.
 func Join(picks []order.Pick) []Unit {
 	units := make([]Unit, 0, len(picks))
 	partial := map[*inventory.Group]Unit{}
@@ -39,18 +39,18 @@ func Join(picks []order.Pick) []Unit {
 	return units
 }
 
-// Last is the member that the unit ranks as.
+// Last returns the unit's last-ranked member, whose rank counts for the whole unit.
 func (u Unit) Last() order.Pick { return u[len(u)-1] }
 
-// Pool is the pool of all members.
+// Pool returns the pool that all members belong to.
 func (u Unit) Pool() *inventory.Pool { return u[0].Pool }
 
-// Any reports whether some member is so.
+// Any reports whether the predicate is true of some member.
 func (u Unit) Any(is func(*inventory.Node) bool) bool {
 	return slices.ContainsFunc(u, func(pick order.Pick) bool { return is(pick.Node) })
 }
 
-// All reports whether every member is so.
+// All reports whether the predicate is true of every member.
 func (u Unit) All(is func(*inventory.Node) bool) bool {
 	return !u.Any(func(n *inventory.Node) bool { return !is(n) })
 }
@@ -75,7 +75,7 @@ func Without(units, others []Unit) []Unit {
 	return lo.Reject(units, func(u Unit, _ int) bool { return excluded[u[0].Node] })
 }
 
-// Where returns the units of which some member is so.
+// Where returns the units that have a member of which the predicate is true.
 func Where(units []Unit, is func(*inventory.Node) bool) []Unit {
 	return lo.Filter(units, func(u Unit, _ int) bool { return u.Any(is) })
 }

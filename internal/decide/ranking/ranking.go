@@ -23,7 +23,7 @@ const loadSteps = 4
 // Change is the pods of one unit that should get a rank, or that should lose theirs.
 type Change struct {
 	Pods []*corev1.Pod
-	// Rank is nil to take it away.
+	// Rank is nil where the pods should lose their rank.
 	Rank *int32
 }
 
@@ -70,7 +70,7 @@ func ordered(inv *inventory.Inventory) []unit {
 	return units
 }
 
-// takesRank is false of other owners' pods, since only a ReplicaSet reads the cost.
+// takesRank reports whether we may rank the pod. Only a ReplicaSet reads the cost, and a user's cost stays.
 func takesRank(pod *corev1.Pod, _ int) bool {
 	return podutils.IsControlledByReplicaSet(pod) && !marks.HasUsersCost(pod)
 }

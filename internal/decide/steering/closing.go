@@ -39,7 +39,7 @@ func (c Cause) TaintMode() inventory.TaintMode {
 	}[c]
 }
 
-// Unwanted holds the nodes that should carry the taint. Any other active node should not.
+// Unwanted has the nodes that should carry the taint, each with its cause. Any other active node should not.
 type Unwanted map[*inventory.Node]Cause
 
 func (u Unwanted) add(cause Cause, units ...pack.Unit) {
@@ -107,7 +107,7 @@ func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, pace fun
 	closed.add(Drifted, pace(pack.Pick(pack.Without(units, already), limits))...)
 }
 
-// groupsWith returns the groups of those nodes that are so.
+// groupsWith returns the groups that have a member of which the predicate is true.
 func groupsWith(nodes []*inventory.Node, is func(*inventory.Node) bool) sets.Set[*inventory.Group] {
 	return sets.New(lo.FilterMap(nodes, func(n *inventory.Node, _ int) (*inventory.Group, bool) {
 		return n.Group, n.Group != nil && is(n)

@@ -16,7 +16,7 @@ import (
 const (
 	// launchTime outlasts core's batch of pending pods and its launch of a node for them.
 	launchTime = 30 * time.Second
-	// bootTime is how long a node that is starting may pass for a pending pod's.
+	// bootTime is how long a starting node is taken to have been launched for a pending pod.
 	bootTime = 5 * time.Minute
 )
 

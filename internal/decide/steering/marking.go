@@ -30,7 +30,7 @@ type Marking struct {
 	Closure *marks.Closure
 }
 
-// Closer has what decides how a node is closed.
+// Closer works out markings from the time and from the DaemonSets that a taint might shut out.
 type Closer struct {
 	Now        time.Time
 	DaemonSets []appsv1.DaemonSet

@@ -30,9 +30,9 @@ const (
 type Placer struct {
 	// HasLocalVolume reports whether a volume ties the pod to one node, which core's scheduler disregards.
 	HasLocalVolume func(pod *corev1.Pod) bool
-	// Homeless returns those that fit on no open node and on no new one.
+	// Homeless returns the pods that fit on no open node and on no new one.
 	Homeless func(pods []*corev1.Pod) []*corev1.Pod
-	// Landing returns those that would run on a closed node if it were open.
+	// Landing returns the pods that would run on a closed node if it were open.
 	Landing func(pods []*corev1.Pod, n *inventory.Node) []*corev1.Pod
 }
 
@@ -66,7 +66,8 @@ func (r *Reopening) Open(inv *inventory.Inventory, unwanted Unwanted) map[*inven
 	return open
 }
 
-// reopenable leaves out a static pool's nodes that wait for nothing, since those are being deleted.
+// reopenable returns the closed nodes that may open for a pod. It leaves out a static pool's nodes that wait for
+// nothing, since those are being deleted.
 func reopenable(inv *inventory.Inventory, unwanted Unwanted) []*inventory.Node {
 	waitingGroups := groupsWith(inv.Nodes, (*inventory.Node).Waiting)
 	return lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {

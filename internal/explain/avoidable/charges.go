@@ -34,7 +34,7 @@ type Suspect struct {
 	doomed bool
 }
 
-// Suspects takes the reports of all nodes.
+// Suspects returns the units that might be there only because of their blockers. It needs the reports of all nodes.
 func Suspects(reports []explain.Report) []Suspect {
 	byNode := lo.KeyBy(reports, func(r explain.Report) *inventory.Node { return r.Node })
 	var suspects []Suspect
@@ -66,7 +66,8 @@ func chargeable(blockers []decide.Blocker) []decide.Blocker {
 	})
 }
 
-// culprits are a blocker's pods, since it is their owners who can act. Without any, it is the object that it names first.
+// culprits returns a blocker's pods, since it is their owners who can act. Without any, it returns the blocker's first
+// object.
 func culprits(b decide.Blocker) []decide.Object {
 	// The users of a limit can be as many as the pool has nodes, and are no pods.
 	if b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonParallelismLimitReached {

@@ -26,7 +26,7 @@ type Placement struct {
 
 // Estimator has what only a running Karpenter knows.
 type Estimator struct {
-	// Price is 0 where it is unknown.
+	// Price returns a node's hourly price, or 0 where that is unknown.
 	Price func(*inventory.Node) float64
 	Order order.Method
 	// Place simulates the cluster without those nodes.
@@ -42,7 +42,7 @@ type Estimator struct {
 type round struct {
 	Estimator
 	vacated []*inventory.Node
-	// placed is the simulation of vacated.
+	// placed is the result of simulating the cluster without the vacated nodes.
 	placed Placement
 }
 
