@@ -27,6 +27,7 @@ settings:
   batchReplacements: false
   parallelDrift: false
   avoidableCost: false
+  keepRemovals: 168h
   surgeBeforeEvicting: false
   # Needs featureGates.PodDeletionCostManagement.
   rankAllNodes: false

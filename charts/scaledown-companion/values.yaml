@@ -22,6 +22,9 @@ annotateUnremovableNodes: false
 unremovableAnnotationPrefix: karpenter.sh
 unremovableAnnotationDescription: true
 
+# How long a NodeRemoval is kept after its last step.
+keepRemovals: 168h
+
 # debug, info or error.
 logLevel: info
 

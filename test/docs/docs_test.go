@@ -60,7 +60,8 @@ var _ = Describe("The reference lists exactly", func() {
 		Expect(matches("", "(?m)^\\| `(--[^`]+` \\| `[^`]*)`", extension)).To(ConsistOf(rows))
 
 		own := matches("--", `(?:\{|Var\(.+?, )"([a-z-]+)",`, read("internal/options/companion.go", "internal/companion/run.go"))
-		Expect(listed(companion)).To(ConsistOf(lo.Union(own, []string{"--kubeconfig", "--zap-log-level"})), "the last two are controller-runtime's")
+		Expect(listed(companion)).To(ConsistOf(lo.Union(own, []string{"--keep-removals", "--kubeconfig", "--zap-log-level"})),
+			"the first is shared with the extension, and the last two are controller-runtime's")
 	})
 
 	It("the reasons, those that keep a node in their order", func() {

@@ -129,7 +129,7 @@ var _ = Describe("The companion's chart", func() {
 			Expect(rendered).NotTo(ContainSubstring("MutatingAdmissionPolicy"))
 			flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 			new(options.Flags).AddFlags(flags)
-			for _, name := range []string{"node-conditions", "annotate-unremovable-nodes", "unremovable-annotation-prefix", "unremovable-annotation-description"} {
+			for _, name := range []string{"keep-removals", "node-conditions", "annotate-unremovable-nodes", "unremovable-annotation-prefix", "unremovable-annotation-description"} {
 				Expect(pod.Containers[0].Args).To(ContainElement("--" + name + "=" + flags.Lookup(name).DefValue))
 			}
 		})
@@ -176,6 +176,7 @@ var _ = Describe("The companion's chart", func() {
 		Entry(nil, "onCompletion=yes", "'/onCompletion': got string, want boolean"),
 		Entry(nil, "floor=true", "additional properties 'floor' not allowed"),
 		Entry(nil, "floors=null", "missing property 'floors'"),
+		Entry(nil, "keepRemovals=7d", "'/keepRemovals': '7d' does not match"),
 		Entry(nil, "replicas=-1", "'/replicas': minimum: got -1, want 0"),
 		Entry(nil, "logLevel=warn", "'/logLevel': value must be one of 'debug', 'info', 'error'"),
 		Entry(nil, "unremovableAnnotationPrefix=a b", "'/unremovableAnnotationPrefix': 'a b' does not match"),

@@ -69,7 +69,8 @@ var _ = Describe("The karpenter-kwok chart", func() {
 
 	DescribeTable("refuses a bad value by name", func(ctx context.Context, name, value string) {
 		Expect(tool(ctx, tools.EnsureHelm, "template", "charts/karpenter-kwok", "--set=settings."+name+"="+value)).Error().To(MatchError(ContainSubstring(name)))
-	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"))
+	}, Entry(nil, "maxScaleDownParallelism", "-1"), Entry(nil, "nodeConditions", "maybe"), Entry(nil, "batchReplacement", "true"),
+		Entry(nil, "keepRemovals", "7d"))
 })
 
 var _ = DescribeTable("The right to patch pods comes only with surge", func(ctx context.Context, chart, value string) {

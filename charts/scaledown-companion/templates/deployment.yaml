@@ -43,6 +43,9 @@ spec:
             - --annotate-unremovable-nodes={{ .Values.annotateUnremovableNodes }}
             - --unremovable-annotation-prefix={{ .Values.unremovableAnnotationPrefix }}
             - --unremovable-annotation-description={{ .Values.unremovableAnnotationDescription }}
+            {{- with .Values.keepRemovals }}
+            - --keep-removals={{ . }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
