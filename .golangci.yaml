@@ -11,21 +11,24 @@ linters:
             - "**/internal/annotations/**"
             - "**/internal/decide/**"
             - "**/internal/explain/**"
+            - "**/internal/removal/**"
             - "**/internal/inventory/**"
             - "!**/internal/inventory/fetch/**"
           deny:
             - {pkg: k8s.io/client-go, desc: pure code has no client}
             - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: pure code has no client}
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/controllers, desc: pure code has no client}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/core, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/apply, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/core/, desc: pure code has no client}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/engine, desc: pure code has no client}
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/inventory/fetch, desc: pure code has no client}
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/plugin, desc: pure code has no client}
-            - {pkg: github.com/karpenter-scaledown/scaledown/internal/removal, desc: pure code gets what is under way as decide.Observed}
         decide:
           # Its specs read the explanation too, to show that the two agree.
           files: ["**/internal/decide/**", "!$test"]
           deny:
             - {pkg: github.com/karpenter-scaledown/scaledown/internal/explain, desc: what is done must not depend on how it is shown}
+            - {pkg: github.com/karpenter-scaledown/scaledown/internal/removal, desc: the rules get what is under way as decide.Observed}
         core:
           files: ["$all", "!$test", "!**/internal/core/**", "!**/internal/provider/**", "!**/pkg/controllers/**"]
           deny:
