@@ -15,7 +15,7 @@ import (
 // Chance is one method's chance to start removals.
 type Chance struct {
 	Method Method
-	// Offered tells which nodes the executor can remove, such as core's candidates. If it is nil, all are.
+	// Offered tells which nodes the method can remove, such as core's candidates. If it is nil, all are.
 	Offered func(*inventory.Node) bool
 	// Savings is core's measure for emptiness and consolidation. If it is nil, all nodes save the same.
 	Savings func(*inventory.Node) float64
@@ -43,7 +43,7 @@ func classOf(r *route) order.Class {
 
 // Queue is what a method may choose from.
 type Queue struct {
-	// Units are those that at most Limits or an earlier verdict keeps, in order. The executor may ask core about them again.
+	// Units are those that at most Limits or an earlier verdict keeps, in order. The method may ask core about them again.
 	Units  []pack.Unit
 	Limits pack.Limits
 

@@ -21,7 +21,7 @@ const (
 	unitStage
 	// turnStage is for the unit's place in its pool's rollout.
 	turnStage
-	// limitStage is for what a unit shares with other removals, and verdictStage for core's last answer. An executor may
+	// limitStage is for what a unit shares with other removals, and verdictStage for core's last answer. A method may
 	// still ask core about a unit that only these two stages block.
 	limitStage
 	verdictStage

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -64,6 +65,10 @@ func (l *loop) serve(ctx context.Context, batch []message) {
 	for _, m := range batch {
 		if m.event != nil {
 			l.ledger.Apply(m.event, m.at)
+			// No object shows who has deleted a static pool's node, so its record does not wait for a cycle.
+			if _, deleted := m.event.(removal.Deleted); deleted {
+				l.wake(sets.New(removal.WriteRecords))
+			}
 		} else if m.subscribe != nil {
 			l.subscribers = append(l.subscribers, m.subscribe)
 		}
@@ -118,9 +123,7 @@ func (l *loop) cycle(ctx context.Context) (*removal.Plan, error) {
 	plan := l.ledger.Settle(decisions)
 	// 5. Publish the plan.
 	l.engine.latest.Store(new(weak.Make(plan)))
-	for _, s := range l.subscribers {
-		s.wakeFor(plan)
-	}
+	l.wake(plan.Due)
 	logOutcomes(ctx, plan.Finished)
 	return plan, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/awslabs/operatorpkg/singleton"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -109,13 +110,15 @@ type subscriber struct {
 	wake chan event.TypedGenericEvent[removal.Work]
 }
 
-func (s *subscriber) wakeFor(plan *removal.Plan) {
-	if !plan.Due.Has(s.work) {
-		return
-	}
-	select {
-	case s.wake <- event.TypedGenericEvent[removal.Work]{Object: s.work}:
-	default:
+// wake never waits: a subscriber whose channel is full is about to make a pass.
+func (l *loop) wake(due sets.Set[removal.Work]) {
+	for _, s := range l.subscribers {
+		if due.Has(s.work) {
+			select {
+			case s.wake <- event.TypedGenericEvent[removal.Work]{Object: s.work}:
+			default:
+			}
+		}
 	}
 }
 

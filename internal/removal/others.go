@@ -45,7 +45,7 @@ func (s sight) causeByOthers(n *inventory.Node) decide.Cause {
 		return decide.CauseExpired
 	case !s.blind:
 		return decide.CauseDeleted
-	case shown == decide.CauseDeleted && scaledDown(n):
+	case shown == decide.CauseDeleted && s.Keys.Stock && scaledDown(n):
 		return decide.CauseScaledDown
 	default:
 		return shown
@@ -53,7 +53,7 @@ func (s sight) causeByOthers(n *inventory.Node) decide.Cause {
 }
 
 // scaledDown reports whether a deleted node's static pool has its replicas without it and without a newer node, or has
-// a fence for it.
+// a fence for it. That is all that stock shows of a scale-down.
 func scaledDown(n *inventory.Node) bool {
 	if n.Pool == nil || !n.Pool.Static() {
 		return false

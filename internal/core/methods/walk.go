@@ -62,7 +62,7 @@ func (c *consolidator) walk(ctx context.Context, p *pass, memory *walkMemory, un
 	if memory.tried == nil {
 		memory.tried = sets.New[attempt]()
 	}
-	w := walker{consolidator: c, memory: memory, pass: p, limits: p.queue.Limits, deadline: c.Clock.Now().Add(coredisruption.SingleNodeConsolidationTimeoutDuration)}
+	w := walker{search: c, memory: memory, pass: p, limits: p.queue.Limits, deadline: c.Clock.Now().Add(coredisruption.SingleNodeConsolidationTimeoutDuration)}
 	command, err := w.run(ctx, groupsFirst(slices.Clone(units)), mergeable)
 	if w.timedOut {
 		coredisruption.ConsolidationTimeoutsTotal.Inc(map[string]string{coredisruption.ConsolidationTypeLabel: c.single.ConsolidationType()})
@@ -86,7 +86,7 @@ func groupsFirst(units []pack.Unit) []pack.Unit {
 }
 
 type walker struct {
-	*consolidator
+	search   *consolidator
 	pass     *pass
 	memory   *walkMemory
 	limits   pack.Limits
@@ -120,10 +120,11 @@ func (w *walker) try(ctx context.Context, u pack.Unit, following []pack.Unit) (c
 	if !w.limits.Allow(u) || w.memory.tried.Has(attemptAt(u)) {
 		return coredisruption.Command{}, nil
 	}
-	if w.timedOut = w.Clock.Now().After(w.deadline); w.timedOut {
+	w.timedOut = w.search.Clock.Now().After(w.deadline)
+	if w.timedOut {
 		return coredisruption.Command{}, nil
 	}
-	command, err := w.askCore(ctx, w.pass.candidatesOf(u))
+	command, err := w.search.askCore(ctx, w.pass.candidatesOf(u))
 	if err != nil || command.Decision() == coredisruption.NoOpDecision {
 		w.memory.tried.Insert(attemptAt(u))
 		return coredisruption.Command{}, err
@@ -136,10 +137,10 @@ func (w *walker) try(ctx context.Context, u pack.Unit, following []pack.Unit) (c
 // grow bisects for the longest run of further units that can go in the same command.
 func (w *walker) grow(ctx context.Context, command coredisruption.Command, further []pack.Unit) (coredisruption.Command, error) {
 	base := command.Candidates
-	deadline := w.Clock.Now().Add(coredisruption.MultiNodeConsolidationTimeoutDuration)
-	for fits, tooMany := 0, len(further)+1; tooMany-fits > 1 && w.Clock.Now().Before(deadline); {
+	deadline := w.search.Clock.Now().Add(coredisruption.MultiNodeConsolidationTimeoutDuration)
+	for fits, tooMany := 0, len(further)+1; tooMany-fits > 1 && w.search.Clock.Now().Before(deadline); {
 		middle := (fits + tooMany) / 2
-		larger, _, err := w.together(ctx, slices.Concat(base, w.pass.candidatesOf(further[:middle]...)))
+		larger, _, err := w.search.together(ctx, slices.Concat(base, w.pass.candidatesOf(further[:middle]...)))
 		if err != nil {
 			return coredisruption.Command{}, err
 		}
@@ -160,5 +161,5 @@ func (w *walker) merge(ctx context.Context, units []pack.Unit) (coredisruption.C
 	if len(picked) < 2 {
 		return coredisruption.Command{}, nil
 	}
-	return w.askMulti(ctx, w.pass.candidatesOf(picked...))
+	return w.search.askMulti(ctx, w.pass.candidatesOf(picked...))
 }
