@@ -67,9 +67,9 @@ var _ = Describe("The plugin, to tell who runs,", func() {
 			Expect(fresh(pool).Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
 		}
 	},
-		Entry(nil, "remove a --yes", 100*time.Millisecond, BeEmpty()),
-		Entry(nil, "scale gpu --replicas=1 --yes", 100*time.Millisecond, Or(BeEmpty(), ConsistOf("a"))),
-		Entry(nil, "scale gpu --replicas=1 --yes", 10*time.Second, Or(BeEmpty(), ConsistOf("a"))),
+		Entry("in remove", "remove a --yes", 100*time.Millisecond, BeEmpty()),
+		Entry("in scale", "scale gpu --replicas=1 --yes", 100*time.Millisecond, Or(BeEmpty(), ConsistOf("a"))),
+		Entry("in scale, at a slower pace", "scale gpu --replicas=1 --yes", 10*time.Second, Or(BeEmpty(), ConsistOf("a"))),
 	)
 
 	DescribeTable("does not take the fresh Lease of an extension that has been swapped for stock", func(line string) {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -11,10 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	clocktesting "k8s.io/utils/clock/testing"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	removecommand "github.com/karpenter-scaledown/scaledown/internal/plugin/remove"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -113,7 +119,7 @@ var _ = Describe("The plugin's remove", func() {
 		})
 
 		It("takes its marks off if one cannot be written", func() {
-			sh.onRequest(func(request *http.Request, body string) {
+			sh.onRequest(func(request *http.Request, _ string) {
 				if request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "/b") {
 					request.URL.RawQuery = "dryRun=nonsense"
 				}
@@ -196,6 +202,17 @@ var _ = Describe("The plugin's remove", func() {
 			beforeLowering(func() { unannotate(a.Claim, marks.RemoveRequestedAnnotationKey) })
 			sh.out("remove a --yes")
 			expectRemoved("a")
+		})
+
+		It("lowers nothing once its marks are so old that the controller might erase them", func() {
+			laptop, connection := clocktesting.NewFakeClock(time.Now()), genericclioptions.NewConfigFlags(false)
+			connection.KubeConfig = &sh.kubeconfig
+			command := removecommand.Command(&cli.App{IOStreams: genericiooptions.NewTestIOStreamsDiscard(), Clock: laptop, Connection: connection})
+			command.SetArgs([]string{"a", "--yes"})
+			command.SilenceUsage, command.SilenceErrors = true, true
+			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { laptop.Step(2 * time.Minute) })
+			Expect(command.ExecuteContext(ctx)).To(MatchError(ContainSubstring("too slow to take the request in time")))
+			expectUntouched()
 		})
 
 		It("lowers nothing if the extension stops while the nodes are marked", func() {

@@ -22,7 +22,7 @@ const stampCaveat = "Cleanup takes the companion's do-not-disrupt off a pod even
 
 // losses says what going back to stock puts at risk.
 func losses(s *cluster.Snapshot) *sweep {
-	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.Contents.Complaints...)}
+	result := &sweep{Cleaned: []cleaned{}, Unprotected: []unprotected{}, Warnings: append([]string{}, s.Complaints...)}
 	var nodes []*inventory.Node
 	floors := map[*inventory.Node]bool{}
 	for _, p := range s.Providers {

@@ -14,15 +14,16 @@ import (
 // Text implements print.Result.
 func (a *Result) Text(p *print.Page) {
 	shown := print.MaxTableNotes
-	if a.gone != "" {
+	switch {
+	case a.gone != "":
 		a.past(p)
-	} else if a.inFull {
+	case a.inFull:
 		shown = print.MaxListed
 		a.oneNode(p, a.Nodes[0])
 		if len(a.Notes)+len(a.Warnings) > 0 {
 			p.Line("")
 		}
-	} else {
+	default:
 		a.overview(p)
 	}
 	p.Notes(a.Notes, shown)
