@@ -15,8 +15,10 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -81,6 +83,31 @@ var _ = Describe("A closed node's deadline", func() {
 		r.after(time.Minute).after(time.Minute)
 		Expect(published(apis.EventAwaitingCompletion)).To(And(HaveLen(1), toldDeadline("late", time.Hour)))
 	})
+
+	DescribeTable("is not shortened by a wipe of the Node's annotation", func(then func(rig) rig, deadline time.Duration) {
+		pool, m := Pool("pool", Replicas(0), Key(key, "Never")), NewMachine("pool", "a", Working)
+		create(pool)
+		join(m)
+		r := extended().settle().after(50 * time.Minute)
+		annotate(pool, key, "40m")
+		r.settle()
+		unannotate(m.Node, marks.ClosedAnnotationKey)
+		clock.Step(10 * time.Minute)
+		r = then(r).settle()
+		Expect(fresh(m.Node).Annotations).To(HaveKey(marks.ClosedAnnotationKey))
+		clock.SetTime(Now.Add(deadline - time.Second))
+		r.settle()
+		Expect(deleted()).To(BeEmpty())
+		r.after(time.Second)
+		Expect(deleted()).To(ConsistOf("a"))
+	},
+		Entry("while the controller runs", func(r rig) rig { return r }, 90*time.Minute),
+		Entry("before a restart", func(rig) rig { return extended() }, 90*time.Minute),
+		Entry("together with its NodeRemoval, after which it is told anew", func(rig) rig {
+			Expect(kube.DeleteAllOf(ctx, &v1alpha1.NodeRemoval{})).To(Succeed())
+			return extended()
+		}, 100*time.Minute),
+	)
 
 	It("outlasts a scheduled budget of 0, which closes no more nodes and drains none", func() {
 		create(Pool("pool", ConsolidateAfter("Never"), Key(key, "100m"), frozenAtOddHours))

@@ -23,6 +23,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -151,6 +152,25 @@ var _ = Describe("A surge", func() {
 		clock.Step(time.Minute)
 		succeed(begin(r))
 	})
+
+	DescribeTable("is given up with its removal, and not for a successor that is Ready, after", func(meanwhile func(), why string) {
+		arrange(Surging)
+		bind(old, Pod(Named("neighbour")))
+		r := begin(extended(surging))
+		Expect(releasedPods()).To(ConsistOf("first"))
+		meanwhile()
+		r.reconcile("scaledown.surge")
+		bind(other, web.Pod("second"))
+		r.work().reconcile("scaledown.records")
+		Expect(deleted()).To(BeEmpty())
+		Expect(releasedPods()).To(BeEmpty())
+		Expect(published(apis.EventSurgeUndone)).To(ConsistOf(ContainSubstring("the removal is given up (" + why)))
+		Expect(storedRemovals()).To(ConsistOf(And(inPhase(v1alpha1.PhaseGivenUp), HaveField("Status.Message", HavePrefix(why)))))
+	},
+		Entry("do-not-disrupt on a neighbour", func() { annotate(old.Pods[1], v1.DoNotDisruptAnnotationKey, "true") }, "DoNotDisruptPod"),
+		Entry("do-not-disrupt on the Node", func() { annotate(old.Node, v1.DoNotDisruptAnnotationKey, "true") }, "ScaleDownDisabledAnnotation"),
+		Entry("a budget of 0", func() { change(pool, Budget("0")) }, "BudgetExhausted"),
+	)
 
 	It("is undone after a restart, and tried again at once", func() {
 		arrange(Surging)
