@@ -67,7 +67,9 @@ type cycle struct {
 	cap        pack.Room
 	capUsers   []Object
 	unlaunched []Object
-	pools      map[*inventory.Pool]*poolFacts
+	// launches is keyed by the name of a removal's first replacement.
+	launches map[string]launches
+	pools    map[*inventory.Pool]*poolFacts
 	// rollouts has an entry for each pool that replaces its nodes in turns.
 	rollouts map[*inventory.Pool]*rollout
 	// starting are the nodes of Observed.Starting.
@@ -97,7 +99,7 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 	c := &cycle{
 		inv: inv, observed: observed, cap: pack.CapOf(inv),
 		routesOf: make(map[*inventory.Node][]*route, len(inv.Nodes)), pools: map[*inventory.Pool]*poolFacts{},
-		rollouts: map[*inventory.Pool]*rollout{},
+		rollouts: map[*inventory.Pool]*rollout{}, launches: map[string]launches{},
 		unlaunched: nodeObjects(lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
 			return !n.Launched && inv.Now.Sub(n.Claim.CreationTimestamp.Time) > slowLaunch
 		})),

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -95,6 +96,24 @@ var shapes = []struct {
 	{"atomic all leaving", shapeOf(atomicWith(Replicas(0)), Working, deletedFor(time.Hour)).then(capOfOne)},
 	{"ordinary paced", shapeOf([]PoolOption{ZoneByZone}, Working, Drifted).then(everyOther(Zone(ZoneB))).then(everyOther(closedLately))},
 	{"ordinary behind a full cap", shapeOf(nil, Working).then(everyOther(stuckDraining)).then(capOfOne)},
+	{"ordinary behind a full budget", shapeOf([]PoolOption{Budget("1")}, Working, Drifted).then(everyOther(NotReady))},
+	{"atomic half leaving", shapeOf(atomicWith(), Working, Drifted).then(everyOther(disruptedFor(v1.DisruptionReasonDrifted, time.Hour)))},
+	{"atomic half NotReady", shapeOf(atomicWith(), Drifted).then(everyOther(NotReady))},
+	{"atomic with fresh marks", shapeOf(atomicWith(), ConditionFor(v1.ConditionTypeDrifted, time.Second))},
+	{"atomic with no place to go", shapeOf(atomicWith(), Busy, Drifted).then(func(w *world) {
+		verdict := decide.Verdict{Finding: decide.NoMatchingNode, Pods: []types.NamespacedName{{Namespace: "default", Name: "n0-0"}}, Count: 1}
+		for _, m := range w.Machines {
+			w.observed.Nodes[m.Claim.UID] = decide.ObservedNode{Consolidation: verdict, Drift: verdict}
+		}
+	})},
+	{"atomic with booting replacements", shapeOf(atomicWith(), disruptedFor(v1.DisruptionReasonDrifted, time.Hour)).then(func(w *world) {
+		replacements := Alike(len(w.Machines), "other", "new", stillStarting)
+		names := lo.Map(replacements, func(m *Machine, _ int) string { return m.Claim.Name })
+		for _, m := range w.Machines {
+			w.observed.Nodes[m.Claim.UID] = decide.ObservedNode{Replacements: names, Drain: decide.Drain{Watched: true}}
+		}
+		w.Machines = append(w.Machines, replacements...)
+	})},
 	{"racks of four", shapeOf([]PoolOption{ByRack}, Drifted).then(func(w *world) {
 		for i, m := range w.Machines {
 			Rack(fmt.Sprint(i / 4))(m)

@@ -64,12 +64,16 @@ func (c *cycle) awaitsMarks(r *route) bool {
 	if !r.method.is(byAnyDrift) || c.inv.Keys.Stock {
 		return false
 	}
+	if r.awaitsMarks != nil {
+		return *r.awaitsMarks
+	}
 	m := c.pools[r.pool()].marking
 	waitedEnough := func(n *inventory.Node) bool {
 		return n.TaintMode == inventory.Closed || n.Drifted() && c.inv.Now.Sub(markedAt(n)) >= markingLimit
 	}
 	outranked := func(n *inventory.Node) bool { return n.Priority < m.topUnmarked }
-	return isFresh(m.lastAt, c.inv.Now) && slices.ContainsFunc(r.nodes, outranked) && !slices.ContainsFunc(r.nodes, waitedEnough)
+	r.awaitsMarks = new(isFresh(m.lastAt, c.inv.Now) && slices.ContainsFunc(r.nodes, outranked) && !slices.ContainsFunc(r.nodes, waitedEnough))
+	return *r.awaitsMarks
 }
 
 // AwaitsMarks reports whether some unit is in that wait, whose end no event announces.

@@ -99,6 +99,10 @@ type route struct {
 	// stuck are the nodes that could not go even without their group, each with its first blocker.
 	stuck        []stuckNode
 	stuckObjects []Object
+	// These are the same for all members, and are worked out when a rule first asks.
+	charge      *int
+	awaitsMarks *bool
+	refusal     *Blocker
 	// keptByPool and floors are worked out once for a group, when a rule first asks.
 	keptByPool *bool
 	floors     *[]corev1.ResourceName

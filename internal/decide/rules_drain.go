@@ -67,18 +67,8 @@ func (s subject) deleteOverdue() bool {
 	if !observed.Drain.Watched || inventory.IsTrue(s.Claim, v1.ConditionTypeRebooting) || len(replacementPending(s)) > 0 {
 		return false
 	}
-	last := lo.Latest(observed.Drain.MovedAt, observed.Surge.WaitedUntil)
-	for _, name := range observed.Replacements {
-		replacement := s.cycle.byClaimName()[name]
-		if replacement == nil {
-			continue
-		}
-		if !replacement.Initialized {
-			return false
-		}
-		last = lo.Latest(last, lo.FromPtr(inventory.Condition(replacement.Claim, v1.ConditionTypeInitialized)).LastTransitionTime.Time)
-	}
-	return s.stillSince(last)
+	launches := s.launches()
+	return launches.booting == nil && s.stillSince(lo.Latest(observed.Drain.MovedAt, observed.Surge.WaitedUntil, launches.readyAt))
 }
 
 // stuckStep finds the step that a deleted node has come to.

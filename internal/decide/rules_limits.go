@@ -29,6 +29,10 @@ type budget struct {
 	room    pack.Room
 	users   []Object
 	prepaid sets.Set[*inventory.Node]
+	// objects are the pool and then the users. All the pool's blockers share the list.
+	objects []Object
+	// allTrying means that the budget has users, and that each is waiting for a replacement.
+	allTrying bool
 	// allNotReady means that no user of the budget is on its way out.
 	allNotReady bool
 	// window is the scheduled budget that sets the limit, if one does.
@@ -39,8 +43,11 @@ func (c *cycle) budget(pool *inventory.Pool, method Method) *budget {
 	budgets, reason := c.pools[pool].budgets, method.budgetReason()
 	if budgets[reason] == nil {
 		b := pool.Budget(reason)
+		users := nodeObjects(b.UsedBy)
 		budgets[reason] = &budget{
-			Budget: b, room: pack.RoomOf(b.Allowed, b.UsedBy, c.inv.Now), users: nodeObjects(b.UsedBy), prepaid: b.Prepaid(),
+			Budget: b, room: pack.RoomOf(b.Allowed, b.UsedBy, c.inv.Now), users: users, prepaid: b.Prepaid(),
+			objects:     slices.Concat(poolObjects(pool), users),
+			allTrying:   len(users) > 0 && lo.EveryBy(b.UsedBy, func(n *inventory.Node) bool { return n.Disrupting && !n.Deleting }),
 			allNotReady: !slices.ContainsFunc(b.UsedBy, func(n *inventory.Node) bool { return n.Ready || n.Leaving() }),
 			window:      sync.OnceValue(func() *inventory.Window { return pool.Window(reason) }),
 		}
@@ -60,10 +67,10 @@ func (c *cycle) charge(r *route) int {
 	if !r.method.is(byCore) {
 		return 0
 	}
-	if prepaid := c.budget(r.pool(), r.method).prepaid; prepaid.Len() > 0 {
-		return len(r.nodes) - lo.CountBy(r.nodes, prepaid.Has)
+	if r.charge == nil {
+		r.charge = new(len(r.nodes) - lo.CountBy(r.nodes, c.budget(r.pool(), r.method).prepaid.Has))
 	}
-	return len(r.nodes)
+	return *r.charge
 }
 
 // shortOf reports whether a limit lacks that many places and is worth naming. While another node drains, a limit may
@@ -99,7 +106,7 @@ func (s subject) budgetBlocker(b *budget) Blocker {
 	} else {
 		usedBy := "used by " + lo.Ternary(b.allNotReady, "NotReady ", "")
 		found.Brief, found.WayOut = fmt.Sprintf("%d of %d, %s%s", len(b.users), b.Allowed, usedBy, firstOf(b.users)), freeBudget
-		found.Objects = slices.Concat(poolObjects(s.Pool), b.users)
+		found.Objects = b.objects
 		found.Sentence = []Clause{say("The %s budget of NodePool %s, %d, is %s", reason, s.Pool.Name, b.Allowed, usedBy).naming(b.users)}
 	}
 	return scheduled(found, b.window())

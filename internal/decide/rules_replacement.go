@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
@@ -21,27 +22,57 @@ const (
 	mendLaunch  WayOut = "Mend what the launch's error names, or let the NodePool use other instance types or zones."
 )
 
+// launches is how far the replacements of one removal have come.
+type launches struct {
+	unlaunched bool
+	// booting is the blocker that names those that are not initialized, or nil.
+	booting *Blocker
+	// readyAt is when the last of the others was.
+	readyAt time.Time
+}
+
+// launches looks at a removal's replacements once, and not for each member of its group.
+func (s subject) launches() launches {
+	names := s.observed().Replacements
+	if len(names) == 0 {
+		return launches{}
+	}
+	l, known := s.cycle.launches[names[0]]
+	if known {
+		return l
+	}
+	var booting []*inventory.Node
+	for _, name := range names {
+		n := s.cycle.byClaimName()[name]
+		l.unlaunched = l.unlaunched || n == nil || !n.Launched
+		switch {
+		case n == nil:
+		case n.Initialized:
+			l.readyAt = lo.Latest(l.readyAt, lo.FromPtr(inventory.Condition(n.Claim, v1.ConditionTypeInitialized)).LastTransitionTime.Time)
+		default:
+			booting = append(booting, n)
+		}
+	}
+	if len(booting) > 0 {
+		l.booting = new(awaiting(booting, "The node goes once its replacement is ready: "))
+	}
+	s.cycle.launches[names[0]] = l
+	return l
+}
+
 // replacementPending is for a node that core will delete once its replacements are ready.
 func replacementPending(s subject) []Blocker {
 	if s.Deleting || s.Pool == nil {
 		return nil
 	}
-	var booting []*inventory.Node
-	unlaunched := false
-	for _, name := range s.observed().Replacements {
-		n := s.cycle.byClaimName()[name]
-		if n != nil && !n.Initialized {
-			booting = append(booting, n)
-		}
-		unlaunched = unlaunched || n == nil || !n.Launched
-	}
+	launches := s.launches()
 	// Where launches fail at once, the node is taken and given back every few seconds. Its answer stays the same.
 	failure, failing := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.observed().RemovedBy}]
 	switch {
-	case failing && unlaunched:
+	case failing && launches.unlaunched:
 		return []Blocker{launchFailed(s, failure, false)}
-	case len(booting) > 0 && s.cycle.inv.Now.Sub(s.LeavingSince) >= slowBoot:
-		return []Blocker{awaiting(booting, "The node goes once its replacement is ready: ")}
+	case launches.booting != nil && s.cycle.inv.Now.Sub(s.LeavingSince) >= slowBoot:
+		return []Blocker{*launches.booting}
 	default:
 		return nil
 	}
@@ -75,8 +106,7 @@ func replacementFailing(s subject) []Blocker {
 // failures that keep the pool's other nodes, and their reason should not change with each try.
 func (s subject) triesFillBudget() bool {
 	b := s.cycle.budget(s.Pool, s.method)
-	trying := func(n *inventory.Node) bool { return n.Disrupting && !n.Deleting }
-	return b.room.Free < s.cycle.charge(s.route) && len(b.UsedBy) > 0 && lo.EveryBy(b.UsedBy, trying)
+	return b.room.Free < s.cycle.charge(s.route) && b.allTrying
 }
 
 // retriesCostOthers reports whether a pool whose launches fail should back off, where stock retries at once. Under a

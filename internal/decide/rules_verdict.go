@@ -104,6 +104,13 @@ func coreRefuses(s subject) []Blocker {
 	if !v.Keeps() || len(s.route.stuck) > 0 || s.route.withheld && s.method == ByStaticDrift {
 		return nil
 	}
+	if s.route.refusal == nil {
+		s.route.refusal = new(s.refusal(v))
+	}
+	return []Blocker{*s.route.refusal}
+}
+
+func (s subject) refusal(v Verdict) Blocker {
 	var b Blocker
 	switch v.Finding {
 	case OnlyBootingNodes:
@@ -120,7 +127,7 @@ func coreRefuses(s subject) []Blocker {
 		b = plainRefusal(v)
 	}
 	b.Observed = true
-	return []Blocker{b}
+	return b
 }
 
 func (s subject) noPlace(v Verdict) Blocker {
