@@ -72,6 +72,8 @@ type cycle struct {
 	pools    map[*inventory.Pool]*poolFacts
 	// rollouts has an entry for each pool that replaces its nodes in turns.
 	rollouts map[*inventory.Pool]*rollout
+	// surging has the results of waitingIn, by the first node of each attempt.
+	surging map[*inventory.Node][]Object
 	// starting are the nodes of Observed.Starting.
 	starting []*inventory.Node
 	// chosen are the units that static pools give up.
@@ -99,7 +101,7 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 	c := &cycle{
 		inv: inv, observed: observed, cap: pack.CapOf(inv),
 		routesOf: make(map[*inventory.Node][]*route, len(inv.Nodes)), pools: map[*inventory.Pool]*poolFacts{},
-		rollouts: map[*inventory.Pool]*rollout{}, launches: map[string]launches{},
+		rollouts: map[*inventory.Pool]*rollout{}, surging: map[*inventory.Node][]Object{}, launches: map[string]launches{},
 		unlaunched: nodeObjects(lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool {
 			return !n.Launched && inv.Now.Sub(n.Claim.CreationTimestamp.Time) > slowLaunch
 		})),

@@ -29,7 +29,7 @@ func awaitingSuccessor(s subject) []Blocker {
 	if s.Deleting {
 		return nil
 	}
-	attempt, together := s.observed().Surge.Attempt, s.observed().Surge.Nodes
+	attempt := s.observed().Surge.Attempt
 	var found []Blocker
 	if pods := surgingPods(s.SurgesIn(inventory.SurgePlanned)); len(pods) > 0 && attempt.Refusal != "" {
 		found = append(found, Blocker{
@@ -46,9 +46,10 @@ func awaitingSuccessor(s subject) []Blocker {
 	if waiting := s.SurgesIn(inventory.SurgeWaiting); len(waiting) > 0 {
 		return append(found, s.awaiting(waiting))
 	}
-	others := nodeObjects(lo.Filter(together, func(n *inventory.Node, _ int) bool {
-		return n != s.Node && len(n.SurgesIn(inventory.SurgeWaiting))+len(attempt.AwaitedRollouts(n)) > 0
-	}))
+	others := s.cycle.waitingIn(s.observed().Surge)
+	if len(attempt.AwaitedRollouts(s.Node)) > 0 {
+		others = lo.Reject(others, func(o Object, _ int) bool { return o.GetName() == s.Name() })
+	}
 	if len(others) > 0 {
 		found = append(found, Blocker{
 			Reason: apis.ReasonAwaitingSuccessor, Brief: "goes with " + firstOf(others), Objects: others, WayOut: waitForSuccessor, Observed: true,
@@ -56,6 +57,20 @@ func awaitingSuccessor(s subject) []Blocker {
 		})
 	}
 	return found
+}
+
+// waitingIn returns the nodes of an attempt that have pods to wait for. All its nodes share the list.
+func (c *cycle) waitingIn(observed ObservedSurge) []Object {
+	if len(observed.Nodes) == 0 {
+		return nil
+	}
+	first := observed.Nodes[0]
+	if !lo.HasKey(c.surging, first) {
+		c.surging[first] = nodeObjects(lo.Filter(observed.Nodes, func(n *inventory.Node, _ int) bool {
+			return len(n.SurgesIn(inventory.SurgeWaiting))+len(observed.Attempt.AwaitedRollouts(n)) > 0
+		}))
+	}
+	return c.surging[first]
 }
 
 func (s subject) awaiting(waiting []*inventory.Surge) Blocker {

@@ -54,6 +54,9 @@ func (p *Pool) settleRequest() {
 		if needed <= 0 {
 			break
 		}
+		if !n.Named {
+			continue // It has been taken back with its group.
+		}
 		for _, member := range n.GroupMembers() {
 			if member.Named && !member.Leaving() {
 				member.Named, member.TakenBack = false, true

@@ -32,6 +32,8 @@ type Removal struct {
 	Surge *Surge
 	// Deleted has the NodeClaims that the API server has agreed to delete, which the inventory shows a moment later.
 	Deleted sets.Set[types.UID]
+	// Action is what Next has said in the plan's cycle, of a removal that core has started or that must be finished.
+	Action Action
 	// GivingUp is what Next has given the removal up for. It stands until core has given the nodes back.
 	GivingUp []decide.Blocker
 

@@ -42,9 +42,11 @@ func (l *Ledger) Settle(d *decide.Decisions) *Plan {
 	return plan
 }
 
-// noteNext passes on those of an entry's next actions that are not for core's queue to ask about.
+// noteNext finds an entry's next action, once for all its members, and says which writer has to act on it.
 func (p *Plan) noteNext(e *entry) {
-	switch action, why := Next(e.Removal, p.Decisions); {
+	action, why := Next(e.Removal, p.Decisions)
+	e.Action = action
+	switch {
 	case action == GiveUp:
 		// A protection that comes and goes must not take the removal up again while core is giving its nodes back.
 		e.GivingUp = why

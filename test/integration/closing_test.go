@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/events"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -44,6 +45,18 @@ var _ = Describe("Closing a node", func() {
 			m.Node.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
 		}),
 	)
+
+	It("has its cordon lifted though its annotation was wiped, also after a restart", func() {
+		pool, m := Pool("pool", Replicas(0)), NewMachine("pool", "a", Working)
+		create(pool, DaemonSet("agent"))
+		join(m)
+		extended().settle()
+		Expect(fresh(m.Node).Spec.Unschedulable).To(BeTrue())
+		unannotate(m.Node, marks.ClosedAnnotationKey)
+		scale(pool, 1)
+		extended().settle()
+		Expect(closed()).To(BeEmpty())
+	})
 
 	It("follows a DaemonSet that comes and goes, with the same deadline", func() {
 		m, agent := NewMachine("pool", "a", Working), DaemonSet("agent")

@@ -97,7 +97,7 @@ var _ = Describe("The view", func() {
 	It("ends a pod's protection at the deadline and not before", func() {
 		create(Pool("pool"))
 		join(NewMachine("pool", "a", Working, Drifted, Grace(time.Hour), Tainted(inventory.Closed, time.Hour-time.Second)))
-		r := extended()
+		r := extended().settle()
 		Expect(r.chosen()).To(BeEmpty())
 		clock.Step(time.Second)
 		Expect(r.disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))

@@ -52,12 +52,12 @@ func (c *Controller) Name() string { return "pod.deletioncost" }
 // Reconcile makes one pass.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	decisions, err := c.engine.Decide(ctx)
+	plan, err := c.engine.Recent(ctx, time.Second)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
 	var writes []func() error
-	for _, change := range ranking.Changes(decisions.Inventory) {
+	for _, change := range ranking.Changes(plan.Inventory) {
 		if len(writes) >= writesPerPass {
 			break
 		}

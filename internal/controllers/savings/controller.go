@@ -80,11 +80,11 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if !c.simulator.Ready(ctx) {
 		return reconciler.Result{RequeueAfter: period}, nil
 	}
-	decisions, err := c.engine.Decide(ctx)
+	plan, err := c.engine.Recent(ctx, period/2)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	inv, reports := decisions.Inventory, explain.Reports(decisions)
+	inv, reports := plan.Inventory, explain.Reports(plan.Decisions)
 	c.prices.Refresh(ctx, inv)
 	if state := fingerprintOf(reports, c.prices.Of); state != c.last || inv.Now.Sub(c.lastAt) >= refreshPeriod {
 		if err := c.estimate(ctx, reports); err != nil {

@@ -30,6 +30,8 @@ const (
 	period = 4 * time.Second
 	// restingPeriod is for a cluster that has had nothing to write for restAfter. A change must show within 10 seconds.
 	restingPeriod, restAfter = 8 * time.Second, time.Minute
+	// planAge lets a pass share the cycle of another controller, within those 10 seconds.
+	planAge = time.Second
 )
 
 // Controller looks at the whole cluster in each pass.
@@ -63,11 +65,11 @@ func (c *Controller) Name() string { return "scaledown.status" }
 // Reconcile makes one pass.
 func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	ctx = injection.WithControllerName(ctx, c.Name())
-	decisions, err := c.engine.Decide(ctx)
+	plan, err := c.engine.Recent(ctx, planAge)
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	inv, reports := decisions.Inventory, explain.Reports(decisions)
+	inv, reports := plan.Inventory, explain.Reports(plan.Decisions)
 	c.journal = c.journal.log(ctx, reports)
 	c.meter.measure(ctx, inv, reports)
 	if outdated := c.writer.write(ctx, inv, reports); outdated || c.busyAt.IsZero() {

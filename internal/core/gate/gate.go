@@ -1,5 +1,5 @@
-// Package gate stands between core's queue and the API server. It has no rule of its own: before each delete it asks
-// removal.Next, and answers the queue in the errors that the queue understands.
+// Package gate stands between core's queue and the API server. It has no rule of its own: before each delete it reads
+// what removal.Next says, and answers the queue in the errors that the queue understands.
 package gate
 
 import (
@@ -70,7 +70,7 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	if commands.Reason(command) == v1.DisruptionReasonUnhealthy {
 		return g.Client.Delete(ctx, object, opts...)
 	}
-	plan, err := g.planFor(ctx, command, claim.UID)
+	plan, err := g.planFor(ctx, claim.UID)
 	if err != nil {
 		return err
 	}
@@ -82,17 +82,20 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	case n.Deleting || r.Deleted.Has(claim.UID):
 		// Only the Node may have been deleted so far.
 		return g.Client.Delete(ctx, object, opts...)
+	case r.Chosen:
+		// The queue can get here a moment before the loop has reported the command.
+		return errWaiting
 	case !known || !r.Started() && !r.Record.Status.MustFinish:
 		return errUnknown(claim)
 	default:
-		return g.carryOut(ctx, r, plan, claim)
+		return g.carryOut(ctx, r, claim)
 	}
 }
 
-func (g *Gate) carryOut(ctx context.Context, r removal.Removal, plan *removal.Plan, claim *v1.NodeClaim) error {
-	switch action, why := removal.Next(r, plan.Decisions); action {
+func (g *Gate) carryOut(ctx context.Context, r removal.Removal, claim *v1.NodeClaim) error {
+	switch r.Action {
 	case removal.GiveUp:
-		return giveUp(why)
+		return giveUp(r.GivingUp)
 	case removal.Record:
 		if err := g.records.Commit(ctx, r); err != nil {
 			return err
@@ -110,14 +113,11 @@ func (g *Gate) carryOut(ctx context.Context, r removal.Removal, plan *removal.Pl
 }
 
 // planFor returns a fresh plan, unless a recent one has the NodeClaim wait for something that takes a while.
-func (g *Gate) planFor(ctx context.Context, command *coredisruption.Command, claim types.UID) (*removal.Plan, error) {
-	// The queue can get here before the loop has reported the command.
-	g.engine.Report(commands.Started(command))
+func (g *Gate) planFor(ctx context.Context, claim types.UID) (*removal.Plan, error) {
 	if plan := g.engine.Latest(waitAge); plan != nil {
-		if r, known := plan.Of(claim); known && r.Started() && (r.Surge != nil || len(r.Hosts) > 0) {
-			if action, _ := removal.Next(r, plan.Decisions); action == removal.Wait || action == removal.ReleasePods {
-				return plan, nil
-			}
+		r, _ := plan.Of(claim)
+		if (r.Surge != nil || len(r.Hosts) > 0) && (r.Action == removal.Wait || r.Action == removal.ReleasePods) {
+			return plan, nil
 		}
 	}
 	return g.engine.Plan(ctx)
