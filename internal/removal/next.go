@@ -124,7 +124,12 @@ func (r Removal) objections(d *decide.Decisions) []decide.Blocker {
 			return why
 		}
 	}
-	lostHost, lost := lo.Find(r.Hosts, func(name string) bool { return d.NodeNamed(name) == nil || d.NodeNamed(name).Deleting })
+	// Core's queue notices the loss of a replacement only until it has seen that ready, which a surge comes after.
+	hosts := r.Hosts
+	if r.Surge != nil {
+		hosts = r.awaited()
+	}
+	lostHost, lost := lo.Find(hosts, func(name string) bool { return d.NodeNamed(name) == nil || d.NodeNamed(name).Deleting })
 	switch {
 	case r.Surge != nil && r.Surge.Step == surge.Undo:
 		return []decide.Blocker{{Reason: apis.ReasonSurgeUndone, Brief: cmp.Or(r.Surge.Failure, "a pod got no successor")}}

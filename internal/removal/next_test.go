@@ -63,6 +63,18 @@ var _ = Describe("Next", func() {
 		Expect(w.next("n0")).To(Equal(removal.GiveUp))
 	})
 
+	It("gives up when a replacement is lost during a surge, which core's queue does not notice", func() {
+		app := NewService("app", 1)
+		w := track(0, Pool("pool", ConsolidateAfter("Never")), Alike(1, "pool", "n", Running(app.Pod("pod", Surging)), Drifted))
+		w.cluster.Keys.Surge, w.cluster.Workloads = true, Workloads(app)
+		w.start(decide.ByDrift, "new")
+		launch(w)
+		Expect(w.next("n0")).To(Equal(removal.Wait))
+		Expect(lo.Must(w.cycle().Of("n0")).Surge).NotTo(BeNil())
+		w.lose("new")
+		Expect(w.next("n0")).To(Equal(removal.GiveUp))
+	})
+
 	Context("for a group", func() {
 		var w *world
 		commit := func() {

@@ -40,6 +40,7 @@ func (w *world) cycle() *removal.Plan {
 	objects := w.cluster.Objects()
 	objects.Removals = w.Records()
 	inv := inventory.Build(CoreContext(), objects, w.cluster.Settings, w.now)
+	inv.FindSurges(w.cluster.Workloads)
 	return w.Settle(decide.Decide(inv, w.Follow(inv, nil)))
 }
 
