@@ -148,9 +148,10 @@ func (l *Ledger) forgetFailedTry(e *entry) {
 // Deleting says that we are about to delete a NodeClaim, which would otherwise look like a user's delete.
 type Deleting struct{ Claim types.UID }
 
-func (d Deleting) applyTo(l *Ledger, _ time.Time) {
+func (d Deleting) applyTo(l *Ledger, now time.Time) {
 	if e := l.byClaim[d.Claim]; e != nil && e.Method != 0 {
-		e.deleting.Insert(d.Claim)
+		e.deleting[d.Claim]++
+		e.deletingAt = now
 	}
 }
 
@@ -168,7 +169,7 @@ func (d Deleted) applyTo(l *Ledger, now time.Time) {
 type NotDeleted struct{ Claim types.UID }
 
 func (d NotDeleted) applyTo(l *Ledger, _ time.Time) {
-	if e := l.byClaim[d.Claim]; e != nil {
-		e.deleting.Delete(d.Claim)
+	if e := l.byClaim[d.Claim]; e != nil && e.deleting[d.Claim] > 0 {
+		e.deleting[d.Claim]--
 	}
 }

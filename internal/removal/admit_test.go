@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -72,4 +73,27 @@ var _ = It("A static pool's place under the cap expires where its delete has tim
 	Expect(t.admit(decide.ByScaleDown)).To(BeEmpty())
 	t.wait(time.Second)
 	Expect(t.admit(decide.ByScaleDown)).To(HaveLen(1))
+})
+
+var _ = Describe("A delete that has timed out", func() {
+	var w *world
+	var claim types.UID
+	BeforeEach(func() {
+		w = track(1, Pool("pool"), Alike(2, "pool", "n"))
+		claim = w.start(decide.ByEmptiness)[0]
+		w.tell(removal.Deleting{Claim: claim})
+	})
+
+	It("keeps its place after core has given the node back, until the cache would show it", func() {
+		w.change(givenBack, claim)
+		Expect(w.admit(decide.ByEmptiness)).To(BeEmpty())
+		w.wait(time.Minute)
+		Expect(w.admit(decide.ByEmptiness)).To(HaveLen(1))
+	})
+
+	It("is still taken for ours after a second one was refused", func() {
+		w.tell(removal.Deleting{Claim: claim}, removal.NotDeleted{Claim: claim})
+		w.change(Deleting, claim)
+		Expect(lo.Must(w.cycle().Of(claim)).Cause()).To(Equal(decide.CauseEmpty))
+	})
 })

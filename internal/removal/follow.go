@@ -124,9 +124,15 @@ func (l *Ledger) advance(e *entry, s sight) {
 	case e.Phase() == v1alpha1.PhaseWaiting:
 	case slices.ContainsFunc(nodes, (*inventory.Node).Leaving):
 		l.failures.underWay(e, s.Inventory)
+	case slices.ContainsFunc(claims, func(claim types.UID) bool { return e.mayBeDeleted(claim, s.Now) }):
 	default:
 		l.giveUp(e, nodes, s.Now)
 	}
+}
+
+// mayBeDeleted reports whether a delete of ours may have landed too lately for the inventory to show it.
+func (e *entry) mayBeDeleted(claim types.UID, now time.Time) bool {
+	return e.deleting[claim] > 0 && now.Sub(e.deletingAt) < cacheLag
 }
 
 // deletedAt is when the first of the NodeClaims was deleted.
@@ -193,7 +199,7 @@ func (l *Ledger) observeRemovals(s sight, observed decide.Observed) {
 					node.Replacements = awaited
 				}
 				observed.Nodes[uid] = node
-			case e.Chosen || e.Deleted.Has(uid) && e.Method != 0:
+			case e.Chosen || e.Deleted.Has(uid) && e.Method != 0 || e.mayBeDeleted(uid, s.Now):
 				observed.Starting[uid] = e.Method
 			}
 		}

@@ -65,8 +65,9 @@ type entry struct {
 	// generation is the NodePool's when the unit was chosen, and surging are the pods that were then planned to surge.
 	generation int64
 	surging    []types.UID
-	// deleting has the NodeClaims that we have asked the API server to delete, unless it has refused.
-	deleting sets.Set[types.UID]
+	// deleting counts our deletes of each NodeClaim that the API server has not refused. The last was at deletingAt.
+	deleting   map[types.UID]int
+	deletingAt time.Time
 	// unseen has the NodeClaims that no inventory has shown yet. The cache may lack one because it is very new.
 	unseen sets.Set[types.UID]
 	// closedOver has the resource version of each Node that its last closure was written over.
@@ -137,7 +138,7 @@ func (l *Ledger) open(spec v1alpha1.NodeRemovalSpec, now time.Time) *entry {
 const maxNamePrefix = 240
 
 func (l *Ledger) add(record *v1alpha1.NodeRemoval) *entry {
-	e := &entry{Removal: Removal{Record: record, Deleted: sets.New[types.UID]()}, deleting: sets.New[types.UID]()}
+	e := &entry{Removal: Removal{Record: record, Deleted: sets.New[types.UID]()}, deleting: map[types.UID]int{}}
 	e.indexPods()
 	l.entries[record.Name] = e
 	if !e.Phase().Finished() {
@@ -210,7 +211,7 @@ func (l *Ledger) finish(e *entry, outcome v1alpha1.Phase, message string, now ti
 // disown forgets the method's part in a removal, and leaves the record.
 func (e *entry) disown() {
 	e.Removal = Removal{Record: e.Record, Deleted: sets.New[types.UID]()}
-	e.deleting, e.unseen, e.surging = sets.New[types.UID](), nil, nil
+	e.deleting, e.unseen, e.surging = map[types.UID]int{}, nil, nil
 }
 
 // commit puts a removal past recall.

@@ -73,7 +73,7 @@ func (l *Ledger) yieldToOthers(e *entry, s sight) {
 	}
 	taken := lo.Filter(e.Record.Spec.Nodes, func(node v1alpha1.Node, _ int) bool {
 		n := s.present[node.UID]
-		return !e.deleting.Has(node.UID) && (s.gone(e, node.UID) || n != nil && s.takenByOthers(n))
+		return e.deleting[node.UID] == 0 && (s.gone(e, node.UID) || n != nil && s.takenByOthers(n))
 	})
 	if len(taken) == 0 {
 		return
