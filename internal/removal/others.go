@@ -2,6 +2,7 @@ package removal
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -111,7 +112,9 @@ func (l *Ledger) handToOthers(e *entry, s sight) {
 
 // openForOthers adds an entry for each node that is leaving without one.
 func (l *Ledger) openForOthers(s sight) {
-	for _, n := range slices.Concat(s.Nodes, lo.Values(s.vanished)) {
+	// The names of the records follow from the order, which must not be a map's.
+	vanished := slices.SortedFunc(maps.Values(s.vanished), func(a, b *inventory.Node) int { return cmp.Compare(a.Claim.UID, b.Claim.UID) })
+	for _, n := range slices.Concat(s.Nodes, vanished) {
 		if uid := n.Claim.UID; s.takenByOthers(n) && l.byClaim[uid] == nil && !lo.HasKey(l.removed, uid) {
 			e := l.open(specOf([]*inventory.Node{n}), s.Now)
 			e.Record.Status.StartedAt = stamp(lo.Earliest(n.LeavingSince, s.Now))

@@ -62,6 +62,17 @@ var _ = Describe("The history", func() {
 		}
 	})
 
+	It("names the records of such nodes in the same way each time", func() {
+		names := func(int) []string {
+			w := track(0, Pool("pool"))
+			for _, m := range Alike(20, "pool", "brief", Unlaunched) {
+				w.tell(removal.Vanished{Claim: m.Claim})
+			}
+			return lo.Map(w.store(), func(r *v1alpha1.NodeRemoval, _ int) string { return r.Name })
+		}
+		Expect(lo.Times(5, names)).To(HaveEach(And(HaveLen(20), Equal(names(0)))))
+	})
+
 	It("lists a hundred pods, and counts the others once", func() {
 		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting))
 		for i := range 2 * 130 {
