@@ -213,6 +213,13 @@ func (r Restored) applyTo(l *Ledger, now time.Time) {
 			b.Status.StartedAt.Compare(a.Status.StartedAt.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for _, record := range records {
+		if record.Status.Phase == v1alpha1.PhaseRemoved {
+			for _, node := range record.Spec.Nodes {
+				l.removed.put(node.UID, struct{}{}, now)
+			}
+		}
+	}
+	for _, record := range records {
 		switch {
 		case l.entries[record.Name] != nil:
 		case record.Status.Phase.Finished() && record.Status.Turn == nil:

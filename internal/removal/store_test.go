@@ -73,6 +73,14 @@ var _ = Describe("The history", func() {
 		Expect(lo.Times(5, names)).To(HaveEach(And(HaveLen(20), Equal(names(0)))))
 	})
 
+	It("gives up an open record whose node is in a finished one, after a restart", func() {
+		w, open, finished := track(0, Pool("pool")), finishedAgo(0, 0), finishedAgo(1, 0)
+		open.Spec.Nodes, finished.Spec.Nodes = []v1alpha1.Node{{UID: "n"}}, []v1alpha1.Node{{UID: "n"}}
+		open.Status = v1alpha1.NodeRemovalStatus{Phase: v1alpha1.PhaseWaiting}
+		w.tell(removal.Restored{Records: []*v1alpha1.NodeRemoval{open, finished}})
+		Expect(w.store()).To(ConsistOf(HaveField("Status.Phase", v1alpha1.PhaseGivenUp)))
+	})
+
 	It("lists a hundred pods, and counts the others once", func() {
 		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting))
 		for i := range 2 * 130 {
