@@ -97,6 +97,7 @@ lint: ## Check types, style and go.mod
 
 benchmarks: ## Measure the pure decisions, and the plugin's commands
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack
+	go test -run='^$$' -bench='Cycle/(ordinary|atomic)$$' -count=5 ./internal/decide
 	go test -run='^$$' -bench=. -count=5 ./internal/plugin/...
 
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
