@@ -43,12 +43,17 @@ func (e soakEpisode) deleteNode(ctx context.Context) {
 	}
 }
 
-// expireNode adds a node to the pool whose nodes expire, and which nothing else takes soon.
+// expireNode adds a node to the pool whose nodes expire. It adds another if some other episode takes that one first.
 func (e soakEpisode) expireNode(ctx context.Context) {
-	claim := soakClaimFor(e.pool(ctx, soakBrief), e.name)
-	soakLog("%s arrives, to expire", claim.Name)
-	e.create(ctx, claim)
-	e.await(ctx, func() bool { return !e.get(ctx, claim) })
+	for try := 0; ctx.Err() == nil; try++ {
+		claim := soakClaimFor(e.pool(ctx, soakBrief), fmt.Sprint(e.name, "-", try))
+		soakLog("%s arrives, to expire", claim.Name)
+		e.create(ctx, claim)
+		e.await(ctx, func() bool { return !e.get(ctx, claim) || claim.DeletionTimestamp != nil })
+		if claim.DeletionTimestamp != nil && claim.DeletionTimestamp.Sub(claim.CreationTimestamp.Time) >= *claim.Spec.ExpireAfter.Duration {
+			return
+		}
+	}
 }
 
 // stallDrain deletes a node whose pod takes an hour to shut down. A finalizer would not do: the pod would fail at once,
