@@ -53,6 +53,9 @@ type Announcement struct {
 	// NodeClasses are the kinds that the extension's provider manages. The companion has none, and serves every kind
 	// that no extension does.
 	NodeClasses []metav1.GroupKind `json:"nodeClasses,omitempty"`
+	// ForbiddenWorkloads names a resource, such as "replicasets.apps", that the extension may not read, and without which
+	// it refuses all surges. The plugin has rights of its own, and would otherwise predict those surges.
+	ForbiddenWorkloads string `json:"forbiddenWorkloads,omitempty"`
 }
 
 // OfExtension is the Announcement of this program as the extension of a provider.

@@ -26,10 +26,26 @@ const (
 )
 
 // Renewer keeps a controller's Lease. It needs the rights to create and to patch that one Lease.
-type Renewer struct{ announcement Announcement }
+type Renewer struct {
+	announcement       Announcement
+	forbiddenWorkloads func() string
+}
 
 // NewRenewer returns a Renewer.
 func NewRenewer(announcement Announcement) *Renewer { return &Renewer{announcement: announcement} }
+
+// WithForbiddenWorkloads has each renewal ask the function for that field of the Announcement.
+func (r *Renewer) WithForbiddenWorkloads(current func() string) *Renewer {
+	return &Renewer{announcement: r.announcement, forbiddenWorkloads: current}
+}
+
+func (r *Renewer) current() Announcement {
+	announcement := r.announcement
+	if r.forbiddenWorkloads != nil {
+		announcement.ForbiddenWorkloads = r.forbiddenWorkloads()
+	}
+	return announcement
+}
 
 // Register implements operatorpkg's controller.Controller. The manager runs the Renewer only on the leader, and only
 // once its caches are filled, so a standby or a controller that cannot start does not count as running.
@@ -56,7 +72,7 @@ func (r *Renewer) Run(ctx context.Context, config *rest.Config) error {
 		// A renewal that a shutdown cancelled could still land after the write that ends the Lease.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 		defer cancel()
-		_, err := leases.Apply(ctx, r.announcement.Renewal(holder, time.Now()), metav1.ApplyOptions{FieldManager: marks.FieldOwner, Force: true})
+		_, err := leases.Apply(ctx, r.current().Renewal(holder, time.Now()), metav1.ApplyOptions{FieldManager: marks.FieldOwner, Force: true})
 		switch {
 		case err != nil && time.Since(complained) >= complaintInterval:
 			complained = time.Now()

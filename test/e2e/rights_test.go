@@ -61,7 +61,7 @@ var _ = DescribeTable("A missing right stops only surges, and only until it is g
 	right := "list and watch " + resource + ".apps"
 	expectBlocked(host[0], apis.ReasonPodDisruptionBudget, right)
 	Eventually(events(apis.EventSurgeRefused)).Should(ContainElement(ContainSubstring(right)))
-	Expect(kubectl("scaledown why %s", host[0].node)).To(ContainSubstring(right))
+	Expect(kubectl("scaledown why %s", host[0].node)).To(And(ContainSubstring(right), Not(ContainSubstring("Nothing keeps"))))
 	api.expectUnmoved()
 
 	By("surging once it is granted")

@@ -149,7 +149,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		copier,
 		workloads,
 		notices.NewController(source.Keys, host.OwnRecorder),
-		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))),
+		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))).WithForbiddenWorkloads(workloads.Forbidden),
 		rollout.NewController(host.Client, host.Clock, host.CloudProvider, host.Options.SteerFromDriftedNodes),
 		status.NewController(removals, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),

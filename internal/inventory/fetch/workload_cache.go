@@ -69,6 +69,16 @@ func (c *WorkloadCache) Get(ctx context.Context, key client.ObjectKey, into clie
 	return c.Reader.Get(ctx, key, into, opts...)
 }
 
+// Forbidden names a resource that may not be read at present, such as "replicasets.apps". It is empty if there is none.
+func (c *WorkloadCache) Forbidden() string {
+	for _, o := range []*optionalInformer{c.replicaSets, c.deployments} {
+		if o != nil && o.refusal.Load() != nil {
+			return appsv1.Resource(o.resource).String()
+		}
+	}
+	return ""
+}
+
 // optionalInformer is an informer that knows when it lacks its rights.
 type optionalInformer struct {
 	informer toolscache.SharedIndexInformer
