@@ -33,6 +33,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -56,6 +57,8 @@ type shellResult struct {
 
 func newShell() *shell {
 	GinkgoHelper()
+	// The API server turns away the first list of a new kind, and a spec that counts requests would see the repeat.
+	Expect(kube.List(ctx, &v1alpha1.NodeRemovalList{})).To(Succeed())
 	s := &shell{kubeconfig: filepath.Join(GinkgoT().TempDir(), "kubeconfig")}
 	proxy := httputil.NewSingleHostReverseProxy(lo.Must(url.Parse(config.Host)))
 	proxy.Transport = lo.Must(rest.TransportFor(config))

@@ -130,8 +130,6 @@ func ForecastOf(then *cluster.Snapshot, name string, before int64) (*Forecast, e
 		NodePool: name, Replicas: Change[int64]{before, *pool.Spec.Replicas}, Remove: []Removal{},
 		Zones: Change[map[string]int]{pool.Zones, maps.Clone(pool.Zones)}, Decided: map[types.UID]decide.Member{}, now: then.Now,
 	}
-	// A decision does not keep the order of its choice, or the reasons. They come from the function that Decide asks.
-	ordered := lo.Async(func() scaledown.Plan { return scaledown.For(pool) })
 	waits := map[*inventory.Node]bool{}
 	for _, unit := range p.Decide().Units {
 		if unit.Members[0].Node.Pool != pool {
@@ -145,7 +143,8 @@ func ForecastOf(then *cluster.Snapshot, name string, before int64) (*Forecast, e
 			}
 		}
 	}
-	choice := <-ordered
+	// A decision does not keep the order of its choice, or the reasons. They come from the function that Decide asks.
+	choice := scaledown.For(pool)
 	var going []*inventory.Node
 	for _, unit := range choice.Remove {
 		for _, pick := range unit {
