@@ -30,7 +30,7 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-var errForbidden = apierrors.NewForbidden(schema.GroupResource{Resource: "noderemovals"}, "", errors.New("no such right"))
+var errForbidden error = apierrors.NewForbidden(schema.GroupResource{Resource: "noderemovals"}, "", errors.New("no such right"))
 
 func storedRemovals() []v1alpha1.NodeRemoval {
 	GinkgoHelper()
