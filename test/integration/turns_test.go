@@ -92,6 +92,7 @@ var _ = Describe("A rollout zone by zone", func() {
 		Expect(first).To(HaveLen(1))
 		next := lo.Without([]string{"a", "a2"}, first...)[0]
 		r.seeGo(first[0])
+		r.lose(launched()[0])
 		Expect(r.settle().chosen()).To(BeEmpty())
 		r.expectAdvice(next, "allowRecords")
 		refuse = false
