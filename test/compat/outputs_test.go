@@ -117,9 +117,9 @@ var _ = Describe("The output", forEachCheckout(func(c checkout) {
 			for _, format := range []string{"json", "yaml"} {
 				Eventually(func() facts {
 					// This field comes and goes with the condition's lag. The next spec holds it.
-					return facts(lo.OmitBy(c.fieldsOfAll(lines, format), func(fact string, _ sets.Empty) bool {
+					return lo.OmitBy(c.fieldsOfAll(lines, format), func(fact string, _ sets.Empty) bool {
 						return strings.Contains(fact, ".controllerMessage ")
-					}))
+					})
 				}, "60s", "3s").Should(c.keepRecord("plugin-running-json.txt"), format)
 			}
 		})

@@ -1,11 +1,15 @@
 package compat
 
 import (
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -31,6 +35,14 @@ var _ = Describe("The controller", forEachCheckout(func(c checkout) {
 		)
 		closed, named, group := initialized("deadline", 2), initialized("remove", 3), initialized("group", 2)
 		Expect(local.KillController()).To(Succeed())
+
+		By("taking off the conditions that 0b08bbb did not write on pools")
+		pools := &v1.NodePoolList{}
+		Expect(kube.List(ctx, pools)).To(Succeed())
+		for _, pool := range pools.Items {
+			pool.Status.Conditions = slices.DeleteFunc(pool.Status.Conditions, func(c status.Condition) bool { return strings.HasPrefix(c.Type, "ScaleDown") })
+			Expect(kube.Status().Update(ctx, &pool)).To(Succeed())
+		}
 
 		By("leaving two nodes to remove, though the order would take the idle one")
 		awaited := named[0].startJob(onCompletion)
