@@ -41,14 +41,18 @@ func (p *Pool) settleRequest() {
 		return
 	}
 	var rise int64
+	rises := make(map[*Node]int64, len(named))
 	for _, n := range named {
 		n.Named, n.TakenBack = true, false
 		// Without a record a loss cannot be told from a rise, and the node stays.
-		rise = max(rise, *p.Spec.Replicas-lo.FromPtr(p.RecordOn(n.Claim)).Replicas)
+		rises[n] = *p.Spec.Replicas - lo.FromPtr(p.RecordOn(n.Claim)).Replicas
+		rise = max(rise, rises[n])
 	}
 	needed := min(rise, *p.Spec.Replicas-int64(len(p.Active)-len(named)))
 	slices.SortFunc(named, func(a, b *Node) int {
-		return cmp.Or(cmp.Compare(len(a.GroupMembers()), len(b.GroupMembers())), cmp.Compare(a.Claim.Name, b.Claim.Name))
+		// The marks of a command that never lowered replicas must not push out those of an earlier one that did.
+		return cmp.Or(cmp.Compare(rises[b], rises[a]), cmp.Compare(len(a.GroupMembers()), len(b.GroupMembers())),
+			cmp.Compare(a.Claim.Name, b.Claim.Name))
 	})
 	for _, n := range named {
 		if needed <= 0 {

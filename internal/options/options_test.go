@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"io"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -51,6 +52,14 @@ var _ = Describe("The flags", func() {
 		Expect(parse("--max-scale-down-parallelism=-1")).Error().To(MatchError(ContainSubstring(`invalid value "-1" for flag -max-scale-down-parallelism`)))
 		GinkgoT().Setenv("MAX_SCALE_DOWN_PARALLELISM", "10%")
 		Expect(parse()).Error().To(MatchError(HavePrefix(`invalid value "10%" for MAX_SCALE_DOWN_PARALLELISM`)))
+	})
+
+	It("keep records for a week, or for any duration that is not negative", func() {
+		Expect(parse()).To(HaveField("KeepRemovals", 168*time.Hour))
+		Expect(parse("--keep-removals= 90m")).To(HaveField("KeepRemovals", 90*time.Minute))
+		for _, bad := range []string{"7d", "-1h", "168"} {
+			Expect(parse("--keep-removals=" + bad)).Error().To(MatchError(ContainSubstring("%q for flag -keep-removals", bad)))
+		}
 	})
 
 	It("mirror the condition but no annotations by default, and take only a domain as their prefix", func() {

@@ -145,6 +145,21 @@ var _ = Describe("A static pool under a cap", func() {
 	})
 })
 
+var _ = It("The mark of a remove that never lowered replicas is the one that another edit of the pool takes back", func() {
+	pool, earlier, killed := Pool("pool", Replicas(2)), NewMachine("pool", "a", Working), NewMachine("pool", "b")
+	create(pool)
+	join(earlier, killed, NewMachine("pool", "c"))
+	for m, request := range map[*Machine]*marks.Request{
+		earlier: marks.RequestFor(pool, ""), killed: {Replicas: 1, Generation: pool.Generation + 1, Pool: pool.UID},
+	} {
+		Expect(kube.Patch(ctx, m.Claim, client.RawPatch(types.MergePatchType, marks.RequestPatch(m.Claim, request)))).To(Succeed())
+	}
+	change(pool, Budget("7"))
+	extended().settle()
+	Expect(deleted()).To(BeEmpty())
+	Expect(closed()).To(ConsistOf("a"))
+})
+
 var _ = It("The mark of a remove that was killed names its node for five minutes at most", func() {
 	pool, marked := Pool("pool", Replicas(2)), NewMachine("pool", "marked", Busy)
 	create(pool)

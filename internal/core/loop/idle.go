@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -12,27 +11,26 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/fingerprint"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // Core builds its candidates for each method before it asks the method anything, which is most of the cost of an idle
 // pass. So emptiness and consolidation run only if the decisions give them something new to look at.
 
-var seed = maphash.MakeSeed()
-
-// fingerprint is what those methods would be shown.
-type fingerprint struct {
+// inputs are what those methods would be shown.
+type inputs struct {
 	// empty and busy are fingerprints of their queues.
-	empty, busy uint64
+	empty, busy fingerprint.Sum
 	// changedAt is core's ConsolidationState, or zero while consolidation has no unit to try.
 	changedAt time.Time
 	// startsEmpty and awaitsVerdict mean that there is work even if nothing has changed.
 	startsEmpty, awaitsVerdict bool
 }
 
-func fingerprintOf(decisions *decide.Decisions, cluster *state.Cluster) fingerprint {
+func inputsOf(decisions *decide.Decisions, cluster *state.Cluster) inputs {
 	empty, busy := decisions.Queue(decide.Chance{Method: decide.ByEmptiness}), decisions.Queue(decide.Chance{Method: decide.ByConsolidation})
-	f := fingerprint{empty: queueFingerprint(empty), busy: queueFingerprint(busy), startsEmpty: len(empty.Starts()) > 0}
+	f := inputs{empty: fingerprintOf(empty), busy: fingerprintOf(busy), startsEmpty: len(empty.Starts()) > 0}
 	if len(busy.Units) > 0 {
 		f.changedAt = cluster.ConsolidationState()
 	}
@@ -42,7 +40,7 @@ func fingerprintOf(decisions *decide.Decisions, cluster *state.Cluster) fingerpr
 	return f
 }
 
-func queueFingerprint(q decide.Queue) (sum uint64) {
+func fingerprintOf(q decide.Queue) (sum fingerprint.Sum) {
 	type entry struct {
 		claim             types.UID
 		class             order.Class
@@ -51,7 +49,7 @@ func queueFingerprint(q decide.Queue) (sum uint64) {
 		generation        int64
 	}
 	for _, u := range q.Units {
-		sum += maphash.Comparable(seed, entry{
+		sum += fingerprint.Of(entry{
 			claim: u[0].Claim.UID, class: u.Last().Rank.Class, size: len(u), allowed: q.Limits.Allow(u),
 			budget: q.Limits.Budgets[u.Pool()].Free, cap: q.Limits.Cap.Free, generation: u.Pool().Generation,
 		})
@@ -62,8 +60,8 @@ func queueFingerprint(q decide.Queue) (sum uint64) {
 // idle says which methods a pass leaves out.
 type idle struct{ emptiness, consolidation bool }
 
-// idleSince takes the fingerprint of the last pass that came to an end without a command, or nil.
-func (f fingerprint) idleSince(settled *fingerprint) idle {
+// idleSince takes the inputs of the last pass that came to an end without a command, or nil.
+func (f inputs) idleSince(settled *inputs) idle {
 	if settled == nil {
 		return idle{}
 	}

@@ -39,8 +39,8 @@ type Loop struct {
 
 	last       work
 	lastFullAt time.Time
-	// settled is the fingerprint of the last pass, if that looked at all that was due and found nothing to do.
-	settled *fingerprint
+	// settled is the inputs of the last pass, if that looked at all that was due and found nothing to do.
+	settled *inputs
 	rest    rest
 }
 
@@ -118,8 +118,8 @@ func (l *Loop) runPass(ctx context.Context) (_ reconciler.Result, err error) {
 	return result, err
 }
 
-// findDue returns the work of this pass, and the fingerprint if there is a dynamic pool.
-func (l *Loop) findDue(ctx context.Context) (due work, current *fingerprint, err error) {
+// findDue returns the work of this pass, and the inputs if there is a dynamic pool.
+func (l *Loop) findDue(ctx context.Context) (due work, current *inputs, err error) {
 	if due, err = l.findWork(ctx); err != nil {
 		return due, nil, err
 	}
@@ -131,7 +131,7 @@ func (l *Loop) findDue(ctx context.Context) (due work, current *fingerprint, err
 			return due, nil, err
 		}
 		l.methods.BeginWith(decisions)
-		current, lacksTypes = new(fingerprintOf(decisions, l.parts.Cluster)), decisions.LacksInstanceTypes()
+		current, lacksTypes = new(inputsOf(decisions, l.parts.Cluster)), decisions.LacksInstanceTypes()
 	}
 	// A method that has just run out of work still has to set its gauges to zero.
 	if due != l.last || now.Sub(l.lastFullAt) >= fullPassPeriod {

@@ -3,7 +3,6 @@ package methods
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -14,20 +13,21 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/fingerprint"
 )
 
 // walkMemory does for the walk what core's methods do for themselves.
 type walkMemory struct {
 	// fruitless describes the last cluster in which a whole walk found nothing.
-	fruitless fingerprint
+	fruitless inputs
 	// tried are the units that walks have tried since the last one that got to its end in time.
 	tried sets.Set[attempt]
 }
 
-type fingerprint struct {
+type inputs struct {
 	// changedAt moves with every change that core knows to matter, and every five minutes.
 	changedAt time.Time
-	choices   uint64
+	choices   fingerprint.Sum
 }
 
 // attempt includes the class, so that a node whose priority has changed is tried again at once.
@@ -40,22 +40,20 @@ func attemptAt(u pack.Unit) attempt {
 	return attempt{name: u[0].Claim.Name, class: u.Last().Rank.Class}
 }
 
-var seed = maphash.MakeSeed()
-
-func (c *consolidator) fingerprint(p *pass, units []pack.Unit) fingerprint {
+func (c *consolidator) inputs(p *pass, units []pack.Unit) inputs {
 	limits := p.queue.Limits
-	s := fingerprint{changedAt: c.Cluster.ConsolidationState()}
+	s := inputs{changedAt: c.Cluster.ConsolidationState()}
 	for _, u := range units {
-		s.choices += maphash.String(seed, fmt.Sprint(attemptAt(u), len(u), limits.Allow(u), limits.Budgets[u.Pool()].Free))
+		s.choices += fingerprint.Of(fmt.Sprint(attemptAt(u), len(u), limits.Allow(u), limits.Budgets[u.Pool()].Free))
 	}
-	s.choices += uint64(limits.Cap.Free)
+	s.choices += fingerprint.Of(limits.Cap.Free)
 	return s
 }
 
 // walk goes down the priorities. Within one it tries each unit, and then lets core look for nodes that can only be
 // merged; the last try is over all that are mergeable, so that differing priorities lose no merge.
 func (c *consolidator) walk(ctx context.Context, p *pass, memory *walkMemory, units, mergeable []pack.Unit) (coredisruption.Command, error) {
-	now := c.fingerprint(p, mergeable)
+	now := c.inputs(p, mergeable)
 	if now == memory.fruitless {
 		return coredisruption.Command{}, nil
 	}
