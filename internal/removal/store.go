@@ -42,6 +42,8 @@ type storage struct {
 	retryAt time.Time
 	// mayHaveLanded means that the last write failed in a way that leaves open what is stored.
 	mayHaveLanded bool
+	// mayBeCommitted means that such a write was made while the unit was waiting for its commit.
+	mayBeCommitted bool
 }
 
 // pruneable stands for a record that is only waiting to be pruned.
@@ -59,11 +61,13 @@ type Writes struct {
 	Expired []string
 	// Needed names the stored records that safety needs, so that one which somebody has deleted can be written again.
 	Needed []string
+	// InDoubt is as for Ledger.InDoubt.
+	InDoubt sets.Set[types.UID]
 }
 
 // Writes returns what is due.
 func (l *Ledger) Writes(now time.Time) Writes {
-	writes := Writes{Expired: l.expired(now)}
+	writes := Writes{Expired: l.expired(now), InDoubt: l.InDoubt()}
 	for _, e := range l.due(now) {
 		writes.Records = append(writes.Records, e.copyOfRecord())
 	}
@@ -73,6 +77,18 @@ func (l *Ledger) Writes(now time.Time) Writes {
 		}
 	}
 	return writes
+}
+
+// InDoubt returns the NodeClaims that stay, but that the next controller might delete: a commit for them has timed out,
+// and has not been overwritten yet.
+func (l *Ledger) InDoubt() sets.Set[types.UID] {
+	claims := sets.New[types.UID]()
+	for _, e := range l.entries {
+		if (e.mayBeCommitted || lo.FromPtr(e.stored).Status.MustFinish) && e.Phase() != v1alpha1.PhaseCommitted {
+			claims.Insert(e.Claims()...)
+		}
+	}
+	return claims
 }
 
 // Commitment returns the record that puts the removal past recall, once it is stored.
@@ -297,6 +313,7 @@ func (n NotStored) applyTo(l *Ledger, now time.Time) {
 	if e := l.entries[n.Name]; e != nil {
 		e.refusal, e.retryAt = sameCause(e.refusal, n.Refusal), now.Add(retryDelay)
 		e.mayHaveLanded = e.mayHaveLanded || n.MayHaveLanded
+		e.mayBeCommitted = e.mayBeCommitted || n.MayHaveLanded && e.mustRecord
 	}
 }
 

@@ -209,6 +209,23 @@ var _ = Describe("A NodeRemoval", func() {
 		Expect(storedRemovals()).To(ConsistOf(inPhase(v1alpha1.PhaseGivenUp)))
 	})
 
+	It("lets a static pool take no other node until such a commit has been taken back", func() {
+		pool, first := Pool("pool", ByRack, Replicas(2)), Alike(2, "pool", "first", Rack("x"), Priority(1))
+		create(pool)
+		join(append(Alike(2, "pool", "second"), first...)...)
+		r := extendedOn(onRecord(func(record *v1alpha1.NodeRemoval) error {
+			return lo.Ternary[error](record.Status.MustFinish, apierrors.NewTimeoutError("too slow", 0), nil)
+		}))
+		Expect(part[*static.Controller](r).Reconcile(ctx, fresh(pool))).Error().To(HaveOccurred())
+		annotate(first[0].Node, v1.DoNotDisruptAnnotationKey, "true")
+		Expect(part[*static.Controller](r).Reconcile(ctx, fresh(pool))).Error().To(MatchError(ContainSubstring("has had no answer")))
+		Expect(deleted()).To(BeEmpty())
+		clock.Step(10 * time.Second)
+		r.reconcile("scaledown.records")
+		r.settle()
+		Expect(deleted()).To(ConsistOf("second0", "second1"))
+	})
+
 	DescribeTable("that says Committed", func(edit func(*v1alpha1.NodeRemoval), goes ...string) {
 		pool, m := Pool("pool", Replicas(1)), NewMachine("pool", "a")
 		create(pool)

@@ -34,6 +34,9 @@ const (
 
 // remove starts as much of the confirmed plan as the cap allows.
 func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, live *inventory.Inventory, confirmed scaledown.Plan) error {
+	if err := c.awaitDoubts(ctx, confirmed); err != nil {
+		return err
+	}
 	wave, err := c.admit(ctx, live, confirmed)
 	if err != nil || len(wave) == 0 {
 		return err
@@ -49,6 +52,20 @@ func (c *Controller) remove(ctx context.Context, nodePool *v1.NodePool, live *in
 	recorded, singles := lo.FilterReject(plain, func(u pack.Unit, _ int) bool { return len(u) > 1 || len(surging) > 0 })
 	failure := c.commit(ctx, nodePool, confirmed, recorded, surging)
 	return errors.Join(failure, c.deleteSingles(ctx, nodePool, confirmed, singles))
+}
+
+// awaitDoubts fails while a restart might delete a node that the plan keeps. The pool would then lose that one too.
+func (c *Controller) awaitDoubts(ctx context.Context, confirmed scaledown.Plan) error {
+	writes, err := c.engine.Writes(ctx)
+	kept, inDoubt := lo.Find(confirmed.Keep, func(pick order.Pick) bool { return writes.InDoubt.Has(pick.Claim.UID) })
+	if err != nil || !inDoubt {
+		return err
+	}
+	err = fmt.Errorf("an earlier write, which would remove %s instead, has had no answer and is not taken back yet", kept.Name())
+	for _, n := range pack.Nodes(confirmed.Due()...) {
+		c.engine.Report(removal.Called{Call: removal.Call{Verb: removal.Recording, Target: string(n.Claim.UID)}, Err: err})
+	}
+	return err
 }
 
 // admit returns the units to start. They must be free to start by what the API server has just shown of the pool, and,

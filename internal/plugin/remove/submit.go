@@ -51,6 +51,7 @@ type submission struct {
 
 func submit(ctx context.Context, kube cluster.Client, req *request) error {
 	s := &submission{kube: kube, pool: req.nodePool, nodes: req.fresh, mark: markFor(req.nodePool, len(req.fresh), kube.User(ctx))}
+	s.mark.At = kube.Clock.Now().UTC()
 	// Only the wall clock counts the time that a laptop sleeps.
 	deadline := kube.Clock.Now().Round(0).Add(markWindow)
 	inTime, cancel := context.WithTimeout(ctx, markWindow)
@@ -88,10 +89,11 @@ func (s *submission) setMarks(ctx context.Context) error {
 			group.Go(ctx.Err)
 			break
 		}
-		if sameMark(n.Claim, s.mark) {
-			continue
+		// An equal mark is written again too, since the controller erases one that has stood for minutes. It may be that of
+		// a command which still runs, and so is not this one's to take away.
+		if !sameMark(n.Claim, s.mark) {
+			tried = append(tried, i)
 		}
-		tried = append(tried, i)
 		group.Go(func() error {
 			unchanged := func(live *v1.NodeClaim) bool { return storedMark(live) == storedMark(n.Claim) }
 			errs[i] = swapMark(ctx, s.kube, n.Claim, unchanged, s.mark)
