@@ -39,7 +39,7 @@ func (c Client) findSurges(ctx context.Context, s *Snapshot) error {
 	switch err := group.Wait(); {
 	case err == nil:
 		for _, p := range concerned {
-			p.FindSurges(workloads)
+			p.FindSurges(p.asControllerReads(workloads))
 		}
 	case !apierrors.IsForbidden(err):
 		return err
@@ -47,6 +47,14 @@ func (c Client) findSurges(ctx context.Context, s *Snapshot) error {
 		s.Warnings = append(s.Warnings, workloadsForbidden)
 	}
 	return nil
+}
+
+// asControllerReads hides the workloads from a provider whose Lease says that it may not read them.
+func (p Provider) asControllerReads(workloads inventory.Workloads) inventory.Workloads {
+	if resource := p.Controller.Lease.ForbiddenWorkloads; resource != "" {
+		return inventory.Workloads{Unreadable: inventory.MissingRight(resource)}
+	}
+	return workloads
 }
 
 func listByName[T client.Object](ctx context.Context, c Client, resource string, empty client.ObjectList, into *map[types.NamespacedName]T) error {
