@@ -12,6 +12,7 @@ import (
 const (
 	ProvisionerName        = "provisioner"
 	DisruptionName         = "disruption"
+	LegacyRepairName       = "node.health"
 	NodeStateName          = "state.node"
 	StaticProvisioningName = "static.provisioning"
 )

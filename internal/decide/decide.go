@@ -52,6 +52,12 @@ func Decide(inv *inventory.Inventory, observed Observed) *Decisions {
 	d.Taints = c.taints(started)
 
 	d.Units = lo.Map(units, func(routes []*route, _ int) Decision { return c.conclude(routes, started, d.Taints) })
+	// Several goroutines read the decisions, so no budget may be left to be counted on first use.
+	for pool := range c.pools {
+		for _, method := range []Method{ByEmptiness, ByDrift, ByConsolidation} {
+			c.budget(pool, method)
+		}
+	}
 	return d
 }
 

@@ -18,8 +18,9 @@ func (d *Decisions) NodeNamed(claim string) *inventory.Node { return d.cycle.byC
 
 // WaitsFor returns the blockers that are reported on a node that is leaving.
 func (d *Decisions) WaitsFor(n *inventory.Node) []Blocker {
-	if r := d.cycle.routesOf[n][0]; r.method == byDrain {
-		return r.members[0].Blockers
+	// A node without a pool has no route until it is leaving.
+	if routes := d.cycle.routesOf[n]; len(routes) > 0 && routes[0].method == byDrain {
+		return routes[0].members[0].Blockers
 	}
 	return nil
 }

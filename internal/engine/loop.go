@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 	"weak"
@@ -105,7 +106,13 @@ func (l *loop) serve(ctx context.Context, batch []message) {
 }
 
 // cycle calls neither the API server nor the cloud.
-func (l *loop) cycle(ctx context.Context) (*removal.Plan, error) {
+func (l *loop) cycle(ctx context.Context) (_ *removal.Plan, err error) {
+	// As in a controller's reconcile, a panic fails the pass. It must not end the process that also launches nodes.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("deciding, panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	// 1. Load the inventory from the cache. The events have been applied, so it is at least as new as they are.
 	inv, err := l.source.Cluster(ctx, l.ledger.Records())
 	if err != nil {
@@ -150,18 +157,17 @@ func (l *loop) restore(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
 	defer cancel()
-	stored := &v1alpha1.NodeRemovalList{}
-	switch err := l.engine.config.Live.List(ctx, stored); {
+	switch stored, err := fetch.Removals(ctx, l.engine.config.Live); {
 	case apierrors.IsForbidden(err):
 		log.FromContext(ctx).Error(err, "not pacing rollouts or finishing groups until NodeRemovals may be listed")
 		l.restoreAt = now.Add(restoreRetry)
 		l.ledger.Apply(removal.NotRestored{Refusal: err.Error()}, now)
 	case err != nil:
-		return fmt.Errorf("listing noderemovals, %w", err)
+		return err
 	default:
 		l.restored = true
-		l.ledger.Apply(removal.Restored{Records: lo.FilterMap(stored.Items, func(r v1alpha1.NodeRemoval, _ int) (*v1alpha1.NodeRemoval, bool) {
-			return &r, l.source.NodeClasses.Has(schema.ParseGroupKind(r.Spec.NodeClassKind))
+		l.ledger.Apply(removal.Restored{Records: lo.Filter(stored, func(r *v1alpha1.NodeRemoval, _ int) bool {
+			return l.source.NodeClasses.Has(schema.ParseGroupKind(r.Spec.NodeClassKind))
 		})}, now)
 	}
 	return nil

@@ -44,12 +44,15 @@ func (e *Engine) Register(_ context.Context, m manager.Manager) error {
 	})); err != nil {
 		return err
 	}
+	// With core's warm-up a standby would watch too, and report to an engine that does not run.
+	options := debounce.Options(recordDelay)
+	options.EnableWarmup = new(false)
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(e.Name()).
 		WatchesRawSource(singleton.Source()).
 		Watches(&v1.NodeClaim{}, handler.Funcs{UpdateFunc: onClaimUpdate, DeleteFunc: e.onClaimDelete}).
 		Watches(&corev1.Pod{}, e.onPods(m.GetClient())).
-		WithOptions(debounce.Options(recordDelay)).
+		WithOptions(options).
 		Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 			_, err := e.Plan(ctx)
 			return reconcile.Result{}, err

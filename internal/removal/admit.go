@@ -73,6 +73,9 @@ func (c Chosen) applyTo(l *Ledger, now time.Time) {
 		}
 		e.setCause(c.Method.CauseFor(nodes[0]), nodes)
 		e.Record.Spec.Why = cmp.Or(c.Why[nodes[0].Claim.UID], e.Record.Spec.Why)
+		if c.Method == decide.ByScaleDown {
+			l.resumeFailedTry(e)
+		}
 		l.reservations.served(e.Claims())
 	}
 }
@@ -93,11 +96,14 @@ func (r Released) applyTo(l *Ledger, now time.Time) {
 
 // release leaves a closed unit waiting as before.
 func (l *Ledger) release(e *entry, now time.Time) {
-	if e.Phase() == "" {
-		l.finish(e, v1alpha1.PhaseGivenUp, "Its record could not be stored", now)
+	if e.Phase() == v1alpha1.PhaseWaiting {
+		e.disown()
 		return
 	}
-	e.disown()
+	l.finish(e, v1alpha1.PhaseGivenUp, "The removal did not start", now)
+	if l.entries[e.Record.Name] == e {
+		l.noteFailedTry(e)
+	}
 }
 
 // Started says that core has had its chance to start a command. From now on only the inventory tells whether the
@@ -123,8 +129,8 @@ func (s Started) applyTo(l *Ledger, _ time.Time) {
 	}
 }
 
-// resumeFailedTry goes on with the record of the unit's last try, if that ended in a failed launch. Core tries again
-// every few seconds, and a record for each try would soon push all others out of the history.
+// resumeFailedTry goes on with the record of the unit's last try, if that failed. The next comes within
+// seconds, and a record for each try would soon push all others out of the history.
 func (l *Ledger) resumeFailedTry(e *entry) {
 	last := l.failedTries[e.Claims()[0]]
 	if e.Phase() != "" || last == nil || last.Cause() != e.Cause() || !lo.ElementsMatch(last.Claims(), e.Claims()) {
@@ -132,9 +138,15 @@ func (l *Ledger) resumeFailedTry(e *entry) {
 	}
 	l.forgetFailedTry(last)
 	delete(l.entries, e.Record.Name)
-	last.Record.Spec.Why, last.Record.Status.FinishedAt = e.Record.Spec.Why, nil
-	e.Record, e.storage, e.pods = last.Record, last.storage, last.pods
+	last.Record.Spec.Why, last.Record.Status.Phase, last.Record.Status.FinishedAt = e.Record.Spec.Why, v1alpha1.PhaseLaunching, nil
+	e.Record, e.storage, e.pods, e.resumed = last.Record, last.storage, last.pods, true
 	l.entries[e.Record.Name] = e
+}
+
+func (l *Ledger) noteFailedTry(e *entry) {
+	for _, claim := range e.Claims() {
+		l.failedTries[claim] = e
+	}
 }
 
 func (l *Ledger) forgetFailedTry(e *entry) {

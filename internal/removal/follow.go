@@ -34,6 +34,7 @@ type sight struct {
 	// vanished has entries for the NodeClaims that have just gone, made from their last state.
 	vanished map[types.UID]*inventory.Node
 	byName   func() map[string]*inventory.Node
+	repaired recent[types.UID, struct{}]
 	// blind means that Karpenter may have removed nodes without the ledger's knowledge: it is stock, or has restarted.
 	blind bool
 }
@@ -77,13 +78,14 @@ func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.
 	l.followed = true
 	clear(l.vanished)
 	l.removed.forget(removedLife, inv.Now)
+	l.repaired.forget(removedLife, inv.Now)
 	l.ended.forget(endedLife, inv.Now)
 	return observed
 }
 
 func (l *Ledger) sightOf(inv *inventory.Inventory) sight {
 	s := sight{
-		Inventory: inv, blind: inv.Keys.Stock || !l.followed, vanished: map[types.UID]*inventory.Node{},
+		Inventory: inv, repaired: l.repaired, blind: inv.Keys.Stock || !l.followed, vanished: map[types.UID]*inventory.Node{},
 		present: lo.KeyBy(inv.Nodes, func(n *inventory.Node) types.UID { return n.Claim.UID }),
 		byName: sync.OnceValue(func() map[string]*inventory.Node {
 			return lo.KeyBy(inv.Nodes, func(n *inventory.Node) string { return n.Claim.Name })
@@ -159,12 +161,13 @@ func (l *Ledger) dropUnbound(e *entry, nodes []*inventory.Node, now time.Time) {
 
 // giveUp ends a try whose nodes core has given back. Nodes that are still closed go on waiting under the same record.
 func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
-	message, failedLaunch := "Karpenter gave the nodes back", false
+	message, failed := "Karpenter gave the nodes back", true
 	switch {
 	case len(e.GivingUp) > 0 && e.GivingUp[0].Reason != apis.ReasonReplacementFailing:
 		message = strings.Join(lo.Map(e.GivingUp, func(b decide.Blocker, _ int) string { return b.Summary() }), "; ")
+		failed = false
 	case e.Method != 0 && (len(e.awaited()) > 0 || e.refusedLaunch != ""):
-		message, failedLaunch = "A replacement failed: "+cmp.Or(l.failures.errorOf(e), "it was deleted or never became ready"), true
+		message = "A replacement failed: " + cmp.Or(l.failures.errorOf(e), "it was deleted or never became ready")
 		e.Record.Status.FailedLaunches++
 		if len(nodes) > 0 {
 			l.failures.abandoned(e, nodes[0].Pool, now)
@@ -176,10 +179,8 @@ func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
 		return
 	}
 	l.finish(e, v1alpha1.PhaseGivenUp, message, now)
-	if failedLaunch {
-		for _, claim := range e.Claims() {
-			l.failedTries[claim] = e
-		}
+	if failed {
+		l.noteFailedTry(e)
 	}
 }
 

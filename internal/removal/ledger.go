@@ -30,7 +30,7 @@ type Ledger struct {
 	entries map[string]*entry
 	// byClaim has the entry that takes each NodeClaim now.
 	byClaim map[types.UID]*entry
-	// failedTries has the entry of each NodeClaim whose last removal ended in a failed launch.
+	// failedTries has the entry of each NodeClaim whose last removal failed, and will be tried again.
 	failedTries map[types.UID]*entry
 	// opened counts the entries so far, so that two for one node get different names.
 	opened int
@@ -46,6 +46,8 @@ type Ledger struct {
 	// vanished has the NodeClaims that have gone since the last inventory, and removed those that are on record as gone.
 	vanished map[types.UID]*v1.NodeClaim
 	removed  recent[types.UID, struct{}]
+	// repaired has the NodeClaims that core's legacy repair has deleted lately.
+	repaired recent[types.UID, struct{}]
 	// ended has the pods that were evicted or deleted lately, by the name of their Node.
 	ended recent[string, []endedPod]
 
@@ -72,6 +74,8 @@ type entry struct {
 	unseen sets.Set[types.UID]
 	// closedOver has the resource version of each Node that its last closure was written over.
 	closedOver map[types.UID]string
+	// resumed means that the record began with an earlier try.
+	resumed bool
 	// pods has the place of each pod in the record's list, or -1 if the list was full.
 	pods map[types.UID]int
 	storage
@@ -87,7 +91,7 @@ func NewLedger(keep time.Duration) *Ledger {
 	return &Ledger{
 		keep: keep, entries: map[string]*entry{}, byClaim: map[types.UID]*entry{}, failedTries: map[types.UID]*entry{},
 		vanished: map[types.UID]*v1.NodeClaim{}, removed: recent[types.UID, struct{}]{}, ended: recent[string, []endedPod]{},
-		reservations: reservations{}, failures: newFailures(), remarks: newRemarks(), drains: newDrains(),
+		repaired: recent[types.UID, struct{}]{}, reservations: reservations{}, failures: newFailures(), remarks: newRemarks(), drains: newDrains(),
 		refusals: recent[Call, refusal]{},
 	}
 }

@@ -25,10 +25,20 @@ type Vanished struct{ Claim *v1.NodeClaim }
 
 func (v Vanished) applyTo(l *Ledger, _ time.Time) { l.vanished[v.Claim.UID] = v.Claim }
 
+// Repairing says that core's legacy repair is about to delete a NodeClaim, on which it leaves no reason.
+type Repairing struct{ Claim types.UID }
+
+func (r Repairing) applyTo(l *Ledger, now time.Time) { l.repaired.put(r.Claim, struct{}{}, now) }
+
 // takenByOthers reports whether somebody else has deleted the node, or is replacing it.
 func (s sight) takenByOthers(n *inventory.Node) bool {
 	if n.Deleting || !n.Disrupting {
 		return n.Deleting
+	}
+	// A reboot leaves its reason behind for a moment.
+	reboot, reason := inventory.Condition(n.Claim, v1.ConditionTypeRebooting), inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
+	if reboot != nil && reason != nil && reason.LastTransitionTime.Before(&reboot.LastTransitionTime) {
+		return false
 	}
 	// Under the extension, any other reason is left over from a command that has ended.
 	cause := decide.CauseShownBy(n)
@@ -40,6 +50,8 @@ func (s sight) takenByOthers(n *inventory.Node) bool {
 func (s sight) causeByOthers(n *inventory.Node) decide.Cause {
 	shown := decide.CauseShownBy(n)
 	switch {
+	case n.Deleting && lo.HasKey(s.repaired, n.Claim.UID):
+		return decide.CauseUnhealthy
 	case shown == decide.CauseUnhealthy || !n.Deleting:
 		return shown
 	case inventory.Passed(n.ExpiresAt(), n.LeavingSince):
@@ -118,6 +130,8 @@ func (l *Ledger) openForOthers(s sight) {
 		if uid := n.Claim.UID; s.takenByOthers(n) && l.byClaim[uid] == nil && !lo.HasKey(l.removed, uid) {
 			e := l.open(specOf([]*inventory.Node{n}), s.Now)
 			e.Record.Status.StartedAt = stamp(lo.Earliest(n.LeavingSince, s.Now))
+			e.setCause(s.causeByOthers(n), []*inventory.Node{n})
+			l.resumeFailedTry(e)
 			l.handToOthers(e, s)
 		}
 	}

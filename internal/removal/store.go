@@ -23,7 +23,7 @@ const MaxFinished = 5000
 const (
 	// briefDelay lets a removal without replacements commit before its first write, and pods share a write.
 	briefDelay = 3 * time.Second
-	// flapDelay bounds the writes of a removal whose launches fail again and again.
+	// flapDelay bounds the writes of a removal that is tried again and again.
 	flapDelay = 30 * time.Second
 	// retryDelay is the time between two tries of a write that fails.
 	retryDelay = 10 * time.Second
@@ -51,6 +51,13 @@ type pruneable struct {
 	name    string
 	at      time.Time
 	retryAt time.Time
+	// minor means that no machine went: the removal was given up, or the NodeClaim never joined.
+	minor bool
+}
+
+func pruneableOf(record *v1alpha1.NodeRemoval) pruneable {
+	joined := slices.ContainsFunc(record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Node != "" })
+	return pruneable{name: record.Name, at: finishedAt(record), minor: record.Status.Phase == v1alpha1.PhaseGivenUp || !joined}
 }
 
 // Writes are what the API server should be told now.
@@ -149,11 +156,11 @@ func (l *Ledger) due(now time.Time) []*entry {
 // delay is how long a change may wait for others.
 func (e *entry) delay() time.Duration {
 	status, stored := e.Record.Status, lo.FromPtr(e.stored)
-	flapping := status.FailedLaunches > 0 && status.CommittedAt == nil
+	flapping := (e.resumed || stored.Status.FailedLaunches > 0) && status.CommittedAt == nil && e.stored != nil
 	switch {
 	case e.turnChanged() || e.stored != nil && !equality.Semantic.DeepEqual(e.Record.Spec.Nodes, stored.Spec.Nodes):
 		return 0
-	case flapping && stored.Status.FailedLaunches > 0:
+	case flapping && !e.mayBeCommitted:
 		return flapDelay
 	case status.Phase == stored.Status.Phase, status.Phase == v1alpha1.PhaseLaunching && len(status.Replacements) == 0:
 		return briefDelay
@@ -182,13 +189,13 @@ func (l *Ledger) retire(now time.Time) {
 		}
 		age := now.Sub(finishedAt(e.Record))
 		mayResume := len(e.Record.Spec.Nodes) > 0 && l.failedTries[e.Record.Spec.Nodes[0].UID] == e && age < failureLife
-		if mayResume || e.changed() && (e.refusal == "" || e.mayHaveLanded || age < unstoredLife) {
+		if mayResume || e.changed() && (e.refusal == "" || e.mayBeCommitted || age < unstoredLife) {
 			continue
 		}
 		l.forgetFailedTry(e)
 		delete(l.entries, name)
 		if e.stored != nil {
-			l.history = append(l.history, pruneable{name: name, at: finishedAt(e.Record)})
+			l.history = append(l.history, pruneableOf(e.Record))
 		}
 	}
 	if len(l.history) > before {
@@ -204,17 +211,18 @@ func finishedAt(record *v1alpha1.NodeRemoval) time.Time {
 	return cmp.Or(record.Status.FinishedAt, &record.CreationTimestamp).Time
 }
 
+// expired names the records that are too old, and then as many as exceed the limit. Of those the minor ones go first, so
+// that a night of failing launches does not push out the removals that an operator will ask about.
 func (l *Ledger) expired(now time.Time) []string {
-	var names []string
-	for i, f := range l.history {
-		if len(l.history)-i <= MaxFinished && now.Sub(f.at) < l.keep {
-			break
-		}
-		if !now.Before(f.retryAt) {
-			names = append(names, f.name)
-		}
+	old, _ := slices.BinarySearchFunc(l.history, now, func(f pruneable, now time.Time) int {
+		return lo.Ternary(now.Sub(f.at) >= l.keep, -1, 1)
+	})
+	expired := l.history[:old:old]
+	if excess := len(l.history) - old - MaxFinished; excess > 0 {
+		minor, others := lo.FilterReject(l.history[old:], func(f pruneable, _ int) bool { return f.minor })
+		expired = append(expired, append(minor, others...)[:excess]...)
 	}
-	return names
+	return lo.FilterMap(expired, func(f pruneable, _ int) (string, bool) { return f.name, !now.Before(f.retryAt) })
 }
 
 // Restored gives the ledger the records that an earlier run has stored.
@@ -239,7 +247,7 @@ func (r Restored) applyTo(l *Ledger, now time.Time) {
 		switch {
 		case l.entries[record.Name] != nil:
 		case record.Status.Phase.Finished() && record.Status.Turn == nil:
-			l.history = append(l.history, pruneable{name: record.Name, at: finishedAt(record)})
+			l.history = append(l.history, pruneableOf(record))
 		default:
 			l.restore(record, now)
 		}

@@ -3,6 +3,7 @@ package removal_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -11,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -23,6 +26,7 @@ var _ = Describe("The history", func() {
 	finishedAgo := func(i int, age time.Duration) *v1alpha1.NodeRemoval {
 		return &v1alpha1.NodeRemoval{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("r", i)},
+			Spec:       v1alpha1.NodeRemovalSpec{Nodes: []v1alpha1.Node{{Node: "gone"}}},
 			Status:     v1alpha1.NodeRemovalStatus{Phase: v1alpha1.PhaseRemoved, FinishedAt: new(metav1.NewTime(Now.Add(-age)))},
 		}
 	}
@@ -36,6 +40,64 @@ var _ = Describe("The history", func() {
 		Expect(expired).To(ConsistOf("r5000", "r5001"))
 		w.tell(removal.Pruned{Deleted: expired})
 		Expect(w.Writes(w.now).Expired).To(BeEmpty())
+	})
+
+	It("loses the tries that were given up before any removal", func() {
+		records := lo.Times(removal.MaxFinished+1, func(i int) *v1alpha1.NodeRemoval { return finishedAgo(i, time.Duration(i)*time.Millisecond) })
+		records[7].Status.Phase = v1alpha1.PhaseGivenUp
+		w := track(0, Pool("pool"))
+		w.tell(removal.Restored{Records: records})
+		Expect(w.Writes(w.now).Expired).To(ConsistOf("r7"))
+	})
+
+	DescribeTable("has one record for all the tries", func(pool *v1.NodePool, try func(*world)) {
+		w, names := track(0, pool, Alike(2, "pool", "n", Rack("a"))), sets.New[string]()
+		for range 4 {
+			try(w)
+			w.wait(time.Minute)
+			for _, record := range slices.Concat(w.store(), w.store()) {
+				names.Insert(record.Name)
+			}
+		}
+		Expect(names).To(HaveLen(1))
+	},
+		Entry("of a command that core cannot start", Pool("pool", ByRack), func(w *world) {
+			w.tell(removal.Started{Claims: w.admit(decide.ByEmptiness)})
+		}),
+		Entry("of a commit that gets no answer", Pool("pool", ByRack, Replicas(0)), func(w *world) {
+			claims := w.admit(decide.ByScaleDown)
+			name := lo.Must(w.cycle().Of("n0")).Record.Name
+			w.tell(removal.NotStored{Name: name, Refusal: "timeout", MayHaveLanded: true}, removal.Released{Method: decide.ByScaleDown, Claims: claims})
+		}),
+		Entry("that stock makes beside the companion", Pool("pool"), func(w *world) {
+			w.cluster.Keys.Stock = true
+			w.change(takenFor(v1.DisruptionReasonDrifted), "n0")
+			w.cycle()
+			w.change(givenBack, "n0")
+		}),
+	)
+
+	It("names legacy repair, which leaves no reason on the NodeClaim", func() {
+		w := track(0, Pool("pool"), Alike(1, "pool", "n"))
+		w.tell(removal.Repairing{Claim: "n0"})
+		w.change(Deleting, "n0")
+		Expect(lo.Must(w.cycle().Of("n0")).Cause()).To(Equal(decide.CauseUnhealthy))
+	})
+
+	DescribeTable("takes the reason of a reboot for no removal", func(rebootEnded time.Duration, removals int) {
+		w := track(0, Pool("pool"), Alike(1, "pool", "n", takenFor(v1.DisruptionReasonUnhealthy), ConditionFor(v1.ConditionTypeRebooting, rebootEnded)))
+		inventory.Condition(w.cluster.Machines[0].Claim, v1.ConditionTypeRebooting).Status = metav1.ConditionFalse
+		Expect(w.cycle().Removals).To(HaveLen(removals))
+	}, Entry("just after it", -time.Minute, 0), Entry("but a later repair for one", time.Minute, 1))
+
+	It("is left alone beside stock where it must be finished and its pool has gone", func() {
+		w := track(0, Pool("pool"), Alike(1, "gone", "n"))
+		w.cluster.Keys.Stock = true
+		w.tell(removal.Restored{Records: []*v1alpha1.NodeRemoval{{
+			ObjectMeta: metav1.ObjectMeta{Name: "left"}, Spec: v1alpha1.NodeRemovalSpec{Nodes: []v1alpha1.Node{{UID: "n0"}}},
+			Status: v1alpha1.NodeRemovalStatus{Phase: v1alpha1.PhaseCommitted, MustFinish: true},
+		}}})
+		Expect(w.next("n0")).To(Equal(removal.Wait))
 	})
 
 	It("keeps a record that carries a turn past its time, until the rollout is over", func() {

@@ -109,3 +109,10 @@ var taken = ConditionFor(v1.ConditionTypeDisruptionReason, 0)
 func givenBack(m *Machine) {
 	m.Claim.Status.Conditions = slices.DeleteFunc(m.Claim.Status.Conditions, func(c status.Condition) bool { return c.Type == v1.ConditionTypeDisruptionReason })
 }
+
+func takenFor(reason v1.DisruptionReason) MachineOption {
+	return func(m *Machine) {
+		taken(m)
+		inventory.Condition(m.Claim, v1.ConditionTypeDisruptionReason).Reason = string(reason)
+	}
+}

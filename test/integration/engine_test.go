@@ -48,7 +48,7 @@ var _ = Describe("The engine", func() {
 	listing := func(failure *atomic.Pointer[error]) client.Client {
 		return interceptor.NewClient(kube, interceptor.Funcs{
 			List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-				if _, records := list.(*v1alpha1.NodeRemovalList); records && failure.Load() != nil {
+				if list.GetObjectKind().GroupVersionKind().Group == v1alpha1.Group && failure.Load() != nil {
 					return *failure.Load()
 				}
 				return c.List(ctx, list, opts...)

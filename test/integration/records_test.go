@@ -247,6 +247,14 @@ var _ = Describe("A NodeRemoval", func() {
 		Entry("deletes nothing without mustFinish", func(r *v1alpha1.NodeRemoval) { r.Status.MustFinish = false }),
 		Entry("deletes no namesake", func(r *v1alpha1.NodeRemoval) { r.Spec.Nodes[0].UID = "earlier" }),
 		Entry("deletes no node of another pool", func(r *v1alpha1.NodeRemoval) { r.Spec.NodePoolUID = "other" }),
+		Entry("is finished beside a record that cannot be decoded", func(r *v1alpha1.NodeRemoval) {
+			corrupt := r.DeepCopy()
+			corrupt.Name, corrupt.Spec.Nodes[0].Closure = "corrupt", &v1alpha1.Closure{Since: metav1.NewTime(Now)}
+			Expect(kube.Create(ctx, corrupt)).To(Succeed())
+			overflow := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"add","path":"/spec/nodes/0/closure/wait","value":"99999999999h"}]`))
+			Expect(kube.Patch(ctx, corrupt, overflow)).To(MatchError(ContainSubstring("invalid duration")), "it is stored, and the answer cannot be read")
+			DeferCleanup(kube.DeleteAllOf, &v1alpha1.NodeRemoval{})
+		}, "a"),
 		Entry("is left to its own provider", func(r *v1alpha1.NodeRemoval) { r.Spec.NodeClassKind = "Other.example.com" }),
 	)
 

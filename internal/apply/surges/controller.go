@@ -93,9 +93,9 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 // advance takes the next action of a removal whose surge is under way.
 func (c *Controller) advance(ctx context.Context, d *decide.Decisions, r removal.Removal) error {
 	attempt, nodes := r.Surge.Attempt, r.Surge.Nodes(d)
-	switch action, why := removal.Next(r, d); action {
+	switch r.Action {
 	case removal.GiveUp:
-		c.notifier.givenUp(nodes, why[0].Summary())
+		c.notifier.givenUp(nodes, r.GivingUp[0].Summary())
 		return nil
 	case removal.EndSurge:
 		return c.end(ctx, attempt, nodes, d.Inventory.Now)

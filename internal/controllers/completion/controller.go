@@ -102,7 +102,8 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	if err != nil {
 		return reconciler.Result{}, err
 	}
-	inv, unwanted := decisions.Inventory, decisions.Taints
+	// Other controllers share the decisions, and steering revises the taints.
+	inv, unwanted := decisions.Inventory, maps.Clone(decisions.Taints)
 	if len(unwanted) == 0 && !slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return len(n.Completing) > 0 || n.Node != nil && marked(n.Node) }) {
 		c.rest(inv)
 		return reconciler.Result{}, nil
@@ -113,7 +114,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}) {
 		return reconciler.Result{RequeueAfter: workingPeriod}, nil
 	}
-	pending, steeringErr := c.steer(ctx, decisions)
+	pending, steeringErr := c.steer(ctx, decisions, unwanted)
 	podsPending, reopeningErr := c.reopen(ctx, inv, unwanted)
 	if err := errors.Join(steeringErr, reopeningErr, c.apply(ctx, inv, unwanted)); err != nil {
 		return reconciler.Result{}, err
@@ -137,8 +138,8 @@ func (c *Controller) rest(inv *inventory.Inventory) {
 }
 
 // steer revises the steered nodes. Where it cannot simulate, they stay as they are.
-func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions) (pending bool, err error) {
-	inv, unwanted := decisions.Inventory, decisions.Taints
+func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions, unwanted steering.Unwanted) (pending bool, err error) {
+	inv := decisions.Inventory
 	if inv.Now.Before(c.nextSteering) || !c.simulator.Ready(ctx) {
 		return true, nil
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/apply/deletes"
 	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/core/commands"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
@@ -60,6 +61,9 @@ func (g *Gate) Follow(queue *coredisruption.Queue) { g.queue = queue }
 // Delete lets the queue delete a NodeClaim only if the plan says so. Repair decides alone.
 func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.DeleteOption) error {
 	claim, ok := object.(*v1.NodeClaim)
+	if ok && injection.GetControllerName(ctx) == core.LegacyRepairName {
+		g.engine.Report(removal.Repairing{Claim: claim.UID})
+	}
 	if !ok || injection.GetControllerName(ctx) != g.queue.Name() {
 		return g.Client.Delete(ctx, object, opts...)
 	}

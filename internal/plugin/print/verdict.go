@@ -52,6 +52,9 @@ type Blocker struct {
 	Until   time.Time     `json:"until,omitzero"`
 	WayOut  decide.WayOut `json:"wayOut"`
 
+	// Unlisted counts the objects that Objects leaves out.
+	Unlisted int `json:"-"`
+
 	brief string
 	// routine keeps the reason out of the table, unless it is the first.
 	routine bool
@@ -100,8 +103,8 @@ func VerdictOf(m Machine, report explain.Report) Verdict {
 		Blockers: lo.Map(report.Blockers, func(b decide.Blocker, _ int) Blocker {
 			return Blocker{
 				Reason: b.Reason, Message: explain.Sentence(b), Since: report.Since(b.Reason).UTC(), Until: b.Until.UTC(), WayOut: b.WayOut,
-				Objects: lo.Map(b.Objects, func(o decide.Object, _ int) Described { return Describe(o.Kind, o.Object) }),
-				brief:   b.Brief, routine: b.Routine && b.Reason != apis.ReasonAwaitingCompletion,
+				Objects:  lo.Map(b.Objects, func(o decide.Object, _ int) Described { return Describe(o.Kind, o.Object) }),
+				Unlisted: b.Unlisted, brief: b.Brief, routine: b.Routine && b.Reason != apis.ReasonAwaitingCompletion,
 			}
 		}),
 	}

@@ -86,7 +86,7 @@ func (a *Result) oneNode(p *print.Page, v print.Verdict) {
 			}
 			p.Table(rows)
 		}
-		if rest := len(b.Objects) - print.MaxListed; rest > 0 {
+		if rest := len(b.Objects) + b.Unlisted - print.MaxListed; rest > 0 {
 			p.Line("  %s (-o yaml).", words.Count(rest, "more object"))
 		}
 		if !b.Until.IsZero() {

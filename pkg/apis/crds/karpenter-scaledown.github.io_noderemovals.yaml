@@ -115,6 +115,7 @@ spec:
                         wait:
                           description: Wait is the max-completion-wait that Deadline
                             follows from. Both are absent for "Never".
+                          pattern: ^([0-9]+(\.[0-9]+)?(ns|µs|ms|s|m|h))+$
                           type: string
                       required:
                       - since

@@ -72,6 +72,9 @@ type Closure struct {
 	// Since equals the timeAdded of the node's awaiting-completion taint.
 	Since metav1.Time `json:"since"`
 	// Wait is the max-completion-wait that Deadline follows from. Both are absent for "Never".
+	//
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ns|µs|ms|s|m|h))+$`
 	Wait *metav1.Duration `json:"wait,omitempty"`
 	// Deadline is the time that the node's pods were told.
 	Deadline *metav1.Time `json:"deadline,omitempty"`
