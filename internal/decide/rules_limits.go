@@ -43,6 +43,10 @@ func (c *cycle) budget(pool *inventory.Pool, method Method) *budget {
 	budgets, reason := c.pools[pool].budgets, method.budgetReason()
 	if budgets[reason] == nil {
 		b := pool.Budget(reason)
+		// The inventory does not show these as leaving yet. One that is NotReady has been counted.
+		b.UsedBy = append(b.UsedBy, lo.Filter(c.starting, func(n *inventory.Node, _ int) bool {
+			return n.Pool == pool && n.Initialized && n.Ready && !n.Leaving()
+		})...)
 		users := nodeObjects(b.UsedBy)
 		budgets[reason] = &budget{
 			Budget: b, room: pack.RoomOf(b.Allowed, b.UsedBy, c.inv.Now), users: users, prepaid: b.Prepaid(),

@@ -97,3 +97,13 @@ var _ = Describe("A delete that has timed out", func() {
 		Expect(lo.Must(w.cycle().Of(claim)).Cause()).To(Equal(decide.CauseEmpty))
 	})
 })
+
+var _ = It("A deleted node uses up its budget before the cache shows the delete", func() {
+	w := track(0, Pool("pool", Budget("1")), Alike(2, "pool", "n"))
+	claim := w.start(decide.ByEmptiness)[0]
+	w.tell(removal.Deleting{Claim: claim}, removal.Deleted{Claim: claim})
+	w.change(givenBack, claim)
+	Expect(w.admit(decide.ByEmptiness)).To(BeEmpty())
+	w.lose(claim)
+	Expect(w.admit(decide.ByEmptiness)).To(HaveLen(1))
+})

@@ -40,10 +40,7 @@ func (c *controller) checkCap(starting []*machine) {
 func (c *controller) checkBudget(p *pool) {
 	cached := c.cache.NodePools[slices.Index(c.pools, p)]
 	allowed := lo.Must(strconv.Atoi(cached.Spec.Disruption.Budgets[0].Nodes))
-	counted := c.machinesOf(p, func(m *machine) bool {
-		// A scale-down asks no budget. Like a user's delete, it uses one up only once the cache shows it.
-		return c.holdsPlace(m) && (m.takenBy != decide.CauseScaledDown || c.cache.claims.shows(m.deletedAt))
-	})
+	counted := c.machinesOf(p, c.holdsPlace)
 	if len(counted) > allowed {
 		c.fail(BudgetsHold, p.name(), "has %v leaving under a budget of %d", namesOf(counted), allowed)
 	} else if len(counted) == allowed {
