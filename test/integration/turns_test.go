@@ -92,11 +92,11 @@ var _ = Describe("A rollout zone by zone", func() {
 		Expect(first).To(HaveLen(1))
 		next := lo.Without([]string{"a", "a2"}, first...)[0]
 		r.seeGo(first[0])
-		r.lose(launched()[0])
-		Expect(r.settle().chosen()).To(BeEmpty())
+		By("waiting until core no longer keeps the node's room for the evicted pod")
+		Expect(r.after(time.Minute).chosen()).To(BeEmpty())
 		r.expectAdvice(next, "allowRecords")
 		refuse = false
-		r.after(10 * time.Second).seeGo(next)
+		r.after(time.Minute).seeGo(next)
 	})
 
 	It("takes its turn off the record with the key", func() {

@@ -8,6 +8,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -35,6 +36,11 @@ func (c *controller) admitWave(p *pool) []pack.Unit {
 	objects.NodePools = []*v1.NodePool{p.object}
 	objects.NodeClaims = lo.Filter(objects.NodeClaims, func(claim *v1.NodeClaim, _ int) bool { return c.machine(claim.UID).pool == p })
 	live := c.build(objects)
+	c.plan()
+	inDoubt := c.ledger.InDoubt()
+	if lo.SomeBy(scaledown.For(live.Pools[p.name()]).Keep, func(pick order.Pick) bool { return inDoubt.Has(pick.Claim.UID) }) {
+		return nil
+	}
 	c.release(inventory.UIDs(live.Pools[p.name()].Active))
 	free := decide.Decide(live, decide.Observed{}).Queue(decide.Chance{Method: decide.ByScaleDown})
 	if c.settings.Cap == 0 {
