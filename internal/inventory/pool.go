@@ -36,6 +36,8 @@ type Pool struct {
 	DomainLabelUnused bool
 	// Turn is the record of the pool's rollout, if it has a usable one.
 	Turn *marks.Turn
+	// DeadlinesUnrecorded means that a node has a deadline from the first release, which no closure holds yet.
+	DeadlinesUnrecorded bool
 	// Pins is empty until FindPins has run.
 	Pins []Pin
 

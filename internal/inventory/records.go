@@ -70,6 +70,7 @@ func (n *Node) readTaint(reader keys.Reader, copied *marks.Closure) {
 	n.Closure = &marks.Closure{Since: n.TaintedAt.UTC()}
 	if wait := MaxWait(n.PoolKeys, n.Claim); wait != nil && !reader.Stock && n.Pool != nil && n.Pool.leftByFirstRelease() {
 		n.Closure.Wait, n.Closure.Deadline = &metav1.Duration{Duration: *wait}, n.TaintedAt.Add(*wait).UTC()
+		n.Pool.DeadlinesUnrecorded = true
 	}
 }
 

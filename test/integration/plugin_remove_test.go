@@ -98,7 +98,10 @@ var _ = Describe("The plugin's remove", func() {
 			})
 			mayDo("alice", []string{"*"}, "*")
 			Eventually(sh.run).WithArguments("remove a b --yes --as=alice").Should(HaveField("Code", 0))
-			Expect(marks.RequestOf(fresh(a.Claim))).To(Equal(marks.RequestFor(fresh(pool), "alice")))
+			want, made := marks.RequestFor(fresh(pool), "alice"), lo.Must(marks.RequestOf(fresh(a.Claim)))
+			Expect(made.At).To(BeTemporally("~", time.Now(), time.Minute))
+			want.At = made.At
+			Expect(made).To(Equal(want))
 			Expect(fresh(pool).Annotations).To(BeEmpty())
 			Expect(slices.Concat(fresh(pool).ManagedFields, fresh(a.Claim).ManagedFields)).To(HaveEach(HaveField("Manager", Not(HavePrefix("kubectl")))))
 			expectRemoved("a", "b")

@@ -30,9 +30,14 @@ type poolWriter struct {
 func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
 	blockers := explain.PoolBlockers(inv, reports)
 	for _, pool := range inv.Pools {
-		conditions, changed := withConditions(pool, metav1.NewTime(inv.Now), blockedCondition(blockers[pool]), metav1.Condition{
-			Type: apis.ConditionTypeScaleDownController, Status: metav1.ConditionTrue, Reason: string(apis.ReasonExtension), Message: w.version,
-		})
+		wanted := []metav1.Condition{blockedCondition(blockers[pool])}
+		// Such deadlines are known only for as long as the pool lacks this condition.
+		if !pool.DeadlinesUnrecorded {
+			wanted = append(wanted, metav1.Condition{
+				Type: apis.ConditionTypeScaleDownController, Status: metav1.ConditionTrue, Reason: string(apis.ReasonExtension), Message: w.version,
+			})
+		}
+		conditions, changed := withConditions(pool, metav1.NewTime(inv.Now), wanted...)
 		if !changed || !pool.DeletionTimestamp.IsZero() || w.refusals.Paused(pool.NodePool) {
 			continue
 		}
