@@ -124,12 +124,7 @@ func (r Removal) objections(d *decide.Decisions) []decide.Blocker {
 			return why
 		}
 	}
-	// Core's queue notices the loss of a replacement only until it has seen that ready, which a surge comes after.
-	hosts := r.Hosts
-	if r.Surge != nil {
-		hosts = r.awaited()
-	}
-	lostHost, lost := lo.Find(hosts, func(name string) bool { return d.NodeNamed(name) == nil || d.NodeNamed(name).Deleting })
+	lostHost, lost := lo.Find(r.awaited(), func(name string) bool { return r.hasLost(name, d.NodeNamed(name)) })
 	switch {
 	case r.Surge != nil && r.Surge.Step == surge.Undo:
 		return []decide.Blocker{{Reason: apis.ReasonSurgeUndone, Brief: cmp.Or(r.Surge.Failure, "a pod got no successor")}}
@@ -140,6 +135,16 @@ func (r Removal) objections(d *decide.Decisions) []decide.Blocker {
 	default:
 		return nil
 	}
+}
+
+// hasLost reports a loss that core's queue would miss: it knows no hosts, and follows a replacement only until it has
+// seen that ready. A replacement that the cache lacks may just be new, unless a surge has begun, which comes later.
+func (r Removal) hasLost(name string, n *inventory.Node) bool {
+	seenBefore := r.Surge != nil || slices.Contains(r.Hosts, name)
+	if n == nil {
+		return seenBefore
+	}
+	return n.Deleting && (seenBefore || inventory.IsTrue(n.Claim, v1.ConditionTypeInitialized))
 }
 
 // takenBack reports whether only age or a request began the removal, and none of its nodes is due or drifted now. A group

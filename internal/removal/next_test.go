@@ -27,6 +27,7 @@ var _ = Describe("Next", func() {
 		Entry("waits for a replacement that the cache lacks", func(*world) {}, removal.Wait),
 		Entry("waits for one that boots", func(w *world) { launch(w, Unregistered) }, removal.Wait),
 		Entry("deletes once it is ready", func(w *world) { launch(w) }, removal.Delete),
+		Entry("gives up if that is being deleted by then", func(w *world) { launch(w, Deleting) }, removal.GiveUp),
 		Entry("gives up for do-not-disrupt", func(w *world) { w.change(DoNotDisrupt, "n0") }, removal.GiveUp),
 		Entry("gives up for a job", func(w *world) { w.change(Working, "n0") }, removal.GiveUp),
 		Entry("stands by that when the protection has gone again", func(w *world) {
