@@ -9,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -18,9 +17,9 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/status"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/why"
-	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/fixture/seen"
 )
 
 const largeNodes, podsPerNode, apps = 5000, 20, 500
@@ -45,8 +44,7 @@ func large(pools []*v1.NodePool, vary func(i int, m *Machine)) cluster.Contents 
 		vary(i, m)
 		c.Machines = append(c.Machines, m)
 	}
-	extension := presence.Lease{Announcement: presence.OfExtension(marks.Settings{}, sets.New(cluster.KindOf(pools[0]))), State: presence.Running}
-	return cluster.Contents{Objects: c.Objects(), Leases: presence.Leases{Items: []presence.Lease{extension}}, Now: Now}
+	return seen.Extended(c, marks.Settings{})
 }
 
 func largeStatic() cluster.Contents {

@@ -10,22 +10,19 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
-	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
+	"github.com/karpenter-scaledown/scaledown/test/fixture/seen"
 )
 
 func contentsOf(pool *v1.NodePool, machines ...*Machine) cluster.Contents {
 	pool.Generation = max(1, pool.Generation)
-	lease := presence.Lease{Announcement: presence.OfExtension(marks.Settings{}, sets.New(cluster.KindOf(pool))), State: presence.Running}
-	objects := Cluster{Pools: []*v1.NodePool{pool}, Machines: machines}.Objects()
-	return cluster.Contents{Objects: objects, Leases: presence.Leases{Items: []presence.Lease{lease}}, Now: Now}
+	return seen.Extended(ClusterOf(pool, machines...), marks.Settings{})
 }
 
 // planned returns the request, and the contents once it has been written.
