@@ -39,7 +39,8 @@ func doNotDisruptNode(s subject) []Blocker {
 	}
 	return []Blocker{{
 		Reason: apis.ReasonScaleDownDisabledAnnotation, Brief: key, Objects: []Object{object}, WayOut: removeNodeAnnotation,
-		Advisory: s.method == ByScaleDown, Lasting: true, Sentence: []Clause{say("The %s has the annotation %s", object.Kind, key)},
+		Advisory: s.method == ByScaleDown && !s.heedsProtection(), Lasting: true,
+		Sentence: []Clause{say("The %s has the annotation %s", object.Kind, key)},
 	}}
 }
 

@@ -30,6 +30,10 @@ func (s subject) startsDespitePods() bool {
 	return s.method == ByScaleDown || reallyDrifted && s.Claim.Spec.TerminationGracePeriod != nil
 }
 
+// heedsProtection is true for a node that "remove" has named. The command refuses a protected node, so protection that
+// comes later counts too. No other node may go in its place, so it waits.
+func (s subject) heedsProtection() bool { return s.method == ByScaleDown && s.Named }
+
 func doNotDisruptPods(s subject) []Blocker {
 	protections := lo.Filter(s.Protections, func(p inventory.Protection, _ int) bool {
 		// A drain passes over these.
@@ -38,12 +42,13 @@ func doNotDisruptPods(s subject) []Blocker {
 	if len(protections) == 0 {
 		return nil
 	}
+	passed := s.startsDespitePods() && !s.heedsProtection()
 	byKey := lo.GroupBy(protections, func(p inventory.Protection) string { return p.Key })
 	return lo.Map(slices.Sorted(maps.Keys(byKey)), func(key string, _ int) Blocker {
 		pods := podObjects(lo.Map(byKey[key], func(p inventory.Protection, _ int) *corev1.Pod { return p.Pod }))
 		b := Blocker{
-			Reason: apis.ReasonDoNotDisruptPod, Brief: firstOf(pods), Objects: pods, WayOut: removePodAnnotation, Advisory: s.startsDespitePods(),
-			Lasting:  !s.startsDespitePods() && slices.ContainsFunc(byKey[key], func(p inventory.Protection) bool { return !p.Completing }),
+			Reason: apis.ReasonDoNotDisruptPod, Brief: firstOf(pods), Objects: pods, WayOut: removePodAnnotation, Advisory: passed,
+			Lasting:  !passed && slices.ContainsFunc(byKey[key], func(p inventory.Protection) bool { return !p.Completing }),
 			Sentence: []Clause{say("%s protects ", key).naming(pods)},
 		}
 		if ends := lo.Map(byKey[key], func(p inventory.Protection, _ int) time.Time { return p.Until }); !slices.ContainsFunc(ends, time.Time.IsZero) {

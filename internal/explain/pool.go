@@ -89,6 +89,13 @@ func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolBlocker, bl
 	if waiting := pack.Size(plan.Waiting()...); waiting > 0 {
 		reason, causes = apis.ReasonAwaitingCompletion, []string{fmt.Sprintf("%d must wait for on-completion pods", waiting)}
 	}
+	if protected := pack.Nodes(plan.Protected()...); len(protected) > 0 {
+		reason = apis.ReasonDoNotDisruptPod
+		if slices.ContainsFunc(protected, (*inventory.Node).DoNotDisrupt) {
+			reason = apis.ReasonScaleDownDisabledAnnotation
+		}
+		causes = append(causes, fmt.Sprintf("%d that remove named must wait for do-not-disrupt", len(protected)))
+	}
 	ends := fmt.Sprintf("%d or more", len(pool.Active))
 	switch {
 	case pack.Size(plan.Remove...) >= pool.Surplus():

@@ -92,7 +92,11 @@ func whyDeleted(n *inventory.Node) string {
 func whoAsked(cause decide.Cause, n *inventory.Node) string {
 	switch {
 	case cause == decide.CauseScaledDown && n.Pool != nil:
-		return cmp.Or(lo.FromPtr(n.Pool.RecordOn(n.Claim)).By, managerOf(n.Pool.ManagedFields, "replicas"))
+		// A node that is newer than the last write, such as a spare replacement, does not go because of that write.
+		since := lo.Reject(n.Pool.ManagedFields, func(entry metav1.ManagedFieldsEntry, _ int) bool {
+			return entry.Time.Before(&n.Claim.CreationTimestamp)
+		})
+		return cmp.Or(lo.FromPtr(n.Pool.RecordOn(n.Claim)).By, managerOf(since, "replicas"))
 	case cause == decide.CauseRequested:
 		return managerOf(slices.Concat(n.Claim.ManagedFields, lo.FromPtr(n.Node).ManagedFields), apis.ReplaceAnnotationKey)
 	default:

@@ -172,3 +172,18 @@ var _ = Describe("The history", func() {
 		Expect(lo.Must(w.cycle().Of("goes0")).Cause()).To(Equal(want))
 	}, Entry(nil, 1, decide.CauseScaledDown), Entry(nil, 2, decide.CauseDeleted))
 })
+
+var _ = DescribeTable("The record of a scale-down names the manager of replicas", func(edited time.Duration, want string) {
+	pool := Pool("pool", Replicas(0))
+	pool.ManagedFields = []metav1.ManagedFieldsEntry{{
+		Manager: "argocd", Time: new(metav1.NewTime(Now.Add(-edited))), FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:replicas":{}}}`),
+	}}
+	w := track(0, pool, Alike(1, "pool", "n", Age(time.Hour)))
+	w.admit(decide.ByScaleDown)
+	w.tell(removal.Deleting{Claim: "n0"}, removal.Deleted{Claim: "n0"})
+	w.change(Deleting, "n0")
+	Expect(w.store()).To(ConsistOf(HaveField("Spec", And(HaveField("Cause", "ScaledDown"), HaveField("RequestedBy", want)))))
+},
+	Entry("if that has written since the node was launched", time.Minute, "argocd"),
+	Entry("but not for a newer node, such as a spare replacement", 2*time.Hour, ""),
+)

@@ -255,6 +255,28 @@ var _ = Describe("The plugin's remove", func() {
 			expectUntouched()
 		})
 
+		DescribeTable("has a node wait that is protected after the command, with no other in its place", func(reason apis.Reason, protect func() (free func())) {
+			sh.out("remove a b --yes")
+			free := protect()
+			r := extended().settle()
+			Expect(deleted()).To(ConsistOf("b"))
+			Expect(conditionOf(a).Reason).To(BeEquivalentTo(reason))
+			Expect(fresh(pool).Status.Conditions).To(ContainElement(And(
+				HaveField("Reason", BeEquivalentTo(reason)), HaveField("Message", ContainSubstring("1 that remove named must wait for do-not-disrupt")))))
+			free()
+			r.settle()
+			Expect(deleted()).To(ConsistOf("a", "b"))
+		},
+			Entry("by a pod", apis.ReasonDoNotDisruptPod, func() func() {
+				bind(a, Pod(Protected))
+				return func() { finish(a.Pods[1]) }
+			}),
+			Entry("by its annotation", apis.ReasonScaleDownDisabledAnnotation, func() func() {
+				annotate(a.Node, v1.DoNotDisruptAnnotationKey, "true")
+				return func() { unannotate(a.Node, v1.DoNotDisruptAnnotationKey) }
+			}),
+		)
+
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
 			sh.whileConfirming(func() {
 				remove(a.Claim, a.Node)

@@ -79,7 +79,14 @@ func sizeByClass(units []pack.Unit) map[order.Class]int {
 }
 
 // Due returns the units to remove that wait for nothing.
-func (s Plan) Due() []pack.Unit { return pack.Without(s.Remove, s.Waiting()) }
+func (s Plan) Due() []pack.Unit {
+	return pack.Without(pack.Without(s.Remove, s.Waiting()), s.Protected())
+}
+
+// Protected returns the units that "remove" has named, and that wait for a protection which has come since.
+func (s Plan) Protected() []pack.Unit {
+	return pack.Where(s.Remove, func(n *inventory.Node) bool { return n.Named && n.Protected() })
+}
 
 // Waiting returns the units to remove that must be closed first.
 func (s Plan) Waiting() []pack.Unit { return pack.Where(s.Remove, (*inventory.Node).Waiting) }

@@ -223,7 +223,12 @@ func drainWarnings(going []*inventory.Node, limit int) []string {
 			warnings = append(warnings, fmt.Sprintf(format, print.Some(print.NamesOf(nodes))))
 		}
 	}
-	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", (*inventory.Node).Protected)
+	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", func(n *inventory.Node) bool {
+		return n.Protected() && !n.Named
+	})
+	warn("Protection would keep %s, which remove has named, and no other node would go instead.", func(n *inventory.Node) bool {
+		return n.Protected() && n.Named
+	})
 	warn("PodDisruptionBudgets would hold up the drain of %s; kubectl scaledown why names them.", func(n *inventory.Node) bool { return len(n.Undrainable) > 0 })
 	if limit > 0 && len(going) > limit {
 		warnings = append(warnings, fmt.Sprintf("--max-scale-down-parallelism lets %s go at a time.", words.Count(limit, "node")))
