@@ -41,7 +41,9 @@ test-fast: ## Run all that needs no API server: decisions, the model, the soak's
 
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration)
+	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration -e /test/model)
+	@# The model has no concurrency, so the race detector would only slow it down.
+	go test ./test/model
 	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 --label-filter='!variants' ./test/integration
 
 test-compat: build ## Hold the product to the committed record of the release; needs no git history

@@ -49,7 +49,8 @@ type ObservedNode struct {
 	// Cause is that of the node's removal, if one is under way.
 	Cause Cause
 	// RecordError is the API server's answer to a write of the record without which the node may not be deleted.
-	RecordError string
+	RecordError      string
+	RecordErrorSince time.Time
 	// LastJobAt is when the node was last seen with on-completion pods, or closed during a freeze.
 	LastJobAt time.Time
 	// Drain is how its removal is going, if that has begun.

@@ -73,11 +73,16 @@ func (c *cycle) reserveRoom() []*Reservation {
 
 // couldGoWithRoom is true of a group that needs nothing but the places that removals under way will give back.
 func (c *cycle) couldGoWithRoom(r *route) bool {
-	if r.withheld || len(r.nodes) == 1 || r.starting {
+	if r.withheld || len(r.nodes) == 1 || r.starting || slices.ContainsFunc(r.members, isRefused) {
 		return false
 	}
 	coreAgrees := !r.verdict.Keeps() && !c.undecided(r) && (r.method != ByDrift || r.verdict.Finding == CanGo)
 	return coreAgrees && len(r.nodes) <= c.cap.Soon && c.charge(r) <= c.budgetRoom(r).Soon
+}
+
+// isRefused reports whether the API server has refused the last try to remove the member.
+func isRefused(m Member) bool {
+	return slices.ContainsFunc(m.Blockers, func(b Blocker) bool { return b.Reason == apis.ReasonDrainStuck })
 }
 
 // reserve needs time on the pool's clock under either limit, or a group could keep the same nodes under each in turn.

@@ -1,15 +1,21 @@
 package decide
 
 import (
+	"time"
+
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // The rules here are about the NodeRemovals that safety needs: the commit of a group, and the turn of a rollout.
 
-const allowRecords WayOut = "Let Karpenter list, create and update NodeRemovals: upgrade its chart, or mend the admission policy that refuses them."
+const allowRecords WayOut = "Let Karpenter list, create and update NodeRemovals: upgrade its chart, which has the CRD and the rights, " +
+	"or mend the admission policy that refuses them."
 
-// recordRefused is advisory until the node is leaving, because only another try can show that the refusal has ended.
+// recordPatience is how long a command of core's waits for its record. Meanwhile it has its places under the limits.
+const recordPatience = time.Minute
+
+// recordRefused lets a static pool try again, which costs nothing. A try of core's would launch replacements.
 func recordRefused(s subject) []Blocker {
 	refusal := s.observed().RecordError
 	if refusal == "" || s.Deleting {
@@ -17,7 +23,7 @@ func recordRefused(s subject) []Blocker {
 	}
 	b := s.stuck("its NodeRemoval is refused", allowRecords,
 		say("The node is deleted only once its NodeRemoval is stored, and the API server refuses that: %s", quote(refusal)))
-	b.Observed, b.Advisory = true, s.method != byDrain
+	b.Observed, b.Advisory = true, s.method == ByScaleDown
 	return []Blocker{b}
 }
 

@@ -45,6 +45,15 @@ func (d *Decisions) Freezes(n *inventory.Node, method Method) []Blocker {
 	return nil
 }
 
+// CannotRecord returns the blocker of a node whose NodeRemoval has been refused for longer than a removal waits for it.
+func (d *Decisions) CannotRecord(n *inventory.Node, method Method) []Blocker {
+	s := subject{Node: n, method: method, cycle: d.cycle}
+	if d.Inventory.Now.Sub(s.observed().RecordErrorSince) < recordPatience {
+		return nil
+	}
+	return recordRefused(s)
+}
+
 // LacksInstanceTypes reports whether core has lately passed over a node, because its pool has no instance types.
 func (d *Decisions) LacksInstanceTypes() bool {
 	return slices.ContainsFunc(d.Inventory.Nodes, func(n *inventory.Node) bool {

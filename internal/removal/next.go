@@ -116,7 +116,7 @@ func (r Removal) objections(d *decide.Decisions) []decide.Blocker {
 		if n.Committed {
 			continue
 		}
-		why := d.Protects(n, r.Method)
+		why := append(d.Protects(n, r.Method), d.CannotRecord(n, r.Method)...)
 		if r.Surge != nil {
 			why = append(why, d.Freezes(n, r.Method)...)
 		}

@@ -87,7 +87,8 @@ func (l *Ledger) observeRemarks(s sight, observed map[types.UID]decide.ObservedN
 		// Beside stock nobody sees the steps of a drain, which then goes by the objects.
 		if !s.Keys.Stock {
 			node.Drain = l.withRefusals(progress[uid], n)
-			node.RecordError = l.refusalOf(string(uid), Recording).text
+			refused := l.refusalOf(string(uid), Recording)
+			node.RecordError, node.RecordErrorSince = refused.text, refused.since
 		}
 		observed[uid] = node
 	}

@@ -322,6 +322,12 @@ func (n NotStored) applyTo(l *Ledger, now time.Time) {
 		e.refusal, e.retryAt = sameCause(e.refusal, n.Refusal), now.Add(retryDelay)
 		e.mayHaveLanded = e.mayHaveLanded || n.MayHaveLanded
 		e.mayBeCommitted = e.mayBeCommitted || n.MayHaveLanded && e.mustRecord
+		// For as long as the record of a refused try is refused too, another try would be in vain.
+		for _, claim := range e.Claims() {
+			if call := (Call{Verb: Recording, Target: string(claim)}); lo.HasKey(l.refusals, call) {
+				l.refusals.put(call, l.refusals[call].value, now)
+			}
+		}
 	}
 }
 

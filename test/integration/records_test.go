@@ -190,6 +190,38 @@ var _ = Describe("A NodeRemoval", func() {
 		Expect(deleted()).To(ConsistOf("a", "b"))
 	}, Entry("in a dynamic pool"), Entry("in a static pool", Replicas(0)))
 
+	DescribeTable("takes no room under the cap for a group while it is refused,", func(options ...PoolOption) {
+		pool := Pool("pool", append(options, ByRack)...)
+		create(pool)
+		join(member("a"), member("b"))
+		refuse := true
+		r := extendedOn(onRecord(func(*v1alpha1.NodeRemoval) error { return lo.Ternary(refuse, errForbidden, nil) }), cappedAt(2))
+		pass := func(seconds int) {
+			for range seconds / 30 {
+				r.disrupt()
+				r.execute(part[queue](r).GetCommands())
+				_, _ = part[*static.Controller](r).Reconcile(ctx, fresh(pool))
+				clock.Step(30 * time.Second)
+				r.synced().reconcile("scaledown.")
+			}
+		}
+		pass(240)
+		Expect(part[queue](r).GetCommands()).To(BeEmpty())
+		r.expectAdvice("a", "allowRecords")
+
+		other := Pool("other", Replicas(0))
+		create(other)
+		single := NewMachine("other", "single", Busy)
+		join(single)
+		Expect(part[*static.Controller](r.synced()).Reconcile(ctx, fresh(other))).Error().NotTo(HaveOccurred())
+		Expect(deleted()).To(ConsistOf("single"))
+
+		refuse = false
+		r.lose(single.Claim)
+		pass(150)
+		Expect(deleted()).To(ConsistOf("a", "b"))
+	}, Entry("in a dynamic pool"), Entry("in a static pool", Replicas(0)))
+
 	It("is taken back if a commit that timed out has landed, so that no later start acts on it", func() {
 		pool := Pool("pool", ByRack, Replicas(0))
 		create(pool)
