@@ -111,11 +111,11 @@ var _ = It("A pool's counters are at 0 before their first count, and go with the
 	counts := func(name string) []float64 {
 		family, _ := lo.Find(lo.Must(crmetrics.Registry.Gather()), func(f *dto.MetricFamily) bool { return f.GetName() == "karpenter_scaledown_"+name })
 		return lo.FilterMap(family.GetMetric(), func(series *dto.Metric, _ int) (float64, bool) {
-			ofPool := lo.SomeBy(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == "counted" })
+			ofPool := lo.SomeBy(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == "fresh-counters" })
 			return series.GetCounter().GetValue() + float64(series.GetHistogram().GetSampleCount()), ofPool
 		})
 	}
-	pool, m := Pool("counted"), NewMachine("counted", "a", Consolidatable)
+	pool, m := Pool("fresh-counters"), NewMachine("fresh-counters", "a", Consolidatable)
 	create(pool)
 	join(m)
 	r := extended(func(o *options.Options) { o.SurgeBeforeEvicting = true })
