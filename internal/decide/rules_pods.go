@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -78,8 +77,7 @@ func awaitingCompletion(s subject) []Blocker {
 
 // withDeadline says when a pod stops holding the node: by its own time, or by that of a drain that will not wait longer.
 func (s subject) withDeadline(b Blocker) Blocker {
-	forced, err := time.Parse(time.RFC3339, s.Claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
-	if err == nil && s.Deleting && (b.Until.IsZero() || forced.Before(b.Until)) {
+	if forced := s.DrainDeadline(); !forced.IsZero() && s.Deleting && (b.Until.IsZero() || forced.Before(b.Until)) {
 		b.Until = forced
 	}
 	if !b.Until.IsZero() {

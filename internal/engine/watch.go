@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/singleton"
@@ -77,7 +76,7 @@ func (e *Engine) onClaimDelete(_ context.Context, deletion event.DeleteEvent, q 
 func (e *Engine) onPods(cache client.Reader) handler.EventHandler {
 	report := func(ctx context.Context, object client.Object) {
 		pod, ok := object.(*corev1.Pod)
-		if ok && !podutils.IsTerminal(pod) && podutils.IsScheduled(pod) && (evicted(pod) || draining(ctx, cache, pod.Spec.NodeName)) {
+		if ok && !podutils.IsTerminal(pod) && podutils.IsScheduled(pod) && (removal.Disrupted(pod) || draining(ctx, cache, pod.Spec.NodeName)) {
 			e.Report(removal.PodEnded{Pod: pod})
 		}
 	}
@@ -94,12 +93,6 @@ func (e *Engine) onPods(cache client.Reader) handler.EventHandler {
 			}
 		},
 	}
-}
-
-func evicted(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
-	})
 }
 
 // draining covers the pods that core deletes at the end of a terminationGracePeriod, which get no such condition.

@@ -176,6 +176,12 @@ func (n *Node) DoNotDisrupt() bool {
 // Protected reports an active do-not-disrupt on the node or on one of its pods.
 func (n *Node) Protected() bool { return n.DoNotDisrupt() || len(n.Protections) > 0 }
 
+// DrainDeadline is when the drain stops waiting for any pod. It is zero if there is none.
+func (n *Node) DrainDeadline() time.Time {
+	deadline, _ := time.Parse(time.RFC3339, n.Claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
+	return deadline
+}
+
 // Waiting reports whether on-completion pods keep the node.
 func (n *Node) Waiting() bool { return len(n.Awaited) > 0 }
 

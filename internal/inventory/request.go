@@ -8,10 +8,17 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // A request is what "kubectl scaledown remove" leaves: lower replicas, and the nodes that they were lowered for. It is
-// recorded on each NodeClaim. An earlier release listed it on the NodePool, which counts until it has been recorded.
+// recorded on each NodeClaim. An earlier release listed it on the NodePool, and the NodeRemoval of a node that waits has a
+// copy. Either counts until the NodeClaim has its record.
+
+// HasCopiedRequest reports whether the NodeRemovals name one of the pool's nodes.
+func HasCopiedRequest(pool *v1.NodePool, removals []*v1alpha1.NodeRemoval) bool {
+	return len(readRecords(removals).named[pool.UID]) > 0
+}
 
 // HasRequest is a cheap test of whether any of a static pool's NodeClaims may be named in a request.
 func HasRequest(pool *v1.NodePool, claims []*v1.NodeClaim) bool {

@@ -9,11 +9,8 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -50,6 +47,7 @@ func describeNode(n *inventory.Node) v1alpha1.Node {
 	node := v1alpha1.Node{
 		NodeClaim: n.Claim.Name, UID: n.Claim.UID, Node: n.Claim.Status.NodeName, Zone: n.Zone,
 		InstanceType: n.Claim.Labels[corev1.LabelInstanceTypeStable], CapacityType: n.Claim.Labels[v1.CapacityTypeLabelKey],
+		Named: n.Named,
 	}
 	if n.Node != nil {
 		node.Node = n.Node.Name
@@ -121,6 +119,9 @@ func (e *entry) describe(s sight, ended recent[string, []endedPod]) {
 			continue
 		}
 		e.Record.Spec.Nodes[i].Node = n.Node.Name
+		if e.Phase() == v1alpha1.PhaseWaiting {
+			e.Record.Spec.Nodes[i].Named = n.Named
+		}
 		if n.Closure != nil && !e.behind(n) {
 			e.setClosure(i, n.Closure)
 		}
@@ -137,103 +138,5 @@ func (e *entry) behind(n *inventory.Node) bool {
 func (e *entry) setClosure(i int, closure *marks.Closure) {
 	if i < maxClosures {
 		e.Record.Spec.Nodes[i].Closure = closure.Copy()
-	}
-}
-
-// PodEnded says that a running pod has been evicted, or deleted from a node that drains.
-type PodEnded struct{ Pod *corev1.Pod }
-
-type endedPod struct {
-	v1alpha1.Pod
-	at time.Time
-}
-
-func (p PodEnded) applyTo(l *Ledger, now time.Time) {
-	node := p.Pod.Spec.NodeName
-	earlier := slices.DeleteFunc(l.ended[node].value, func(pod endedPod) bool { return now.Sub(pod.at) > endedLife })
-	if listed(p.Pod) {
-		l.ended.put(node, append(earlier, endedPod{Pod: describePod(p.Pod), at: now}), now)
-	}
-}
-
-// listed leaves out the pods that come and go with their node.
-func listed(pod *corev1.Pod) bool { return !keys.OfDaemonSet(pod) && !podutils.IsOwnedByNode(pod) }
-
-func describePod(pod *corev1.Pod) v1alpha1.Pod {
-	described := v1alpha1.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName}
-	// A pod that is released for a surge has an owner, but no controller.
-	if owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), lo.FirstOrEmpty(lo.ToSlicePtr(pod.OwnerReferences))); owner != nil {
-		described.Owner = owner.Kind + "/" + owner.Name
-	}
-	return described
-}
-
-func (e *entry) notePods(s sight, ended recent[string, []endedPod]) {
-	e.notePodsOf(s.nodes(e.Claims()))
-	if e.Phase() != v1alpha1.PhaseCommitted {
-		return
-	}
-	for _, node := range e.Record.Spec.Nodes {
-		for _, pod := range ended[node.Node].value {
-			if !pod.at.Before(lo.FromPtr(e.Record.Status.CommittedAt).Add(-clockSkew)) {
-				e.notePod(pod.Pod).Evicted = true
-			}
-		}
-	}
-}
-
-// notePodsOf adds the pods that the nodes wait for, and those that a drain has told to stop.
-func (e *entry) notePodsOf(nodes []*inventory.Node) {
-	for _, n := range nodes {
-		if n.Deleting || isClosed(n) {
-			for _, pod := range n.Awaited {
-				e.notePod(describePod(pod)).WaitedFor = true
-			}
-		}
-		if !n.Deleting {
-			continue
-		}
-		for _, p := range n.Protections {
-			e.notePod(describePod(p.Pod)).WaitedFor = true
-		}
-		for _, pod := range n.Pods {
-			if listed(pod) && !podutils.IsTerminal(pod) && !stoppedAt(pod).Before(n.LeavingSince) {
-				e.notePod(describePod(pod)).Evicted = true
-			}
-		}
-	}
-}
-
-// stoppedAt is when the pod was told to stop, or zero.
-func stoppedAt(pod *corev1.Pod) time.Time {
-	if pod.DeletionTimestamp == nil {
-		return time.Time{}
-	}
-	return pod.DeletionTimestamp.Add(-time.Duration(lo.FromPtr(pod.DeletionGracePeriodSeconds)) * time.Second)
-}
-
-// notePod returns the pod's place in the record, or a scratch one if the list is full.
-func (e *entry) notePod(pod v1alpha1.Pod) *v1alpha1.Pod {
-	status := &e.Record.Status
-	i, known := e.pods[pod.UID]
-	if !known {
-		i = -1
-		if len(status.Pods) < maxPods {
-			i, status.Pods = len(status.Pods), append(status.Pods, pod)
-		}
-		e.pods[pod.UID] = i
-		// Which pods were counted before a restart is not known, so none is counted twice.
-		status.MorePods = max(status.MorePods, int32(len(e.pods)-len(status.Pods)))
-	}
-	if i < 0 {
-		return &pod
-	}
-	return &status.Pods[i]
-}
-
-func (e *entry) indexPods() {
-	e.pods = map[types.UID]int{}
-	for i, pod := range e.Record.Status.Pods {
-		e.pods[pod.UID] = i
 	}
 }

@@ -78,6 +78,8 @@ type entry struct {
 	resumed bool
 	// pods has the place of each pod in the record's list, or -1 if the list was full.
 	pods map[types.UID]int
+	// drainDeadlines is keyed by the Node's name, and outlasts the Node.
+	drainDeadlines map[string]time.Time
 	storage
 }
 

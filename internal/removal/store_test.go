@@ -156,6 +156,25 @@ var _ = Describe("The history", func() {
 		)))
 	})
 
+	DescribeTable("says that a job was evicted", func(drainEndsIn time.Duration, stop PodOption, want bool) {
+		job := Pod(OnCompletion)
+		job.Spec.TerminationGracePeriodSeconds = new(int64(30))
+		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting, Running(job),
+			OnClaim(v1.NodeClaimTerminationTimestampAnnotationKey, Now.Add(drainEndsIn).Format(time.RFC3339))))
+		w.cycle()
+		job = w.cluster.Machines[0].Pods[0]
+		job.DeletionTimestamp = new(metav1.NewTime(Now))
+		stop(job)
+		w.tell(removal.PodEnded{Pod: job})
+		Expect(w.store()).To(ConsistOf(HaveField("Status.Pods", ConsistOf(And(HaveField("WaitedFor", true), HaveField("Evicted", want))))))
+	},
+		Entry("if the API server says so", time.Hour, PodOption(func(pod *corev1.Pod) {
+			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue})
+		}), true),
+		Entry("or if the drain's time has run out", 30*time.Second, PodOption(func(*corev1.Pod) {}), true),
+		Entry("but not if its owner has deleted it", time.Hour, PodOption(func(*corev1.Pod) {}), false),
+	)
+
 	It("has a group of 5,000 closed nodes in one record that etcd takes", func() {
 		w := track(0, Pool("pool", ByRack, Replicas(0)), Alike(5000, "pool", "ip-10-123-123-123.ap-southeast-2.compute.internal", Rack("a"), Working, Tainted(inventory.Closed, time.Minute)))
 		records := w.store()

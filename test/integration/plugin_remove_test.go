@@ -277,6 +277,23 @@ var _ = Describe("The plugin's remove", func() {
 			}),
 		)
 
+		It("takes no other node when the mark of one that waits is lost, also across a restart", func() {
+			bind(a, Pod(OnCompletion))
+			sh.out("remove a --yes")
+			extended().settle().after(5 * time.Second)
+			unannotate(a.Claim, marks.RemoveRequestedAnnotationKey)
+			r := extended().settle()
+			Expect(deleted()).To(BeEmpty())
+			Expect(markedForRemoval()).To(ConsistOf("a"))
+
+			By("still letting a rise take it back, for good")
+			patch(pool, `{"spec":{"replicas":4}}`)
+			r.settle().after(5 * time.Second)
+			patch(pool, `{"spec":{"replicas":3}}`)
+			r.settle()
+			Expect(deleted()).To(ConsistOf(BeElementOf("c", "d")))
+		})
+
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
 			sh.whileConfirming(func() {
 				remove(a.Claim, a.Node)

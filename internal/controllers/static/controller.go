@@ -122,7 +122,7 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (work,
 
 func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool, requested bool) error {
 	records, err := c.engine.Records(ctx)
-	if err == nil && requested {
+	if err == nil && (requested || inventory.HasCopiedRequest(nodePool, records)) {
 		err = c.keepRequest(ctx, nodePool, records)
 	}
 	if err != nil {

@@ -122,6 +122,10 @@ spec:
                       type: object
                     instanceType:
                       type: string
+                    named:
+                      description: Named means that "kubectl scaledown remove" has
+                        named the node.
+                      type: boolean
                     node:
                       description: Node is the Node's name. It is absent for a machine
                         that never joined the cluster.

@@ -63,6 +63,8 @@ type Node struct {
 	CapacityType string `json:"capacityType,omitempty"`
 	// PricePerHour is a decimal number, in the unit of the cloud provider's prices. The companion knows no prices.
 	PricePerHour string `json:"pricePerHour,omitempty"`
+	// Named means that "kubectl scaledown remove" has named the node.
+	Named bool `json:"named,omitempty"`
 	// Closure is present once the node has been closed to wait for its on-completion pods.
 	Closure *Closure `json:"closure,omitempty"`
 }
