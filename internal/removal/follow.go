@@ -166,6 +166,8 @@ func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
 	case len(e.GivingUp) > 0 && e.GivingUp[0].Reason != apis.ReasonReplacementFailing:
 		message = strings.Join(lo.Map(e.GivingUp, func(b decide.Blocker, _ int) string { return b.Summary() }), "; ")
 		failed = false
+	case e.restored:
+		message = "The controller restarted, and Karpenter gave the nodes back"
 	case e.Method != 0 && (len(e.awaited()) > 0 || e.refusedLaunch != ""):
 		message = "A replacement failed: " + cmp.Or(l.failures.errorOf(e), "it was deleted or never became ready")
 		e.Record.Status.FailedLaunches++
@@ -173,6 +175,7 @@ func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
 			l.failures.abandoned(e, nodes[0].Pool, now)
 		}
 	}
+	e.restored = false
 	if slices.ContainsFunc(nodes, isClosed) {
 		e.disown()
 		e.Record.Status.Phase, e.Record.Status.Message = v1alpha1.PhaseWaiting, message

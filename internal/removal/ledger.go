@@ -74,8 +74,8 @@ type entry struct {
 	unseen sets.Set[types.UID]
 	// closedOver has the resource version of each Node that its last closure was written over.
 	closedOver map[types.UID]string
-	// resumed means that the record began with an earlier try.
-	resumed bool
+	// resumed means that the record began with an earlier try, and restored that the present try began before a restart.
+	resumed, restored bool
 	// pods has the place of each pod in the record's list, or -1 if the list was full.
 	pods map[types.UID]int
 	// drainDeadlines is keyed by the Node's name, and outlasts the Node.

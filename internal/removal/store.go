@@ -276,7 +276,7 @@ func (l *Ledger) restore(stored *v1alpha1.NodeRemoval, now time.Time) {
 		}
 	}
 	e := l.add(record)
-	e.stored = stored
+	e.stored, e.restored = stored, status.Phase == v1alpha1.PhaseLaunching || status.Phase == v1alpha1.PhaseSurging
 	if status.MustFinish {
 		e.unseen, e.chosenAt = sets.New(e.Claims()...), now
 	}

@@ -143,6 +143,16 @@ var _ = Describe("The history", func() {
 		Expect(w.store()).To(ConsistOf(HaveField("Status.Phase", v1alpha1.PhaseGivenUp)))
 	})
 
+	It("says that a restart has ended a try", func() {
+		w := track(0, Pool("pool", ConsolidateAfter("Never")), Alike(1, "pool", "n", Busy, Drifted))
+		w.start(decide.ByDrift, "new")
+		records := w.store()
+		w.Ledger = removal.NewLedger(time.Hour)
+		w.change(givenBack, "n0")
+		w.tell(removal.Restored{Records: records})
+		Expect(w.store()).To(ConsistOf(HaveField("Status", And(HaveField("Phase", v1alpha1.PhaseGivenUp), HaveField("Message", ContainSubstring("restarted"))))))
+	})
+
 	It("lists a hundred pods, and counts the others once", func() {
 		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting))
 		for i := range 2 * 130 {
