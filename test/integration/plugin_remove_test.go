@@ -18,6 +18,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cli"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	removecommand "github.com/karpenter-scaledown/scaledown/internal/plugin/remove"
@@ -234,6 +235,24 @@ var _ = Describe("The plugin's remove", func() {
 		It("plans again when another request gets in first", func() {
 			sh.beforeWrite(marks.RemoveRequestedAnnotationKey, func() { newShell().out("remove b --yes") })
 			Expect(sh.field("remove a --yes", "replicas")).To(MatchJSON(`{"before": 3, "after": 2}`))
+			expectRemoved("a", "b")
+		})
+
+		It("has no mark count on the strength of another request's write", func() {
+			var named []int
+			sh.onRequest(func(request *http.Request, _ string) {
+				if request.Method != http.MethodPatch {
+					return
+				}
+				if named == nil {
+					newShell().out("remove b --yes")
+				}
+				// For each named node that replicas has not made room for, the controller would launch another.
+				now := &inventory.Pool{NodePool: fresh(pool)}
+				named = append(named, replicas()+lo.CountBy(claims(), func(claim v1.NodeClaim) bool { return now.RecordOn(&claim) != nil }))
+			})
+			sh.out("remove a --yes")
+			Expect(named).To(HaveEach(4))
 			expectRemoved("a", "b")
 		})
 

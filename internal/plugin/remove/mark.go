@@ -3,9 +3,12 @@ package remove
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 
 	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,6 +23,13 @@ import (
 // markFor returns the mark of a request that takes that many nodes out of the pool.
 func markFor(pool *v1.NodePool, nodes int, by string) *marks.Request {
 	return marks.RequestFor(cluster.Scaled(pool, *pool.Spec.Replicas-int64(nodes)), by)
+}
+
+// draftOf returns a mark that other commands see, but that never counts, since no pool reaches its generation.
+func draftOf(mark *marks.Request) *marks.Request {
+	draft := *mark
+	draft.Generation = math.MaxInt64
+	return &draft
 }
 
 // setMark edits a NodeClaim in memory. Nil takes the mark away.
@@ -42,6 +52,11 @@ func sameMark(claim *v1.NodeClaim, mark *marks.Request) bool {
 	return stored != nil && stored.Pool == mark.Pool && stored.Generation == mark.Generation && stored.Replicas == mark.Replicas
 }
 
+// markOrDraft is like sameMark, but also true for the mark's draft.
+func markOrDraft(claim *v1.NodeClaim, mark *marks.Request) bool {
+	return sameMark(claim, mark) || sameMark(claim, draftOf(mark))
+}
+
 // pending reports whether the NodeClaim has a mark that waits for a later generation of the pool.
 func pending(pool *v1.NodePool, claim *v1.NodeClaim) bool {
 	mark, _ := marks.RequestOf(claim)
@@ -52,7 +67,7 @@ func pending(pool *v1.NodePool, claim *v1.NodeClaim) bool {
 func rivals(pool *v1.NodePool, claims []*v1.NodeClaim, named sets.Set[types.UID], mark *marks.Request) []string {
 	var names []string
 	for _, claim := range claims {
-		if own := named.Has(claim.UID) && sameMark(claim, mark); pending(pool, claim) && !own {
+		if own := named.Has(claim.UID) && markOrDraft(claim, mark); pending(pool, claim) && !own {
 			names = append(names, claim.Name)
 		}
 	}
@@ -84,6 +99,31 @@ func swapMark(ctx context.Context, kube cluster.Client, seen *v1.NodeClaim, expe
 		return fmt.Errorf("marking nodeclaim %s, %w", seen.Name, err)
 	}
 	return nil
+}
+
+// swapMarks calls swapMark for several NodeClaims at a time, up to the first failure. It returns those that it may have
+// written.
+func swapMarks(ctx context.Context, kube cluster.Client, claims []*v1.NodeClaim, expected func(seen, live *v1.NodeClaim) bool,
+	mark *marks.Request,
+) ([]*v1.NodeClaim, error) {
+	written := make([]*v1.NodeClaim, len(claims))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(cluster.ParallelWrites)
+	for i, claim := range claims {
+		if ctx.Err() != nil {
+			group.Go(ctx.Err)
+			break
+		}
+		group.Go(func() error {
+			err := swapMark(ctx, kube, claim, func(live *v1.NodeClaim) bool { return expected(claim, live) }, mark)
+			if !errors.Is(err, cluster.ErrPoolChanged) && !cluster.Rejected(err) {
+				written[i] = claim
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return lo.Compact(written), err
 }
 
 // liveClaim returns ErrPoolChanged for a NodeClaim that is gone. It lists, because the command needs that right anyway.

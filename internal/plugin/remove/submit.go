@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -35,6 +33,7 @@ const (
 
 // submission has the extension remove nodes. It marks their NodeClaims for the pool's next generation, and then lowers
 // replicas, which makes that generation. So replicas never falls without all the marks, and no mark counts before.
+// Drafts come before the marks, so that of two commands only one marks for that generation.
 type submission struct {
 	kube cluster.Client
 	// pool is as the plan saw it.
@@ -44,6 +43,8 @@ type submission struct {
 
 	// written are the NodeClaims that this command may have marked.
 	written []*v1.NodeClaim
+	// marking means that it has got past the drafts.
+	marking bool
 	// unanswered is the resource version under which a write to the pool got no answer. That write can land for as long
 	// as the pool has this version.
 	unanswered string
@@ -74,38 +75,32 @@ func submit(ctx context.Context, kube cluster.Client, req *request) error {
 	return s.restoreMarks(ctx)
 }
 
-// setMarks leaves alone a mark that the same command, killed or still running, has made already.
+// setMarks writes the marks once the drafts have shown that no other command is under way. Another's write would give
+// effect to these marks too, and the pool would launch a node for each.
 func (s *submission) setMarks(ctx context.Context) error {
-	// A mark for a generation that the pool has reached meanwhile would count at once.
+	if err := s.setDrafts(ctx); err != nil {
+		return err
+	}
+	drafted, err := s.checkMarks(ctx, markOrDraft)
+	if err != nil {
+		return err
+	}
+	// The other command's marks are no longer pending once it has lowered replicas, so this comes second.
 	if _, err := s.unchangedPool(ctx); err != nil {
 		return err
 	}
-	errs := make([]error, len(s.nodes))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(cluster.ParallelWrites)
-	var tried []int
-	for i, n := range s.nodes {
-		if ctx.Err() != nil {
-			group.Go(ctx.Err)
-			break
-		}
-		// An equal mark is written again too, since the controller erases one that has stood for minutes. It may be that of
-		// a command which still runs, and so is not this one's to take away.
-		if !sameMark(n.Claim, s.mark) {
-			tried = append(tried, i)
-		}
-		group.Go(func() error {
-			unchanged := func(live *v1.NodeClaim) bool { return storedMark(live) == storedMark(n.Claim) }
-			errs[i] = swapMark(ctx, s.kube, n.Claim, unchanged, s.mark)
-			return errs[i]
-		})
-	}
-	err := group.Wait()
-	for _, i := range tried {
-		if !errors.Is(errs[i], cluster.ErrPoolChanged) && !cluster.Rejected(errs[i]) {
-			s.written = append(s.written, s.nodes[i].Claim)
-		}
-	}
+	s.marking = true
+	// An equal mark is written again too, since the controller erases one that has stood for minutes.
+	_, err = swapMarks(ctx, s.kube, drafted, func(_, live *v1.NodeClaim) bool { return markOrDraft(live, s.mark) }, s.mark)
+	return err
+}
+
+// setDrafts leaves alone what the same command has written already. That may still run, and so its marks are not this
+// one's to take away.
+func (s *submission) setDrafts(ctx context.Context) (err error) {
+	unmarked := lo.FilterMap(s.nodes, func(n *inventory.Node, _ int) (*v1.NodeClaim, bool) { return n.Claim, !markOrDraft(n.Claim, s.mark) })
+	unchanged := func(seen, live *v1.NodeClaim) bool { return storedMark(live) == storedMark(seen) }
+	s.written, err = swapMarks(ctx, s.kube, unmarked, unchanged, draftOf(s.mark))
 	return err
 }
 
@@ -125,10 +120,11 @@ func (s *submission) lower(ctx context.Context, deadline time.Time) error {
 }
 
 func (s *submission) tryToLower(ctx context.Context, deadline time.Time) error {
-	if err := cmp.Or(s.checkMarks(ctx), s.checkExtension(ctx)); err != nil {
+	_, err := s.checkMarks(ctx, sameMark)
+	if err := cmp.Or(err, s.checkExtension(ctx)); err != nil {
 		return err
 	}
-	err := locked.Retry(func() error {
+	err = locked.Retry(func() error {
 		live, err := s.unchangedPool(ctx)
 		if err != nil {
 			return err
@@ -171,21 +167,21 @@ func (s *submission) unchangedPool(ctx context.Context) (*v1.NodePool, error) {
 	return live, nil
 }
 
-// checkMarks makes sure that the next generation gives effect to exactly this command's marks. Of two commands that
-// mark at once, at least one sees the other here.
-func (s *submission) checkMarks(ctx context.Context) error {
+// checkMarks returns the command's NodeClaims, if all of them are marked and no others are. Of two commands that write
+// at once, at least one sees the other here.
+func (s *submission) checkMarks(ctx context.Context, has func(*v1.NodeClaim, *marks.Request) bool) ([]*v1.NodeClaim, error) {
 	claims, err := s.claims(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	named := cluster.UIDsOf(s.nodes)
-	marked := lo.CountBy(claims, func(claim *v1.NodeClaim) bool {
-		return named.Has(claim.UID) && claim.DeletionTimestamp.IsZero() && sameMark(claim, s.mark)
+	marked := lo.Filter(claims, func(claim *v1.NodeClaim, _ int) bool {
+		return named.Has(claim.UID) && claim.DeletionTimestamp.IsZero() && has(claim, s.mark)
 	})
-	if marked != len(s.nodes) || len(rivals(s.pool, claims, named, s.mark)) > 0 {
-		return cluster.ErrPoolChanged
+	if len(marked) != len(s.nodes) || len(rivals(s.pool, claims, named, s.mark)) > 0 {
+		return nil, cluster.ErrPoolChanged
 	}
-	return nil
+	return marked, nil
 }
 
 // checkExtension looks once more, because the plan took time since the renewal. Stock can lead only after the
@@ -230,112 +226,4 @@ func (s *submission) restoreMarks(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// withdraw takes the marks off after a failure, unless replicas has fallen or still may: without its marks, that would
-// take other nodes. It returns nil where the request turns out to stand.
-func (s *submission) withdraw(ctx context.Context, cause error) error {
-	if len(s.written) == 0 && s.unanswered == "" {
-		return cause
-	}
-	live := &v1.NodePool{}
-	err := persist(ctx, func() error { return s.kube.Get(ctx, client.ObjectKeyFromObject(s.pool), live) })
-	unknown := client.IgnoreNotFound(err) != nil
-	switch {
-	case s.lowered(live):
-		switch s.standing(ctx) {
-		case inForce:
-			return nil
-		case inDoubt:
-			return failure(cause, "but the replicas of NodePool %s have fallen to %d meanwhile, so the nodes that were marked go; "+
-				"see kubectl scaledown why --nodepool=%[1]s", s.pool.Name, lo.FromPtr(live.Spec.Replicas))
-		case overtaken:
-		}
-	case s.unanswered != "" && (unknown || live.ResourceVersion == s.unanswered):
-		return failure(cause, "the write to NodePool %s got no answer and may still land, so the nodes keep their marks, "+
-			"which do nothing without it; the command is safe to repeat", s.pool.Name)
-	}
-	if err := s.eraseMarks(ctx); err != nil {
-		return failure(cause, "replicas was not lowered, but marks may be left (%v); the extension erases them after 5 minutes, "+
-			"and until then a lower replicas would take those nodes", exit.WithAdvice(err))
-	}
-	if errors.Is(cause, cluster.ErrPoolChanged) || cluster.IsAbsent(cause) {
-		return cause
-	}
-	f := exit.WithAdvice(cause)
-	return exit.With(f.Code, "%v; nothing was changed, and the command is safe to repeat", f)
-}
-
-// standing says what has become of the request once replicas has fallen far enough for it.
-type standing int
-
-const (
-	// inDoubt is for a request of which only a part may be in force.
-	inDoubt standing = iota
-	// inForce means that every node has its mark or is being deleted, and that replicas leaves no room for any.
-	inForce
-	// overtaken means that replicas fell for other nodes, and still has room for all of these.
-	overtaken
-)
-
-func (s *submission) standing(ctx context.Context) standing {
-	var pool *inventory.Pool
-	if err := persist(ctx, func() error {
-		now, err := s.kube.Glance(ctx, s.pool.Name)
-		if err == nil {
-			_, pool, _ = now.StaticPool(s.pool.Name)
-		}
-		return err
-	}); err != nil || pool == nil {
-		return inDoubt
-	}
-	named := cluster.UIDsOf(s.nodes)
-	own, others := lo.FilterReject(pool.Active, func(n *inventory.Node, _ int) bool { return named.Has(n.Claim.UID) })
-	room := int(*pool.Spec.Replicas) - lo.CountBy(others, func(n *inventory.Node) bool { return !n.Named })
-	switch {
-	// After a write without an answer, the room may as well be that of a node which was lost.
-	case room >= len(s.nodes) && s.unanswered == "":
-		return overtaken
-	case (room <= 0 || s.unanswered != "") && lo.EveryBy(own, func(n *inventory.Node) bool { return n.Named }):
-		return inForce
-	}
-	return inDoubt
-}
-
-func (s *submission) eraseMarks(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(cluster.ParallelWrites)
-	for _, claim := range s.written {
-		group.Go(func() error {
-			return persist(ctx, func() error {
-				live, err := liveClaim(ctx, s.kube, claim)
-				if err == nil {
-					err = swapMark(ctx, s.kube, live, func(live *v1.NodeClaim) bool { return sameMark(live, s.mark) }, nil)
-				}
-				if errors.Is(err, cluster.ErrPoolChanged) {
-					return nil
-				}
-				return err
-			})
-		})
-	}
-	return group.Wait()
-}
-
-// persist repeats a request until the API server has answered it, and so outlasts a restart of that server.
-func persist(ctx context.Context, request func() error) (err error) {
-	_ = wait.PollUntilContextCancel(ctx, retryInterval, true, func(context.Context) (bool, error) {
-		err = request()
-		return err == nil || cluster.Rejected(err), nil
-	})
-	return err
-}
-
-// failure words an error after which something has changed, or may have.
-func failure(cause error, format string, args ...any) error {
-	f := exit.WithAdvice(cause)
-	if f.Code != exit.Interrupted {
-		f.Code = exit.Failed
-	}
-	return exit.With(f.Code, "%v; %s", f, fmt.Sprintf(format, args...))
 }
