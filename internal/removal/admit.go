@@ -71,6 +71,7 @@ func (c Chosen) applyTo(l *Ledger, now time.Time) {
 				e.surging = append(e.surging, s.Pod.UID)
 			}
 		}
+		e.seePods(nodes)
 		e.setCause(c.Method.CauseFor(nodes[0]), nodes)
 		e.Record.Spec.Why = cmp.Or(c.Why[nodes[0].Claim.UID], e.Record.Spec.Why)
 		if c.Method == decide.ByScaleDown {

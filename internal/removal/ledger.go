@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -78,6 +79,8 @@ type entry struct {
 	resumed, restored bool
 	// pods has the place of each pod in the record's list, or -1 if the list was full.
 	pods map[types.UID]int
+	// movable are the pods that were last seen on the nodes, until the commit.
+	movable []*corev1.Pod
 	// drainDeadlines is keyed by the Node's name, and outlasts the Node.
 	drainDeadlines map[string]time.Time
 	storage
@@ -209,6 +212,7 @@ func (l *Ledger) finish(e *entry, outcome v1alpha1.Phase, message string, now ti
 		return
 	}
 	e.disown()
+	e.settlePods(outcome)
 	status := &e.Record.Status
 	status.Phase, status.Message, status.FinishedAt, status.MustFinish = outcome, message, new(stamp(now)), false
 	l.finished = append(l.finished, e.Record.DeepCopy())
@@ -226,6 +230,7 @@ func (l *Ledger) commit(e *entry, at time.Time) {
 		return
 	}
 	e.Chosen, e.GivingUp = false, nil
+	e.listMovable()
 	status := &e.Record.Status
 	status.Phase, status.Message, status.CommittedAt = v1alpha1.PhaseCommitted, "", new(stamp(at))
 	l.failures.succeeded(e)

@@ -62,8 +62,10 @@ func describePod(pod *corev1.Pod) v1alpha1.Pod {
 }
 
 func (e *entry) notePods(s sight, ended recent[string, []endedPod]) {
-	e.notePodsOf(s.nodes(e.Claims()))
+	nodes := s.nodes(e.Claims())
+	e.notePodsOf(nodes)
 	if e.Phase() != v1alpha1.PhaseCommitted {
+		e.seePods(nodes)
 		return
 	}
 	for _, node := range e.Record.Spec.Nodes {
@@ -73,6 +75,29 @@ func (e *entry) notePods(s sight, ended recent[string, []endedPod]) {
 			}
 		}
 	}
+}
+
+// seePods remembers the pods that a drain would evict now.
+func (e *entry) seePods(nodes []*inventory.Node) {
+	e.movable = lo.FlatMap(nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return n.Movable })
+}
+
+// listMovable has the pods on record before they are evicted, since a restart could otherwise hide them.
+func (e *entry) listMovable() {
+	for _, pod := range e.movable {
+		e.notePod(describePod(pod))
+	}
+	e.movable = nil
+}
+
+// settlePods is for the pods that were not seen to be evicted. Unless a restart has hidden that, they ended by themselves.
+func (e *entry) settlePods(outcome v1alpha1.Phase) {
+	e.Record.Status.Pods = lo.FilterMap(e.Record.Status.Pods, func(pod v1alpha1.Pod, _ int) (v1alpha1.Pod, bool) {
+		pod.Evicted = pod.Evicted || !pod.WaitedFor && e.restored && outcome == v1alpha1.PhaseRemoved
+		return pod, pod.Evicted || pod.WaitedFor
+	})
+	e.movable = nil
+	e.indexPods()
 }
 
 // notePodsOf adds the pods that the nodes wait for, and those that a drain has told to stop.

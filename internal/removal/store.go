@@ -276,7 +276,7 @@ func (l *Ledger) restore(stored *v1alpha1.NodeRemoval, now time.Time) {
 		}
 	}
 	e := l.add(record)
-	e.stored, e.restored = stored, status.Phase == v1alpha1.PhaseLaunching || status.Phase == v1alpha1.PhaseSurging
+	e.stored, e.restored = stored, !status.Phase.Finished() && status.Phase != v1alpha1.PhaseWaiting
 	if status.MustFinish {
 		e.unseen, e.chosenAt = sets.New(e.Claims()...), now
 	}

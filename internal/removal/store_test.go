@@ -153,6 +153,23 @@ var _ = Describe("The history", func() {
 		Expect(w.store()).To(ConsistOf(HaveField("Status", And(HaveField("Phase", v1alpha1.PhaseGivenUp), HaveField("Message", ContainSubstring("restarted"))))))
 	})
 
+	DescribeTable("has the pods of a node that goes", func(restart bool, want ...OmegaMatcher) {
+		w := track(0, Pool("pool", ConsolidateAfter("Never")), Alike(1, "pool", "n", Busy, Drifted))
+		w.start(decide.ByDrift)
+		w.tell(removal.Deleting{Claim: "n0"}, removal.Deleted{Claim: "n0"})
+		if records := w.Writes(w.now).Records; restart {
+			w.Ledger = removal.NewLedger(time.Hour)
+			w.tell(removal.Restored{Records: records})
+		}
+		w.change(Deleting, "n0")
+		w.cycle()
+		w.lose("n0")
+		Expect(w.store()).To(ConsistOf(HaveField("Status", And(HaveField("Phase", v1alpha1.PhaseRemoved), HaveField("Pods", ConsistOf(want))))))
+	},
+		Entry("though a restart has hidden their eviction", true, HaveField("Evicted", true)),
+		Entry("but otherwise none that has ended by itself", false),
+	)
+
 	It("lists a hundred pods, and counts the others once", func() {
 		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting))
 		for i := range 2 * 130 {
