@@ -162,7 +162,9 @@ func (s *service) expectUnmoved() {
 func surgesCounted() []string {
 	GinkgoHelper()
 	return lo.FilterMap(strings.Split(scrape(), "\n"), func(line string, _ int) (string, bool) {
-		return strings.CutPrefix(line, `karpenter_scaledown_surges_total{nodepool="pool",outcome=`)
+		// Each outcome has its series from the start.
+		count, found := strings.CutPrefix(line, `karpenter_scaledown_surges_total{nodepool="pool",outcome=`)
+		return count, found && !strings.HasSuffix(count, "} 0")
 	})
 }
 

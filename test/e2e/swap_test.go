@@ -28,7 +28,8 @@ var _ = It("Swapping stock for the extension and back disrupts nothing", func() 
 		})
 	}
 
-	swapTo(stock.Path, func() {})
+	By("beginning as a cluster that has only ever had stock")
+	swapTo(stock.Path, func() { Expect(Wipe(ctx, kube)).To(Succeed()) })
 	m := dynamicPool("batch", 2)
 	jobs := []job{startJob(on(m[0]), OnCompletion, Protected), startJob(on(m[1]), OnCompletion, Protected)}
 	edit("batch", Budget("100%"))
