@@ -37,6 +37,10 @@ type sight struct {
 	repaired recent[types.UID, struct{}]
 	// blind means that Karpenter may have removed nodes without the ledger's knowledge: it is stock, or has restarted.
 	blind bool
+	// followedSince is as in Ledger.
+	followedSince time.Time
+	// chosenHere is set while the nodes at hand are those of a removal that this run has chosen.
+	chosenHere bool
 }
 
 // nodes returns those of the NodeClaims that the inventory has.
@@ -75,7 +79,7 @@ func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.
 	l.observeRemarks(s, observed.Nodes)
 	l.jobs = l.jobs.follow(inv, observed.Nodes)
 
-	l.followed = true
+	l.followedSince = lo.CoalesceOrEmpty(l.followedSince, inv.Now.Truncate(time.Second))
 	clear(l.vanished)
 	l.removed.forget(removedLife, inv.Now)
 	l.repaired.forget(removedLife, inv.Now)
@@ -85,8 +89,9 @@ func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.
 
 func (l *Ledger) sightOf(inv *inventory.Inventory) sight {
 	s := sight{
-		Inventory: inv, repaired: l.repaired, blind: inv.Keys.Stock || !l.followed, vanished: map[types.UID]*inventory.Node{},
-		present: lo.KeyBy(inv.Nodes, func(n *inventory.Node) types.UID { return n.Claim.UID }),
+		Inventory: inv, repaired: l.repaired, blind: inv.Keys.Stock || l.followedSince.IsZero(), followedSince: l.followedSince,
+		vanished: map[types.UID]*inventory.Node{},
+		present:  lo.KeyBy(inv.Nodes, func(n *inventory.Node) types.UID { return n.Claim.UID }),
 		byName: sync.OnceValue(func() map[string]*inventory.Node {
 			return lo.KeyBy(inv.Nodes, func(n *inventory.Node) string { return n.Claim.Name })
 		}),

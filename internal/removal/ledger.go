@@ -41,8 +41,8 @@ type Ledger struct {
 	finished []*v1alpha1.NodeRemoval
 	// unread is the API server's answer, while it refuses to list the stored records.
 	unread string
-	// followed is false until the first inventory, whose removals began while nobody was looking.
-	followed bool
+	// followedSince is the time of the first inventory, whose removals began while nobody was looking.
+	followedSince time.Time
 
 	// vanished has the NodeClaims that have gone since the last inventory, and removed those that are on record as gone.
 	vanished map[types.UID]*v1.NodeClaim

@@ -56,13 +56,19 @@ func (s sight) causeByOthers(n *inventory.Node) decide.Cause {
 		return shown
 	case inventory.Passed(n.ExpiresAt(), n.LeavingSince):
 		return decide.CauseExpired
-	case !s.blind:
+	case !s.blind && !s.deletedEarlier(n):
 		return decide.CauseDeleted
 	case shown == decide.CauseDeleted && s.Keys.Stock && scaledDown(n):
 		return decide.CauseScaledDown
 	default:
 		return shown
 	}
+}
+
+// deletedEarlier reports a delete from before this run, which a lagging cache did not show at first. For a node that this
+// run has chosen, only a skew between the clocks could make it look so.
+func (s sight) deletedEarlier(n *inventory.Node) bool {
+	return !s.chosenHere && n.Claim.DeletionTimestamp != nil && n.Claim.DeletionTimestamp.Time.Before(s.followedSince)
 }
 
 // scaledDown reports whether a deleted node's static pool has its replicas without it and without a newer node, or has
@@ -91,6 +97,7 @@ func (l *Ledger) yieldToOthers(e *entry, s sight) {
 	if len(taken) == 0 {
 		return
 	}
+	s.chosenHere = e.Method != 0
 	if len(taken) == len(e.Record.Spec.Nodes) {
 		l.splitOff(e, taken[1:], s)
 		l.handToOthers(e, s)

@@ -170,6 +170,18 @@ var _ = Describe("The history", func() {
 		Entry("but otherwise none that has ended by itself", false),
 	)
 
+	DescribeTable("has the cause of an earlier controller's delete that the first inventory did not show,", func(onRecord bool) {
+		w := track(0, Pool("pool", ConsolidateAfter("Never")), Alike(1, "pool", "n", Busy, Drifted))
+		w.start(decide.ByDrift, "new")
+		w.change(takenFor(v1.DisruptionReasonDrifted), "n0")
+		records := w.store()
+		w.Ledger = removal.NewLedger(time.Hour)
+		w.tell(removal.Restored{Records: lo.Ternary(onRecord, records, nil)})
+		w.cycle()
+		w.change(Deleting, "n0")
+		Expect(lo.Must(w.cycle().Of("n0")).Cause()).To(Equal(decide.CauseDrifted))
+	}, Entry("with its record", true), Entry("without one", false))
+
 	It("lists a hundred pods, and counts the others once", func() {
 		w := track(0, Pool("pool"), Alike(1, "pool", "n", Deleting))
 		for i := range 2 * 130 {

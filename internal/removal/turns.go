@@ -18,7 +18,7 @@ import (
 
 // lastTurns returns the turns of the last decision. After a restart there are none, and pools go by their records.
 func (l *Ledger) lastTurns(s sight) map[types.UID]*marks.Turn {
-	if l.followed {
+	if !l.followedSince.IsZero() {
 		return l.turns
 	}
 	turns := map[types.UID]*marks.Turn{}

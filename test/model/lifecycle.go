@@ -49,7 +49,7 @@ func (w *world) newMachine(p *pool, zone, rack string) *machine {
 	case w.mishap(30):
 		m.failAt = w.within(2).Add(-tick)
 	// Earlier in the storm, something else would nearly always end the wait for such a machine before core's timeout.
-	case w.now.Sub(fixture.Now) > stormLength-time.Minute && w.mishap(8):
+	case w.now.Sub(fixture.Now) > stormLength-time.Minute && w.mishap(2):
 		m.failAt = w.now.Add(registrationLimit)
 	default:
 		m.bootAt = w.within(2)
