@@ -66,7 +66,7 @@ var _ = Describe("A rollout by domains", func() {
 			By("pausing")
 			expectBlocked(second[1], apis.ReasonRolloutPaused, firstZone)
 			paused := conditionOf(second[1], apis.ConditionTypeDisruptionBlocked)
-			Eventually(kubectl).WithArguments("get nodepool pool -o yaml").Should(ContainSubstring(`"ended"`))
+			Eventually(kubectl).WithArguments("get noderemovals -o jsonpath={.items[*].status.turn.ended}").ShouldNot(BeEmpty())
 			before := paused()
 			crash()
 			Consistently(paused, 8*time.Second).Should(Equal(before), "the pause must keep its end")
