@@ -46,7 +46,7 @@ var _ = Describe("The plan of a static pool", func() {
 			f := forecast(Pool("pool", Replicas(replicas), ByRack), machines...)
 			g.Expect(f.Keep).To(HaveLen(len(machines) - len(f.Remove)))
 			g.Expect(len(f.Keep)).To(BeNumerically(">=", replicas))
-			g.Expect(f.StopsShort != "").To(Equal(len(f.Keep) > replicas))
+			g.Expect(f.StopsShort).To(lo.Ternary(len(f.Keep) > replicas, Not(BeEmpty()), BeEmpty()))
 			g.Expect(lo.OmitByValues(f.Zones.After, []int{0})).To(Equal(lo.CountValuesBy(f.Keep, func(p Placed) string { return p.Zone })))
 		})
 	})
