@@ -137,6 +137,19 @@ var _ = Describe("The companion", func() {
 		Expect(fresh(a.Pods[0]).Spec.Containers[0].Image).NotTo(BeEmpty())
 	})
 
+	It("protects jobs without the right to list DaemonSets, and closes a node by a cordon, which shuts out none", func() {
+		companionsPool()
+		a := NewMachine("pool", "a", Drifted, Running(Pod(Named("job"), OnCompletion)))
+		join(a)
+		groups := []string{"", "policy", "coordination.k8s.io", "events.k8s.io", "karpenter.sh", v1alpha1.Group}
+		limited, _ := accountWith("no-apps", rbacv1.PolicyRule{APIGroups: groups, Resources: []string{"*"}, Verbs: []string{"*"}})
+		logged, _ := startCompanion(limited, bothPowers)
+		Eventually(heldByCompanion).Should(ContainElement("job"))
+		Eventually(nodes).Should(ConsistOf(And(HaveField("Spec.Unschedulable", true),
+			HaveField("Spec.Taints", ContainElement(HaveField("Effect", corev1.TaintEffectPreferNoSchedule))))))
+		Expect(logged).To(gbytes.Say("closing nodes by a cordon until the rights"))
+	})
+
 	It("keeps a job's hold once its pool is deleted, across a restart", func() {
 		pool := companionsPool(Key(apis.JobsRunToCompletionAnnotationKey, "true"))
 		a, b := NewMachine("pool", "a", grace, Running(Pod(Named("job"), OfJob))), NewMachine("pool", "b", grace, Running(Pod(Named("control"), OfJob)))

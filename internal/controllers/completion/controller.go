@@ -14,13 +14,10 @@ import (
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	controllerruntime "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 
@@ -60,11 +57,12 @@ type Simulator interface {
 
 // Controller looks at the whole cluster in each pass.
 type Controller struct {
-	source    fetch.Source
-	engine    *engine.Engine
-	simulator Simulator
-	taints    *taints.Writer
-	recorder  recording.Recorder
+	source     fetch.Source
+	engine     *engine.Engine
+	simulator  Simulator
+	taints     *taints.Writer
+	daemonSets fetch.DaemonSetCache
+	recorder   recording.Recorder
 
 	steering      steering.Steering
 	nextSteering  time.Time
@@ -84,7 +82,7 @@ type Controller struct {
 // NewController returns a Controller that steers, closes and reopens nodes through the writer.
 func NewController(source fetch.Source, engine *engine.Engine, simulator Simulator, writer client.Writer, recorder recording.Recorder) *Controller {
 	return &Controller{
-		source: source, engine: engine, simulator: simulator, recorder: recorder,
+		source: source, engine: engine, simulator: simulator, recorder: recorder, daemonSets: fetch.DaemonSetCache{Reader: source.Cache},
 		taints: taints.NewWriter(writer, source.Clock, "not steering or closing the nodes that may not be written; "+
 			"they still take new pods, and go only once no job runs there"),
 	}
@@ -167,13 +165,17 @@ func (c *Controller) steer(ctx context.Context, decisions *decide.Decisions, unw
 // Register implements operatorpkg's controller.Controller.
 func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 	onChange := debounce.After(workingPeriod, c.matters)
+	daemonSets, err := c.daemonSets.Watch(m, onChange)
+	if err != nil {
+		return err
+	}
 	return controllerruntime.NewControllerManagedBy(m).
 		Named(c.Name()).
 		Watches(&v1.NodePool{}, onChange).
 		Watches(&v1.NodeClaim{}, onChange).
 		Watches(&corev1.Node{}, onChange).
 		Watches(&corev1.Pod{}, onChange).
-		Watches(&appsv1.DaemonSet{}, onChange, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(daemonSets).
 		WithOptions(debounce.Options(workingPeriod)).
 		Complete(singleton.AsReconciler(c))
 }

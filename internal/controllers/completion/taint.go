@@ -6,9 +6,8 @@ import (
 	"fmt"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
@@ -23,8 +22,9 @@ func marked(node *corev1.Node) bool {
 }
 
 func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwanted steering.Unwanted) error {
-	daemonSets := &appsv1.DaemonSetList{}
-	if err := c.source.Cache.List(ctx, daemonSets, client.UnsafeDisableDeepCopy); err != nil {
+	daemonSets, err := c.daemonSets.List(ctx)
+	unread := apierrors.IsForbidden(err)
+	if err != nil && !unread {
 		return fmt.Errorf("listing daemonsets, %w", err)
 	}
 	openFor := c.reopening.Open(inv, unwanted)
@@ -35,7 +35,7 @@ func (c *Controller) apply(ctx context.Context, inv *inventory.Inventory, unwant
 		if n.Node == nil {
 			continue
 		}
-		closer := steering.Closer{Now: c.source.Clock.Now(), DaemonSets: daemonSets.Items}
+		closer := steering.Closer{Now: c.source.Clock.Now(), DaemonSets: daemonSets, DaemonSetsUnread: unread}
 		state := n.TaintState
 		var err error
 		switch {

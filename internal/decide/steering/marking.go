@@ -34,6 +34,8 @@ type Marking struct {
 type Closer struct {
 	Now        time.Time
 	DaemonSets []appsv1.DaemonSet
+	// DaemonSetsUnread means that they may not be read, so that the taint might shut one out.
+	DaemonSetsUnread bool
 }
 
 // Mark returns the marking of a node that is wanted gone for that cause, and may be reopened for a pending pod.
@@ -51,7 +53,8 @@ func (c Closer) Mark(n *inventory.Node, cause Cause, reopened bool) Marking {
 	m.Closure.ForeignDaemonSet = m.Closure.ForeignDaemonSet || slices.ContainsFunc(n.Pods, func(pod *corev1.Pod) bool {
 		return keys.OfDaemonSet(pod) && !podutils.IsOwnedByDaemonSet(pod) && !toleratesClosing(pod.Spec)
 	})
-	byCordon := m.Closure.ForeignDaemonSet || slices.ContainsFunc(c.DaemonSets, func(d appsv1.DaemonSet) bool { return shutsOut(&d, n.Node) })
+	byCordon := m.Closure.ForeignDaemonSet || c.DaemonSetsUnread ||
+		slices.ContainsFunc(c.DaemonSets, func(d appsv1.DaemonSet) bool { return shutsOut(&d, n.Node) })
 	if byCordon || reopened {
 		m.Effect = corev1.TaintEffectPreferNoSchedule
 	}

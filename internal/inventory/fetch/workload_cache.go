@@ -2,28 +2,19 @@ package fetch
 
 import (
 	"context"
-	"fmt"
-	"sync/atomic"
-	"time"
 
-	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
-	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
-	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// fillTimeout bounds a read's wait for the first list. The read then fails, and its caller tries again.
-const fillTimeout = 10 * time.Second
+var (
+	replicaSets = optionalKind{resource: "replicasets", example: &appsv1.ReplicaSet{}, trim: trimWorkload, without: "refusing surges"}
+	deployments = optionalKind{resource: "deployments", example: &appsv1.Deployment{}, trim: trimWorkload, without: "refusing surges"}
+)
 
 // WorkloadCache reads ReplicaSets and Deployments from informers of its own, and all else from the manager's cache.
 // A provider's chart need not grant those two kinds, and the manager's cache would wait for them for ever. This one
@@ -40,20 +31,15 @@ func NewWorkloadCache(cache client.Reader, enabled bool) *WorkloadCache {
 }
 
 // Register implements operatorpkg's controller.Controller.
-func (c *WorkloadCache) Register(_ context.Context, m manager.Manager) error {
+func (c *WorkloadCache) Register(_ context.Context, m manager.Manager) (err error) {
 	if !c.enabled {
 		return nil
 	}
-	apps, err := appsv1client.NewForConfigAndClient(m.GetConfig(), m.GetHTTPClient())
-	if err != nil {
+	if c.replicaSets, err = replicaSets.addTo(m); err != nil {
 		return err
 	}
-	c.replicaSets = newOptionalInformer(apps.RESTClient(), "replicasets", &appsv1.ReplicaSet{})
-	c.deployments = newOptionalInformer(apps.RESTClient(), "deployments", &appsv1.Deployment{})
-	if err := m.Add(c.replicaSets); err != nil {
-		return err
-	}
-	return m.Add(c.deployments)
+	c.deployments, err = deployments.addTo(m)
+	return err
 }
 
 // Get implements client.Reader.
@@ -79,59 +65,12 @@ func (c *WorkloadCache) Forbidden() string {
 	return ""
 }
 
-// optionalInformer is an informer that knows when it lacks its rights.
-type optionalInformer struct {
-	informer toolscache.SharedIndexInformer
-	resource string
-	// refusal is set from a refused list or watch until the next watch that is allowed.
-	refusal atomic.Pointer[error]
-}
-
-func newOptionalInformer(apps rest.Interface, resource string, example runtime.Object) *optionalInformer {
-	o := &optionalInformer{resource: resource}
-	plain := toolscache.NewFilteredListWatchFromClient(apps, resource, metav1.NamespaceAll, func(*metav1.ListOptions) {})
-	o.informer = toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
-		ListWithContextFunc: plain.ListWithContext,
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			watcher, err := plain.WatchWithContext(ctx, options)
-			if err == nil && o.refusal.Swap(nil) != nil {
-				log.FromContext(ctx).Info("allowing surges again", "resource", resource)
-			}
-			return watcher, err
-		},
-	}, example, 0, nil)
-	// Both fail only on an informer that has started.
-	lo.Must0(o.informer.SetTransform(trimWorkload))
-	lo.Must0(o.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-		if !apierrors.IsForbidden(err) {
-			toolscache.DefaultWatchErrorHandler(ctx, r, err)
-		} else if o.refusal.Swap(&err) == nil {
-			log.FromContext(ctx).Error(err, "refusing surges until the rights to list and watch are granted", "resource", resource)
-		}
-	}))
-	return o
-}
-
-// Start implements manager.Runnable.
-func (o *optionalInformer) Start(ctx context.Context) error {
-	o.informer.RunWithContext(ctx)
-	return nil
-}
-
-// NeedLeaderElection is false, so that a standby is ready when it takes over.
-func (*optionalInformer) NeedLeaderElection() bool { return false }
-
 func getFrom[T appsv1.ReplicaSet | appsv1.Deployment](ctx context.Context, o *optionalInformer, key client.ObjectKey, into *T) error {
-	// A first list that is merely slow must not pass for a refusal, or pods would be evicted without their successors.
-	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, fillTimeout, true, func(context.Context) (bool, error) {
-		if refusal := o.refusal.Load(); refusal != nil {
-			return false, *refusal
-		}
-		return o.informer.HasSynced(), nil
-	}); err != nil {
-		return fmt.Errorf("waiting for the list of %s, %w", o.resource, err)
+	store, err := o.store(ctx)
+	if err != nil {
+		return err
 	}
-	stored, exists, err := o.informer.GetStore().GetByKey(key.String())
+	stored, exists, err := store.GetByKey(key.String())
 	if err != nil {
 		return err
 	}
