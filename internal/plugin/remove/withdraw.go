@@ -19,7 +19,7 @@ import (
 // withdraw takes the marks off after a failure, unless replicas has fallen or still may: without its marks, that would
 // take other nodes. It returns nil where the request turns out to stand.
 func (s *submission) withdraw(ctx context.Context, cause error) error {
-	if len(s.written) == 0 && s.unanswered == "" {
+	if len(s.written) == 0 && !s.marking {
 		return cause
 	}
 	live := &v1.NodePool{}
@@ -39,11 +39,19 @@ func (s *submission) withdraw(ctx context.Context, cause error) error {
 		return failure(cause, "the write to NodePool %s got no answer and may still land, so the nodes keep their marks, "+
 			"which do nothing without it; the command is safe to repeat", s.pool.Name)
 	}
-	if err := s.eraseMarks(ctx); err != nil {
-		return failure(cause, "replicas was not lowered, but marks may be left (%v); the extension erases them after 5 minutes, "+
-			"and until then a lower replicas would take those nodes", exit.WithAdvice(err))
-	}
-	if errors.Is(cause, cluster.ErrPoolChanged) || cluster.IsAbsent(cause) {
+	const untilErased = "the extension erases them after 5 minutes, and until then a lower replicas would take those nodes"
+	switch err := s.eraseMarks(ctx); {
+	case err != nil && s.marking:
+		return failure(cause, "replicas was not lowered, but marks may be left (%v); "+untilErased, exit.WithAdvice(err))
+	case err != nil:
+		return failure(cause, "replicas was not lowered, but marks may be left (%v); they take no node, but another remove "+
+			"in this pool is refused until this one is repeated or the extension erases them after 5 minutes", exit.WithAdvice(err))
+	case errors.Is(cause, cluster.ErrPoolChanged):
+		return cause
+	case s.marking && len(s.written) < len(s.nodes):
+		// The earlier command may still be running, so its marks are not this one's to take away.
+		return failure(cause, "replicas was not lowered, but an earlier run of this command has left marks; "+untilErased)
+	case cluster.IsAbsent(cause):
 		return cause
 	}
 	f := exit.WithAdvice(cause)
