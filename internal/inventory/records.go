@@ -19,17 +19,20 @@ import (
 
 // records has what the NodeRemovals that are in use say. The zero value is for none.
 type records struct {
-	// committed has the NodeClaims that must be deleted, named those that wait after a "remove", and turns the rollouts'
-	// turns. All are keyed by the pool's UID, so that a record has no say over the nodes of another pool.
-	committed, named map[types.UID][]types.UID
-	turns            map[types.UID]*marks.Turn
+	// committed has the NodeClaims that must be deleted, and turns the rollouts' turns. Both are keyed by the pool's UID,
+	// so that a record has no say over the nodes of another pool.
+	committed map[types.UID][]types.UID
+	turns     map[types.UID]*marks.Turn
+	// named has the NodeClaims that wait after a "remove". It is keyed by the pool's name, since a pool that is created
+	// again adopts its orphans, and would otherwise give up other nodes in their place.
+	named map[string][]types.UID
 	// closures is keyed by the NodeClaim's UID.
 	closures map[types.UID]*marks.Closure
 }
 
 func readRecords(all []*v1alpha1.NodeRemoval) records {
 	found := records{
-		committed: map[types.UID][]types.UID{}, named: map[types.UID][]types.UID{},
+		committed: map[types.UID][]types.UID{}, named: map[string][]types.UID{},
 		turns: map[types.UID]*marks.Turn{}, closures: map[types.UID]*marks.Closure{},
 	}
 	for _, record := range all {
@@ -45,7 +48,7 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 				found.committed[pool] = append(found.committed[pool], node.UID)
 			}
 			if node.Named && record.Status.Phase == v1alpha1.PhaseWaiting {
-				found.named[pool] = append(found.named[pool], node.UID)
+				found.named[record.Spec.NodePool] = append(found.named[record.Spec.NodePool], node.UID)
 			}
 			if node.Closure != nil {
 				found.closures[node.UID] = marks.ClosureFrom(node.Closure)
@@ -57,7 +60,7 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 
 func (p *Pool) readRecords(recorded records) {
 	p.committed = marks.UIDs(p.NodePool, marks.RemovingAnnotationKey).Insert(recorded.committed[p.UID]...)
-	p.listed = marks.UIDs(p.NodePool, marks.RemoveNextAnnotationKey).Insert(recorded.named[p.UID]...)
+	p.listed = marks.UIDs(p.NodePool, marks.RemoveNextAnnotationKey).Insert(recorded.named[p.Name]...)
 	// Without any record, the nodes that are being replaced show whose turn it is.
 	annotated, _ := marks.TurnOf(p.NodePool)
 	p.Turn = cmp.Or(recorded.turns[p.UID], annotated)

@@ -17,7 +17,7 @@ import (
 
 // HasCopiedRequest reports whether the NodeRemovals name one of the pool's nodes.
 func HasCopiedRequest(pool *v1.NodePool, removals []*v1alpha1.NodeRemoval) bool {
-	return len(readRecords(removals).named[pool.UID]) > 0
+	return len(readRecords(removals).named[pool.Name]) > 0
 }
 
 // HasRequest is a cheap test of whether any of a static pool's NodeClaims may be named in a request.

@@ -95,7 +95,7 @@ func (r Released) applyTo(l *Ledger, now time.Time) {
 	}
 }
 
-// release leaves a closed unit waiting as before.
+// release leaves a unit that has a record waiting as before.
 func (l *Ledger) release(e *entry, now time.Time) {
 	if e.Phase() == v1alpha1.PhaseWaiting {
 		e.disown()

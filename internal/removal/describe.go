@@ -18,7 +18,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
-// This file fills in what a record tells its readers. Of all that, only a node's closure bears on a decision.
+// This file fills in what a record tells its readers. Of all that, only a node's closure and its being named bear
+// on a decision.
 
 const (
 	maxPods = 100
@@ -115,13 +116,14 @@ func managerOf(entries []metav1.ManagedFieldsEntry, field string) string {
 func (e *entry) describe(s sight, ended recent[string, []endedPod]) {
 	for i, node := range e.Record.Spec.Nodes {
 		n := s.present[node.UID]
+		// A request outlasts a pool that is deleted without its nodes, and counts for the next one of its name.
+		if n != nil && e.Phase() == v1alpha1.PhaseWaiting && n.Pool != nil {
+			e.Record.Spec.Nodes[i].Named, e.Record.Spec.NodePoolUID = n.Named, n.Pool.UID
+		}
 		if n == nil || n.Node == nil {
 			continue
 		}
 		e.Record.Spec.Nodes[i].Node = n.Node.Name
-		if e.Phase() == v1alpha1.PhaseWaiting {
-			e.Record.Spec.Nodes[i].Named = n.Named
-		}
 		if n.Closure != nil && !e.behind(n) {
 			e.setClosure(i, n.Closure)
 		}

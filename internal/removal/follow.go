@@ -164,7 +164,7 @@ func (l *Ledger) dropUnbound(e *entry, nodes []*inventory.Node, now time.Time) {
 	}
 }
 
-// giveUp ends a try whose nodes core has given back. Nodes that are still closed go on waiting under the same record.
+// giveUp ends a try whose nodes core has given back. Nodes that still wait go on under the same record.
 func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
 	message, failed := "Karpenter gave the nodes back", true
 	switch {
@@ -181,7 +181,7 @@ func (l *Ledger) giveUp(e *entry, nodes []*inventory.Node, now time.Time) {
 		}
 	}
 	e.restored = false
-	if slices.ContainsFunc(nodes, isClosed) {
+	if slices.ContainsFunc(nodes, waits) {
 		e.disown()
 		e.Record.Status.Phase, e.Record.Status.Message = v1alpha1.PhaseWaiting, message
 		return

@@ -64,7 +64,6 @@ type Ledger struct {
 // entry is a Removal with what only the ledger needs.
 type entry struct {
 	Removal
-	chosenAt time.Time
 	// generation is the NodePool's when the unit was chosen, and surging are the pods that were then planned to surge.
 	generation int64
 	surging    []types.UID

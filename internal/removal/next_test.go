@@ -1,6 +1,8 @@
 package removal_test
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -8,6 +10,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -105,4 +109,17 @@ var _ = Describe("Next", func() {
 			Expect(lo.Must(plan.Of("n2")).Cause()).To(Equal(decide.CauseDeleted))
 		})
 	})
+})
+
+var _ = It("A commit that landed for an earlier choice does not put a later one past recall", func() {
+	w := track(0, Pool("pool", ByRack), Alike(2, "pool", "n", Rack("x")))
+	claims := w.admit(decide.ByEmptiness)
+	earlier := lo.Must(w.cycle().Of(claims[0])).Commitment(w.now)
+	w.tell(removal.NotStored{Name: earlier.Name, MayHaveLanded: true})
+	w.wait(time.Second)
+	w.tell(removal.Chosen{Method: decide.ByEmptiness, Units: pack.Units(w.cycle().Inventory.Nodes, order.ByLoad)})
+	w.change(taken, claims...)
+	w.change(DoNotDisrupt, claims[0])
+	w.tell(removal.Started{Claims: claims}, removal.Stored{Record: earlier})
+	Expect(w.next(claims[0])).To(Equal(removal.GiveUp))
 })

@@ -4,6 +4,7 @@ package removal
 
 import (
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,6 +38,7 @@ type Removal struct {
 	// GivingUp is what Next has given the removal up for. It stands until core has given the nodes back.
 	GivingUp []decide.Blocker
 
+	chosenAt time.Time
 	// mustRecord means that no node may be deleted before the record says that all must be.
 	mustRecord bool
 	// refusedLaunch is Started.Refusal.

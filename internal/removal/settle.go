@@ -71,12 +71,16 @@ func (e *entry) snapshot() Removal {
 
 func isClosed(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }
 
-// settleWaits gives each closed unit an entry, and ends those of the units that have reopened.
+// waits reports whether the node needs a record before any removal has started: it is closed, or "remove" has named it.
+// The record then has a copy of what a tool might wipe.
+func waits(n *inventory.Node) bool { return isClosed(n) || n.Named }
+
+// settleWaits gives each waiting unit an entry, and ends those of the units that no longer wait.
 func (l *Ledger) settleWaits(d *decide.Decisions) {
 	now := d.Inventory.Now
 	for _, unit := range d.Units {
 		// The units of most clusters are all open, so this loop must cost them nothing.
-		if slices.ContainsFunc(unit.Members, func(m decide.Member) bool { return isClosed(m.Node) && !m.Node.Leaving() }) {
+		if slices.ContainsFunc(unit.Members, func(m decide.Member) bool { return waits(m.Node) && !m.Node.Leaving() }) {
 			l.noteWait(unit, now)
 		}
 	}
@@ -84,38 +88,43 @@ func (l *Ledger) settleWaits(d *decide.Decisions) {
 		if e.Phase() != v1alpha1.PhaseWaiting || e.Chosen {
 			continue
 		}
-		reopened := lo.Reject(e.Claims(), func(claim types.UID, _ int) bool {
-			n := d.Node(claim)
-			return n == nil || isClosed(n) || e.behind(n)
+		reopened := lo.FilterMap(e.Record.Spec.Nodes, func(node v1alpha1.Node, _ int) (types.UID, bool) {
+			n := d.Node(node.UID)
+			return node.UID, n != nil && !node.Named && !waits(n) && !e.behind(n)
 		})
 		if len(reopened) > 0 {
-			l.detach(e, sets.New(reopened...), "The nodes were reopened, since they are no longer wanted gone", now)
+			l.detach(e, sets.New(reopened...), "The nodes are no longer wanted gone", now)
 		}
 	}
 }
 
 func (l *Ledger) noteWait(unit decide.Decision, now time.Time) {
-	closed := lo.FilterMap(unit.Members, func(m decide.Member, _ int) (*inventory.Node, bool) { return m.Node, isClosed(m.Node) })
-	known := l.taking(inventory.UIDs(closed))
+	nodes := lo.FilterMap(unit.Members, func(m decide.Member, _ int) (*inventory.Node, bool) { return m.Node, waits(m.Node) })
+	known := l.taking(inventory.UIDs(nodes))
 	e, waiting := lo.Find(known, func(e *entry) bool { return e.Phase() == v1alpha1.PhaseWaiting && !e.Chosen })
+	cause := unit.Cause
+	named := slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return n.Named })
+	if named {
+		cause = decide.CauseScaledDown
+	}
 	if !waiting {
 		// A taint that is about to be lifted has no cause.
-		if len(known) > 0 || unit.Step != decide.Close && unit.Step != decide.Start {
+		if len(known) > 0 || !named && unit.Step != decide.Close && unit.Step != decide.Start {
 			return
 		}
-		e = l.open(specOf(closed), now)
+		e = l.open(specOf(nodes), now)
 		e.Record.Status.Phase = v1alpha1.PhaseWaiting
 	}
-	for _, n := range closed {
+	for _, n := range nodes {
 		if l.byClaim[n.Claim.UID] == nil {
 			l.attach(e, n)
 		}
 	}
-	if unit.Cause != decide.CauseNone && unit.Cause != e.Cause() {
-		e.setCause(unit.Cause, closed)
+	if cause != decide.CauseNone && cause != e.Cause() {
+		e.setCause(cause, nodes)
 	}
 	if !waiting {
-		e.notePodsOf(closed)
+		e.notePodsOf(nodes)
 	}
 }
 

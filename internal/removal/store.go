@@ -106,6 +106,13 @@ func (r Removal) Commitment(now time.Time) *v1alpha1.NodeRemoval {
 	return record
 }
 
+// IsCommitment reports whether a stored record is the removal's Commitment. That of an earlier choice, whose write timed
+// out and landed, is not: the unit may have been chosen again by a method that has yet to ask about its protection.
+func (r Removal) IsCommitment(stored *v1alpha1.NodeRemoval) bool {
+	status := stored.Status
+	return status.MustFinish && status.Phase == v1alpha1.PhaseCommitted && !lo.FromPtr(status.CommittedAt).Time.Before(stamp(r.chosenAt).Time)
+}
+
 // copyOfRecord returns the record with its labels, as an update of what is stored.
 func (e *entry) copyOfRecord() *v1alpha1.NodeRemoval {
 	record := e.Record.DeepCopy()
@@ -122,10 +129,14 @@ func (e *entry) copyOfRecord() *v1alpha1.NodeRemoval {
 	return record
 }
 
-// neededForSafety reports whether the record holds a commit, a deadline or a turn.
+// neededForSafety reports whether the record holds a commit, a deadline, a request or a turn.
 func (e *entry) neededForSafety() bool {
-	closed := slices.ContainsFunc(e.Record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Closure != nil })
-	return e.Record.Status.Turn != nil || !e.Phase().Finished() && (closed || e.Record.Status.MustFinish)
+	named := e.Phase() == v1alpha1.PhaseWaiting && slices.ContainsFunc(e.Record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Named })
+	return e.Record.Status.Turn != nil || named || !e.Phase().Finished() && (e.hasClosure() || e.Record.Status.MustFinish)
+}
+
+func (e *entry) hasClosure() bool {
+	return slices.ContainsFunc(e.Record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Closure != nil })
 }
 
 func (e *entry) changed() bool {
@@ -163,6 +174,9 @@ func (e *entry) delay() time.Duration {
 	case flapping && !e.mayBeCommitted:
 		return flapDelay
 	case status.Phase == stored.Status.Phase, status.Phase == v1alpha1.PhaseLaunching && len(status.Replacements) == 0:
+		return briefDelay
+	case status.Phase == v1alpha1.PhaseWaiting && e.stored == nil && !e.hasClosure():
+		// Most nodes that "remove" names go at once.
 		return briefDelay
 	default:
 		return 0
@@ -304,8 +318,8 @@ func (s Stored) applyTo(l *Ledger, now time.Time) {
 	for i, node := range e.Record.Spec.Nodes {
 		e.Record.Spec.Nodes[i].PricePerHour = cmp.Or(node.PricePerHour, prices[node.UID])
 	}
-	if s.Record.Status.MustFinish && s.Record.Status.Phase == v1alpha1.PhaseCommitted && e.mustRecord {
-		l.commit(e, cmp.Or(s.Record.Status.CommittedAt, new(stamp(now))).Time)
+	if e.mustRecord && e.IsCommitment(s.Record) {
+		l.commit(e, s.Record.Status.CommittedAt.Time)
 		e.Record.Status.MustFinish = true
 	}
 }

@@ -313,6 +313,44 @@ var _ = Describe("The plugin's remove", func() {
 			Expect(deleted()).To(ConsistOf(BeElementOf("c", "d")))
 		})
 
+		It("takes no other node when the mark is lost of one that waits for the cap", func() {
+			draining := NewMachine("web", "draining", Busy)
+			create(Pool("web"))
+			join(draining)
+			Expect(kube.Delete(ctx, draining.Claim)).To(Succeed())
+			sh.out("remove a --yes")
+			extended(cappedAt(1)).settle().after(5 * time.Second)
+			Expect(deleted()).To(ConsistOf("draining"))
+			unannotate(a.Claim, marks.RemoveRequestedAnnotationKey)
+			extended().settle()
+			Expect(deleted()).To(ConsistOf("draining", "a"))
+		})
+
+		It("takes no other node when the pool is deleted without its nodes and created again", func() {
+			bind(a, Pod(OnCompletion))
+			sh.out("remove a --yes")
+			r := extended().settle().after(5 * time.Second)
+			remove(pool)
+			r.after(5 * time.Second)
+			create(Pool("gpu", Replicas(3)))
+			r = extended().settle()
+			Expect(deleted()).To(BeEmpty())
+			finish(a.Pods[1])
+			r.settle()
+			Expect(deleted()).To(ConsistOf("a"))
+		})
+
+		It("says that marks are left when it repeats a command that was killed, and fails", func() {
+			markForRemoval(b, cluster.Scaled(fresh(pool), 3))
+			sh.onRequest(func(request *http.Request, body string) {
+				if lowers(request, body) {
+					request.URL.RawQuery = "dryRun=nonsense"
+				}
+			})
+			Expect(sh.run("remove b --yes")).To(failWith(1, "an earlier run of this command has left marks"))
+			Expect(replicas()).To(Equal(4))
+		})
+
 		It("keeps a node that has taken the name of the one that was confirmed", func() {
 			sh.whileConfirming(func() {
 				remove(a.Claim, a.Node)

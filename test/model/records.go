@@ -85,7 +85,7 @@ func (c *controller) commit(r removal.Removal) bool {
 		if stored == nil {
 			return false
 		}
-		if stored.Status.MustFinish {
+		if r.IsCommitment(stored) {
 			c.bindTo(stored, false)
 			return true
 		}

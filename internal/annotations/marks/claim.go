@@ -15,7 +15,8 @@ type Request struct {
 	Replicas int64 `json:"replicas"`
 	// Generation is the pool's at those replicas. An older copy of the pool would look like a rise.
 	Generation int64 `json:"generation"`
-	// Pool tells the pool from a later one of its name, which adopts its orphaned NodeClaims but not its requests.
+	// Pool is the UID of the pool whose generation that is. A later pool of its name learns of a request from the
+	// NodeRemoval, since the mark alone does not tell whether replicas ever fell for it.
 	Pool types.UID `json:"pool,omitempty"`
 	// By is the user who ran the command, where the API server told.
 	By string `json:"by,omitempty"`

@@ -103,7 +103,7 @@ func (w *Writer) Commit(ctx context.Context, r removal.Removal) error {
 			switch {
 			case err == nil:
 				deletes.Count(r.Counts...)
-			case stored != nil && stored.Status.MustFinish:
+			case stored != nil && r.IsCommitment(stored):
 				return nil
 			case stored != nil:
 				record.UID, record.ResourceVersion = stored.UID, stored.ResourceVersion

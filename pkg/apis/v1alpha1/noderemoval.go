@@ -93,7 +93,7 @@ type Phase string
 
 // The phases. A removal passes over those that it does not need, and ends in one of the last two, which is its outcome.
 const (
-	// PhaseWaiting means that the nodes are closed, and wait for their on-completion pods.
+	// PhaseWaiting means that the nodes are closed for their on-completion pods, or named by "kubectl scaledown remove".
 	PhaseWaiting Phase = "Waiting"
 	// PhaseLaunching means that the nodes have been chosen, and wait for any replacements to be ready.
 	PhaseLaunching Phase = "Launching"
