@@ -29,7 +29,6 @@ settings:
   avoidableCost: false
   keepRemovals: 168h
   surgeBeforeEvicting: false
-  # Needs featureGates.PodDeletionCostManagement.
   rankAllNodes: false
 
 # Core's feature gates. Set them here and not in extraArgs, so that they get their rights.

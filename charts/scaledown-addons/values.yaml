@@ -9,8 +9,10 @@ rbac:
     namespace: kube-system
   # The API group of the provider's NodeClass, which names the Lease. Empty means those of AWS, Azure and KWOK.
   nodeClassGroups: []
-  # Also lets it patch pods and read Deployments, for --surge-before-evicting.
+  # Also lets it patch pods and read Deployments and events, for --surge-before-evicting.
   surgeBeforeEvicting: false
+  # Also lets it patch pods, for --rank-all-nodes.
+  rankAllNodes: false
 
 # A PrometheusRule, which needs the Prometheus operator's CRDs.
 alerts:

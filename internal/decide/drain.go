@@ -70,6 +70,9 @@ func HeldPods(n *inventory.Node) sets.Set[types.UID] {
 	for _, u := range n.Undrainable {
 		held.Insert(u.Pod.UID)
 	}
+	for _, s := range n.SurgesIn(inventory.SurgeWaiting) {
+		held.Insert(s.Pod.UID)
+	}
 	return held
 }
 

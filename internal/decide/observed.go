@@ -56,6 +56,8 @@ type ObservedNode struct {
 	// Drain is how its removal is going, if that has begun.
 	Drain Drain
 	Surge ObservedSurge
+	// PostponedSince is when the node began to wait for nothing but an obstacle to a surge that passes.
+	PostponedSince time.Time
 }
 
 // ObservedSurge is about the attempt to surge that a node is part of.

@@ -47,6 +47,7 @@ var rules = []struct {
 	{nodeStage, byCore, nominated},
 	{nodeStage, byCore, runsSuccessor},
 	{nodeStage, byAnyStart, surgeUndone},
+	{nodeStage, byCore, surgePostponed},
 	{nodeStage, byDrain, replacementPending},
 	{nodeStage, byDrain, awaitingSuccessor},
 	{nodeStage, byDrain | byAnyStart, drainStuck},

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 )
 
@@ -20,6 +21,9 @@ const (
 
 func (s subject) stuckOnPods(pods []*corev1.Pod) []Blocker {
 	drain, held := s.observed().Drain, HeldPods(s.Node)
+	for _, waiting := range surge.Held(s.observed().Surge.Attempt, s.Node, s.cycle.inv.Now) {
+		held.Insert(waiting.Pod.UID)
+	}
 	var refused, stopping, arriving, untouched []*corev1.Pod
 	excused := false
 	for _, pod := range pods {

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
@@ -146,13 +145,15 @@ type diagnosis struct {
 func diagnose(pdb *policyv1.PodDisruptionBudget) diagnosis {
 	status := pdb.Status
 	// For these limits Kubernetes asks the scale subresource of the pods' owner, which a DaemonSet or a Job lacks.
-	needsScale := pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
+	needsScale := inventory.NeedsScale(pdb)
 	allowed := lo.FromPtr(meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition))
 	switch {
 	case allowed.Reason == policyv1.SyncFailedReason:
 		return diagnosis{"cannot count its pods", "Kubernetes cannot count its pods (SyncFailed): " + quote(allowed.Message), lo.Ternary(needsScale, useMinAvailable, "")}
 	case status.ObservedGeneration < pdb.Generation:
 		// The numbers are those of an earlier spec.
+	case status.DisruptionsAllowed > 0 && status.DesiredHealthy < status.ExpectedPods:
+		return diagnosis{"has room only for a surge", "The room that it shows is for the pods that are getting a successor", waitForSuccessor}
 	case status.ExpectedPods == 0 && needsScale:
 		return diagnosis{"cannot count its pods", "Kubernetes finds no owner with replicas for its pods", useMinAvailable}
 	case status.ExpectedPods > 0 && status.DesiredHealthy >= status.ExpectedPods:

@@ -24,9 +24,12 @@ const (
 // startsDespitePods reports whether the method begins a removal that protected pods and PodDisruptionBudgets will then
 // hold up. A static pool always reaches its replicas, and core's drift relies on a terminationGracePeriod to end the drain.
 // Age and requests do not, since the end of that period kills the pods.
-func (s subject) startsDespitePods() bool {
-	reallyDrifted := s.method.is(byAnyDrift) && s.DueWithGroup() == inventory.NotDue
-	return s.method == ByScaleDown || reallyDrifted && s.Claim.Spec.TerminationGracePeriod != nil
+func (s subject) startsDespitePods() bool { return s.method.Insists(s.Node) }
+
+// Insists reports whether the method removes the node whatever its pods ask for.
+func (m Method) Insists(n *inventory.Node) bool {
+	reallyDrifted := m.is(byAnyDrift) && n.DueWithGroup() == inventory.NotDue
+	return m == ByScaleDown || reallyDrifted && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
 // heedsProtection is true for a node that "remove" has named. The command refuses a protected node, so protection that

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,8 @@ import (
 const (
 	waitForSuccessor WayOut = "Wait for the successor. If it does not become Ready, read its events and those of its ReplicaSet."
 	allowRelease     WayOut = "Let Karpenter patch the pods: mend its rights, or the admission policy that refuses it."
+	waitForObstacle  WayOut = "Let the rollout or the other move finish. With karpenter.sh/surge: \"false\" the pod is evicted at once, and is down meanwhile."
+	makeRoom         WayOut = "Make room for the pods. A dynamic NodePool launches a node by itself, within its limits; a static one needs more replicas."
 	mendSuccessor    WayOut = "Mend what kept the successor, or raise the NodePool's max-surge-wait. With karpenter.sh/surge: \"false\" the pod is evicted without one, and is down meanwhile."
 )
 
@@ -24,39 +27,83 @@ func surgingPods(surges []*inventory.Surge) []Object {
 	return podObjects(lo.Map(surges, func(s *inventory.Surge, _ int) *corev1.Pod { return s.Pod }))
 }
 
-// awaitingSuccessor is for a node whose removal has begun, and that is deleted once its surges are served.
-func awaitingSuccessor(s subject) []Blocker {
-	if s.Deleting {
+// surgePostponed keeps a node for an obstacle that passes, but no longer than it would wait for a successor. A method
+// that insists waits once it has begun.
+func surgePostponed(s subject) []Blocker {
+	postponed := s.PostponedSurges()
+	if len(postponed) == 0 || s.startsDespitePods() {
 		return nil
 	}
-	attempt := s.observed().Surge.Attempt
-	var found []Blocker
-	if pods := surgingPods(s.SurgesIn(inventory.SurgePlanned)); len(pods) > 0 && attempt.Refusal != "" {
-		found = append(found, Blocker{
-			Reason: apis.ReasonAwaitingSuccessor, Brief: "cannot release " + firstOf(pods), Objects: pods, WayOut: allowRelease, Observed: true,
-			Sentence: []Clause{say("The API server refuses the patch that would get a successor for ").naming(pods), say(": %s", quote(attempt.Refusal))},
-		})
+	var until time.Time
+	if since := s.observed().PostponedSince; !since.IsZero() {
+		until = since.Add(s.PoolKeys.Surge.MaxWait())
 	}
-	if pods, until := surgingPods(attempt.AwaitedRollouts(s.Node)), attempt.Deadline(s.Node); len(pods) > 0 {
+	if inventory.Passed(until, s.cycle.inv.Now) {
+		return nil
+	}
+	return []Blocker{postponing(postponed, until)}
+}
+
+func postponing(surges []*inventory.Surge, until time.Time) Blocker {
+	pods := surgingPods(lo.Filter(surges, func(s *inventory.Surge, _ int) bool { return s.Why == surges[0].Why }))
+	b := Blocker{
+		Reason: apis.ReasonAwaitingSuccessor, Brief: firstOf(pods) + " cannot surge yet", Objects: pods, Until: until, WayOut: waitForObstacle, Observed: true,
+		Sentence: []Clause{say("The node waits to surge ").naming(pods), say(", because %s", surges[0].Why)},
+	}
+	if !until.IsZero() {
+		b.Sentence = append(b.Sentence, say(". It waits until %s", words.Time(until)))
+	}
+	return b
+}
+
+// awaitingSuccessor is for a node whose removal has begun, and that is deleted or drained once its surges are served.
+func awaitingSuccessor(s subject) []Blocker {
+	attempt := s.observed().Surge.Attempt
+	found := s.unreleased(attempt)
+	if postponed := attempt.Postponed(s.Node, s.cycle.inv.Now); len(postponed) > 0 {
+		found = append(found, postponing(postponed, attempt.Deadline(s.Node)))
+	}
+	if pods := podObjects(attempt.CrowdedOn(s.Node)); len(pods) > 0 {
 		found = append(found, Blocker{
-			Reason: apis.ReasonAwaitingSuccessor, Brief: "a rollout replaces " + firstOf(pods), Objects: pods, Until: until, WayOut: waitForSuccessor, Observed: true,
-			Sentence: []Clause{say("The node waits until %s for a rollout to replace ", words.Time(until)).naming(pods)},
+			Reason: apis.ReasonAwaitingSuccessor, Brief: "no room for " + firstOf(pods), Objects: pods, Until: attempt.Deadline(s.Node), WayOut: makeRoom, Observed: true,
+			Sentence: []Clause{say("With the successors where they landed, no node has room for ").naming(pods)},
 		})
 	}
 	if waiting := s.SurgesIn(inventory.SurgeWaiting); len(waiting) > 0 {
-		return append(found, s.awaiting(waiting))
+		return append(found, s.awaiting(waiting, attempt))
 	}
-	others := s.cycle.waitingIn(s.observed().Surge)
-	if len(attempt.AwaitedRollouts(s.Node)) > 0 {
-		others = lo.Reject(others, func(o Object, _ int) bool { return o.GetName() == s.Name() })
-	}
-	if len(others) > 0 {
+	if others := s.cycle.waitingIn(s.observed().Surge); len(found) == 0 && len(others) > 0 && !s.Deleting {
 		found = append(found, Blocker{
 			Reason: apis.ReasonAwaitingSuccessor, Brief: "goes with " + firstOf(others), Objects: others, WayOut: waitForSuccessor, Observed: true,
 			Sentence: []Clause{say("The node goes together with others whose pods wait for their successors: ").naming(others)},
 		})
 	}
 	return found
+}
+
+// unreleased says why pods that could surge have not been released.
+func (s subject) unreleased(attempt surge.Attempt) []Blocker {
+	planned := s.SurgesIn(inventory.SurgePlanned)
+	placeless := lo.Filter(planned, func(p *inventory.Surge, _ int) bool { return attempt.Placeless.Has(p.Pod.UID) })
+	b := Blocker{Reason: apis.ReasonAwaitingSuccessor, Objects: surgingPods(planned), Observed: true}
+	switch {
+	case len(planned) == 0:
+		return nil
+	case attempt.Refusal != "":
+		b.Brief, b.WayOut = "cannot release "+firstOf(b.Objects), allowRelease
+		b.Sentence = []Clause{say("The API server refuses the patch that would get a successor for ").naming(b.Objects), say(": %s", quote(attempt.Refusal))}
+	case len(placeless) > 0:
+		b.Objects, b.Until = surgingPods(placeless), attempt.Deadline(s.Node)
+		b.Brief, b.WayOut = "no room beside "+firstOf(b.Objects), makeRoom
+		b.Sentence = []Clause{say("The node waits until %s for a node with room for a successor to ", words.Time(b.Until)).naming(b.Objects)}
+	case !attempt.TurnAt.IsZero():
+		b.Brief, b.WayOut = firstOf(b.Objects)+" waits for its turn", waitForSuccessor
+		why := lo.Ternary(len(attempt.Quotas) > 0, "a ResourceQuota has room for fewer successors", "a successor could otherwise take another's room, or preempt")
+		b.Sentence = []Clause{say("These pods surge in turn, because %s: ", why).naming(b.Objects)}
+	default:
+		return nil
+	}
+	return []Blocker{b}
 }
 
 // waitingIn returns the nodes of an attempt that have pods to wait for. All its nodes share the list.
@@ -67,13 +114,15 @@ func (c *cycle) waitingIn(observed ObservedSurge) []Object {
 	first := observed.Nodes[0]
 	if !lo.HasKey(c.surging, first) {
 		c.surging[first] = nodeObjects(lo.Filter(observed.Nodes, func(n *inventory.Node, _ int) bool {
-			return len(n.SurgesIn(inventory.SurgeWaiting))+len(observed.Attempt.AwaitedRollouts(n)) > 0
+			a := observed.Attempt
+			return len(n.SurgesIn(inventory.SurgeWaiting))+len(a.Postponed(n, c.inv.Now))+len(a.CrowdedOn(n)) > 0 ||
+				len(subject{Node: n}.unreleased(a)) > 0
 		}))
 	}
 	return c.surging[first]
 }
 
-func (s subject) awaiting(waiting []*inventory.Surge) Blocker {
+func (s subject) awaiting(waiting []*inventory.Surge, attempt surge.Attempt) Blocker {
 	pods := surgingPods(waiting)
 	successors := podObjects(lo.Compact(lo.Map(waiting, func(w *inventory.Surge, _ int) *corev1.Pod { return w.Successor })))
 	b := Blocker{Reason: apis.ReasonAwaitingSuccessor, Brief: "no successor yet for " + firstOf(pods), Objects: slices.Concat(pods, successors), WayOut: waitForSuccessor}
@@ -81,6 +130,10 @@ func (s subject) awaiting(waiting []*inventory.Surge) Blocker {
 		b.Until = lo.Latest(b.Until, w.Record.Deadline)
 	}
 	b.Sentence = []Clause{say("The node waits until %s for a Ready successor to ", words.Time(b.Until)).naming(pods)}
+	overdue := s.Deleting && inventory.Passed(b.Until, s.cycle.inv.Now)
+	if overdue {
+		b.Until, b.Sentence = time.Time{}, []Clause{say("A PodDisruptionBudget lets the drain go on only once there is a Ready successor to ").naming(pods)}
+	}
 	if len(successors) > 0 {
 		b.Brief = "waits for " + firstOf(successors)
 		b.Sentence = append(b.Sentence, say(", namely ").naming(successors))
@@ -89,16 +142,22 @@ func (s subject) awaiting(waiting []*inventory.Surge) Blocker {
 	if lacking, found := lo.Find(waiting, func(w *inventory.Surge) bool { return w.Successor == nil || w.Successor.Spec.NodeName == "" }); found {
 		b.Sentence = append(b.Sentence, say(". %s", surge.Trouble(lacking)))
 	}
-	b.Sentence = append(b.Sentence, say(". After that time %s", lo.Ternary(s.Committed, "it is drained all the same", "the surge is undone, and the node stays")))
+	switch {
+	case overdue:
+	case s.Committed || s.Deleting || attempt.MustGo:
+		b.Sentence = append(b.Sentence, say(". After that time it is drained all the same"))
+	default:
+		b.Sentence = append(b.Sentence, say(". After that time the surge is undone, and the node stays"))
+	}
 	return b
 }
 
-// surgeUndone is advisory for a static pool's scale-down, which tries a surge of its own and then drains the node.
+// surgeUndone is advisory for a method that insists, which tries a surge of its own and then drains the node.
 func surgeUndone(s subject) []Blocker {
 	if len(s.Surges) == 0 || s.cycle.inv.Keys.Stock {
 		return nil
 	}
-	b := Blocker{Reason: apis.ReasonSurgeUndone, Advisory: s.method == ByScaleDown}
+	b := Blocker{Reason: apis.ReasonSurgeUndone, Advisory: s.startsDespitePods()}
 	if failed := s.FailedSurges(s.cycle.inv.Now); len(failed) > 0 {
 		b.Objects, b.Until, b.WayOut = surgingPods(failed), s.Undone.RetryAt, mendSuccessor
 		b.Brief = firstOf(b.Objects) + "; next try at " + words.Time(b.Until)

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // This file has what removal.Next asks about a removal that is under way, so that it needs no rule of its own.
@@ -23,6 +24,17 @@ func (d *Decisions) WaitsFor(n *inventory.Node) []Blocker {
 		return routes[0].members[0].Blockers
 	}
 	return nil
+}
+
+// WaitsOnlyToSurge reports whether the node's likeliest way out is blocked by nothing but surgePostponed.
+func (d *Decisions) WaitsOnlyToSurge(n *inventory.Node) bool {
+	routes := d.cycle.routesOf[n]
+	return len(routes) > 0 && routes[0].method.is(byCore) && !slices.ContainsFunc(routes[0].members, func(m Member) bool {
+		return slices.ContainsFunc(m.Blockers, func(b Blocker) bool {
+			// Each member of a group is also blocked by the one that waits.
+			return !b.Advisory && b.Reason != apis.ReasonAwaitingSuccessor && b.Reason != apis.ReasonAtomicScaleDownFailed
+		})
+	})
 }
 
 // Protects returns what would keep the method from choosing the node now, of the protections that users give.

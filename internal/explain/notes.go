@@ -106,6 +106,9 @@ func surgeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 func SurgeRefused(s *inventory.Surge) string { return "Pod " + s.Pod.Name + " " + noSuccessor(s) }
 
 func noSuccessor(s *inventory.Surge) string {
+	if s.Why.WorthAWait() {
+		return "cannot get a successor for now, because " + string(s.Why)
+	}
 	return "gets no successor before it is evicted, because " + string(s.Why)
 }
 

@@ -72,12 +72,19 @@ type Inventory struct {
 	Pending []PendingPod
 	// SkipIgnored are the pods on these nodes, and the pending ones, whose skip-reschedule does not count.
 	SkipIgnored []*corev1.Pod
+	// InterruptionsUnread means that any deleted node may be Interrupted.
+	InterruptionsUnread bool
 
 	// ordinaryShapes has one ordinary pending pod of each shape, so that a large backlog is not tried on every node.
 	ordinaryShapes func() []PendingPod
 	pods           map[string][]*corev1.Pod
 	// replicas has the active pods that each ReplicaSet controls, by its UID.
 	replicas func() map[types.UID][]*corev1.Pod
+	// released has the surges whose pods are released, by the same key.
+	released map[types.UID][]*Surge
+	pdbs     pdbIndex
+	// reserved counts the released pods under each PodDisruptionBudget.
+	reserved map[*policyv1.PodDisruptionBudget]int32
 }
 
 // Build makes the entries. The context carries core's options, which its eviction cost depends on.
@@ -118,7 +125,9 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		}
 		inv.Nodes = append(inv.Nodes, n)
 	}
-	pods := podReader{inv: inv, pdbs: newPDBIndex(objects.PDBs), clock: frozenClock{now: now}}
+	inv.pdbs = newPDBIndex(objects.PDBs)
+	inv.reserveRoom()
+	pods := podReader{inv: inv, clock: frozenClock{now: now}}
 	inv.SkipIgnored = pods.readPending(objects.Pods[""])
 	inv.SkipIgnored = append(inv.SkipIgnored, pods.readBound(ctx, objects.Pods)...)
 	claimed := lo.SliceToMap(inv.Nodes, func(n *Node) (*corev1.Node, bool) { return n.Node, true })

@@ -99,6 +99,8 @@ type Node struct {
 	Guarded []Undrainable
 	// Surges are for the pods that ask for one or are released. Until FindSurges has run, they have only their pods.
 	Surges []*Surge
+	// Interrupted means that the cloud is about to take the machine. It is read only where surges are on.
+	Interrupted bool
 	// Undone is the record of the last surge that was undone, if there is a usable one.
 	Undone *marks.Undone
 	// Succeeding are the surges of other nodes whose successor runs here.

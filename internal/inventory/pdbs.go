@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,7 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // Undrainable is a pod that cannot be evicted now: its one PodDisruptionBudget allows no disruption, or several
@@ -69,19 +73,69 @@ func (index pdbIndex) selecting(pod *corev1.Pod) []*policyv1.PodDisruptionBudget
 	return matches
 }
 
+// reserveRoom sets one disruption of a budget aside for each released pod under it. A successor raises the budget's
+// count for all its pods, and that may be seen before the successor is, so the room is set aside from the release on.
+func (inv *Inventory) reserveRoom() {
+	if !inv.Keys.Surge || len(inv.pdbs) == 0 {
+		return
+	}
+	inv.reserved = map[*policyv1.PodDisruptionBudget]int32{}
+	for _, pods := range inv.pods {
+		for _, pod := range pods {
+			if marks.IsReleased(pod) && podutils.IsActive(pod) {
+				for _, pdb := range inv.pdbs.selecting(pod) {
+					inv.reserved[pdb]++
+				}
+			}
+		}
+	}
+}
+
+// roomFor is how many disruptions the budget allows, for all that the pod may use.
+func (inv *Inventory) roomFor(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) int32 {
+	if inv.reserved[pdb] == 0 || marks.IsReleased(pod) {
+		return pdb.Status.DisruptionsAllowed
+	}
+	return pdb.Status.DisruptionsAllowed - inv.reserved[pdb]
+}
+
+// BeyondOwnRoom returns the pods whose eviction could use room that is set aside for a released pod. The drains run side by
+// side, so of the pods on deleted nodes no more are left out than their budget has other room for.
+func (inv *Inventory) BeyondOwnRoom() []*corev1.Pod {
+	if len(inv.reserved) == 0 {
+		return nil
+	}
+	draining := lo.FlatMap(inv.Nodes, func(n *Node, _ int) []*corev1.Pod { return lo.Ternary(n.Deleting || n.rebooting, n.Pods, nil) })
+	slices.SortFunc(draining, func(a, b *corev1.Pod) int { return cmp.Compare(a.UID, b.UID) })
+	used := map[*policyv1.PodDisruptionBudget]int32{}
+	return lo.Filter(draining, func(pod *corev1.Pod, _ int) bool {
+		pdbs := inv.pdbs.selecting(pod)
+		if len(pdbs) != 1 || inv.reserved[pdbs[0]] == 0 || marks.IsReleased(pod) || !podutils.IsActive(pod) || apiWouldEvict(pod, pdbs, 0) {
+			return false
+		}
+		used[pdbs[0]]++
+		return used[pdbs[0]] > inv.roomFor(pod, pdbs[0])
+	})
+}
+
+// NeedsScale reports whether Kubernetes counts the budget's pods by their owners' replicas, and not one by one.
+func NeedsScale(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
+}
+
 // coreWouldEvict follows core's pdb.Limits.CanEvictPods.
-func coreWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) bool {
-	return len(pdbs) == 1 && (pdbs[0].Status.DisruptionsAllowed > 0 || allowsUnhealthy(pdbs[0]) && unready(pod))
+func coreWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, room int32) bool {
+	return len(pdbs) == 1 && (room > 0 || allowsUnhealthy(pdbs[0]) && unready(pod))
 }
 
 // apiWouldEvict follows the API server's eviction subresource.
-func apiWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) bool {
+func apiWouldEvict(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, room int32) bool {
 	if podutils.IsPending(pod) {
 		return true
 	}
 	status := pdbs[0].Status
 	enoughHealthy := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
-	return len(pdbs) == 1 && (status.DisruptionsAllowed > 0 || unready(pod) && (enoughHealthy || allowsUnhealthy(pdbs[0])))
+	return len(pdbs) == 1 && (room > 0 || unready(pod) && (enoughHealthy || allowsUnhealthy(pdbs[0])))
 }
 
 func allowsUnhealthy(pdb *policyv1.PodDisruptionBudget) bool {

@@ -30,6 +30,12 @@ func AsPending(pod *corev1.Pod) PendingPod {
 	return PendingPod{Pod: pod, Ordinary: true, Requests: resources.RequestsForPods(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod)}
 }
 
+// LargestFirst orders pods by their requests, and then by name.
+func LargestFirst(a, b PendingPod) int {
+	return cmp.Or(b.Requests.Cpu().Cmp(*a.Requests.Cpu()), b.Requests.Memory().Cmp(*a.Requests.Memory()),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
 // readPending sorts the pods, so that the same one is named each time.
 func (r podReader) readPending(unbound []*corev1.Pod) (skipIgnored []*corev1.Pod) {
 	for _, pod := range unbound {
@@ -70,6 +76,12 @@ func (n *Node) Room(beside func(*corev1.Pod) bool) corev1.ResourceList {
 // pod and the node, not at volumes or at other pods' affinities.
 func (p PendingPod) CouldUse(n *Node, room corev1.ResourceList) bool {
 	return n.InService() && resources.Fits(p.Requests, room) && n.admits(p.affinity, p.Spec.Tolerations)
+}
+
+// couldUseNew is like CouldUse, for an empty node that has just been launched in this one's place.
+func (p PendingPod) couldUseNew(n *Node) bool {
+	matches, _ := p.affinity.Match(n.Node)
+	return matches && Tolerates(p.Spec.Tolerations, n.Claim.Spec.Taints) && resources.Fits(p.Requests, n.Node.Status.Allocatable)
 }
 
 // admits reports whether the node's labels and taints would let a pod in, were the node not closed.

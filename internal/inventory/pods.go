@@ -38,7 +38,6 @@ type Protection struct {
 // podReader sorts the pods of a node into the lists of its entry.
 type podReader struct {
 	inv   *Inventory
-	pdbs  pdbIndex
 	clock clock.Clock
 }
 
@@ -140,11 +139,12 @@ func (r podReader) stopping(pod *corev1.Pod) bool {
 }
 
 func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
-	pdbs := r.pdbs.selecting(pod)
+	pdbs := r.inv.pdbs.selecting(pod)
 	if len(pdbs) == 0 {
 		return
 	}
-	guarded, undrainable := !coreWouldEvict(pod, pdbs), !apiWouldEvict(pod, pdbs)
+	room := r.inv.roomFor(pod, pdbs[0])
+	guarded, undrainable := !coreWouldEvict(pod, pdbs, room), !apiWouldEvict(pod, pdbs, room)
 	// IsEvictable comes last, because it formats an error for each pod that does not tolerate core's taint.
 	if !guarded && !undrainable || !podutils.IsEvictable(withoutStamp(pod), r.clock, nil) {
 		return

@@ -23,6 +23,6 @@ var _ = DescribeTable("Where workloads may not be read, the missing right is the
 	Entry("of a pod that may be its pool's single replica", inventory.SurgeRefused),
 	Entry("of a released pod, which is handed back", inventory.SurgeVoid, func(pod *corev1.Pod) {
 		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "hash"
-		marks.ReleasePod(pod, marks.Released{Since: Now, Deadline: Now, Replicas: 1, Ready: 1})
+		marks.ReleasePod(pod, NewService("web", 1).Deployment, marks.Released{Since: Now, Deadline: Now, Replicas: 1, Ready: 1})
 	}),
 )

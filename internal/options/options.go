@@ -121,20 +121,7 @@ func (f *Flags) Parse(fs *coreoptions.FlagSet, args ...string) error {
 			return fmt.Errorf("unexpected argument %q; write --%s=%s", fs.Arg(0), name, fs.Arg(0))
 		}
 	}
-	if f.options.RankAllNodes && !managesDeletionCosts(fs) {
-		return errors.New("--rank-all-nodes needs Karpenter's feature gate PodDeletionCostManagement; add PodDeletionCostManagement=true to --feature-gates")
-	}
 	return f.environmentErr
-}
-
-// managesDeletionCosts leaves it to core to report gates that cannot be read.
-func managesDeletionCosts(fs *coreoptions.FlagSet) bool {
-	given := fs.Lookup("feature-gates")
-	if given == nil {
-		return false
-	}
-	gates, err := coreoptions.ParseFeatureGates(given.Value.String())
-	return err != nil || gates.PodDeletionCostManagement
 }
 
 type contextKey struct{}

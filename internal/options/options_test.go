@@ -69,17 +69,6 @@ var _ = Describe("The flags", func() {
 		Expect(parse("--unremovable-annotation-prefix=a b")).Error().To(MatchError(ContainSubstring(`"a b" for flag -unremovable-annotation-prefix`)))
 	})
 
-	It("refuse --rank-all-nodes without core's gate", func() {
-		parse := func(gates string) error {
-			fs, flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("karpenter", flag.ContinueOnError)}, &options.Flags{}
-			new(coreoptions.Options).AddFlags(fs)
-			flags.AddFlags(fs)
-			return flags.Parse(fs, "--rank-all-nodes", "--feature-gates="+gates)
-		}
-		Expect(parse("NodeRepair=true")).To(MatchError(HavePrefix("--rank-all-nodes needs Karpenter's feature gate PodDeletionCostManagement")))
-		Expect(parse("PodDeletionCostManagement=true")).To(Succeed())
-	})
-
 	It("stay as they were for those who hold them, when core parses again", func() {
 		flags := &options.Flags{}
 		first, err := parseWith(flags, honor)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
@@ -31,6 +32,9 @@ func (l *Ledger) Admit(d *decide.Decisions, bid Bid) []pack.Unit {
 		Offered: func(n *inventory.Node) bool { return lo.HasKey(bid.Offers, n.Claim.UID) },
 		Savings: func(n *inventory.Node) float64 { return bid.Offers[n.Claim.UID] },
 	}).Starts()
+	if bid.Method != decide.ByScaleDown {
+		units = surge.Apart(units)
+	}
 	if bid.Whole && pack.Size(units...) < len(bid.Offers) {
 		return nil
 	}

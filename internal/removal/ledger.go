@@ -56,6 +56,7 @@ type Ledger struct {
 	reservations reservations
 	failures     failures
 	jobs         lastJobs
+	postponed    postponements
 	remarks      remarks
 	drains       drains
 	refusals     recent[Call, refusal]

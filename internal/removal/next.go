@@ -44,6 +44,7 @@ func Next(r Removal, d *decide.Decisions) (Action, []decide.Blocker) {
 	case r.Chosen && r.Method == decide.ByScaleDown:
 		// The static controller has just asked the rules about what the API server shows, which is newer than this.
 		return r.recordOrDelete(), nil
+	case r.Surge != nil && r.Surge.Draining:
 	case !r.Started():
 		return r.wait(d)
 	default:

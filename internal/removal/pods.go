@@ -1,7 +1,6 @@
 package removal
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
@@ -27,11 +27,13 @@ type endedPod struct {
 	// disrupted is the API server's word that the pod was evicted, and grace its own terminationGracePeriodSeconds.
 	disrupted bool
 	grace     time.Duration
+	// released means that the pod may have been evicted for its successor before the commit.
+	released bool
 }
 
 func endOf(pod *corev1.Pod, at time.Time) endedPod {
 	grace := time.Duration(lo.FromPtr(pod.Spec.TerminationGracePeriodSeconds)) * time.Second
-	return endedPod{Pod: describePod(pod), at: at, disrupted: Disrupted(pod), grace: grace}
+	return endedPod{Pod: describePod(pod), at: at, disrupted: Disrupted(pod), grace: grace, released: marks.IsReleased(pod)}
 }
 
 // Disrupted reports whether the pod has the condition that an eviction gives it.
@@ -54,8 +56,12 @@ func listed(pod *corev1.Pod) bool { return !keys.OfDaemonSet(pod) && !podutils.I
 
 func describePod(pod *corev1.Pod) v1alpha1.Pod {
 	described := v1alpha1.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName}
-	// A pod that is released for a surge has an owner, but no controller.
-	if owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), lo.FirstOrEmpty(lo.ToSlicePtr(pod.OwnerReferences))); owner != nil {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	// A pod that is released for a surge is on record as its ReplicaSet's, like any other.
+	if i := slices.IndexFunc(pod.OwnerReferences, keys.IsReplicaSet); i >= 0 {
+		owner = &pod.OwnerReferences[i]
+	}
+	if owner != nil {
 		described.Owner = owner.Kind + "/" + owner.Name
 	}
 	return described
@@ -64,13 +70,14 @@ func describePod(pod *corev1.Pod) v1alpha1.Pod {
 func (e *entry) notePods(s sight, ended recent[string, []endedPod]) {
 	nodes := s.nodes(e.Claims())
 	e.notePodsOf(nodes)
-	if e.Phase() != v1alpha1.PhaseCommitted {
+	committed := e.Phase() == v1alpha1.PhaseCommitted
+	if !committed {
 		e.seePods(nodes)
-		return
 	}
 	for _, node := range e.Record.Spec.Nodes {
 		for _, pod := range ended[node.Node].value {
-			if !pod.at.Before(lo.FromPtr(e.Record.Status.CommittedAt).Add(-clockSkew)) {
+			drained := committed && !pod.at.Before(lo.FromPtr(e.Record.Status.CommittedAt).Add(-clockSkew))
+			if drained || pod.released && pod.disrupted {
 				e.noteEnd(pod)
 			}
 		}

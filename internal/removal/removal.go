@@ -85,6 +85,8 @@ type Plan struct {
 	ToFinish []*inventory.Node
 	// Finished are the records of the removals that have ended since the last plan.
 	Finished []*v1alpha1.NodeRemoval
+	// HeldEvictions are the pods that wait for a successor, or whose eviction would take the room that one has made.
+	HeldEvictions sets.Set[types.UID]
 	// Due says which writers have work.
 	Due sets.Set[Work]
 

@@ -21,6 +21,7 @@ func (l *Ledger) Settle(d *decide.Decisions) *Plan {
 	l.settleWaits(d)
 	l.settleTurns(d)
 	l.reservations.note(d.Reservations, now)
+	l.postponed = l.postponed.settle(d)
 	l.retire(now)
 
 	plan := &Plan{
@@ -28,13 +29,16 @@ func (l *Ledger) Settle(d *decide.Decisions) *Plan {
 	}
 	l.finished = nil
 	for _, e := range l.underWay() {
-		if e.Started() || e.Record.Status.MustFinish {
+		if e.Started() || e.Record.Status.MustFinish || e.Surge != nil {
 			plan.noteNext(e)
 		}
 		for _, claim := range e.Claims() {
 			plan.byClaim[claim] = len(plan.Removals)
 		}
 		plan.Removals = append(plan.Removals, e.snapshot())
+	}
+	if d.Inventory.Keys.Surge {
+		plan.HeldEvictions = plan.heldEvictions()
 	}
 	if len(l.due(now)) > 0 || len(l.expired(now)) > 0 {
 		plan.Due.Insert(WriteRecords)

@@ -14,8 +14,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
-// Surge is one attempt to give pods their successors: for all the units of one of core's commands, or for one unit that
-// must be finished.
+// Surge is one attempt to give pods their successors: for all the units of one of core's commands, for one unit that
+// must be finished, or for the drain of a node that has expired or been deleted.
 type Surge struct {
 	surge.Attempt
 	Step surge.Step
@@ -25,16 +25,18 @@ type Surge struct {
 	endedAt time.Time
 }
 
-// Nodes returns those of the attempt's nodes that are leaving and have not been deleted.
+// Nodes returns the node of a drain, or those of any other attempt that are leaving and have not been deleted.
 func (s *Surge) Nodes(d *decide.Decisions) []*inventory.Node {
+	if s.Draining {
+		return lo.Compact(lo.Map(s.Claims, func(claim types.UID, _ int) *inventory.Node { return d.Node(claim) }))
+	}
 	return lo.Filter(undeleted(s.Claims, d), func(n *inventory.Node, _ int) bool { return n.Leaving() })
 }
 
-// Surged says what has come of an attempt so far. Refusal is as in surge.Attempt.
+// Surged says what has come of an attempt so far. The attempt has the new Progress.
 type Surged struct {
 	Attempt surge.Attempt
 	Step    surge.Step
-	Refusal string
 	Failure string
 }
 
@@ -42,7 +44,7 @@ func (s Surged) applyTo(l *Ledger, now time.Time) {
 	for _, e := range l.taking(s.Attempt.Claims) {
 		// The report may be of an earlier attempt for the same nodes.
 		if e.Surge != nil && e.Surge.Step == surge.Wait && e.Surge.Since.Equal(s.Attempt.Since) {
-			e.Surge.Step, e.Surge.Refusal, e.Surge.Failure, e.Surge.endedAt = s.Step, s.Refusal, s.Failure, now
+			e.Surge.Step, e.Surge.Progress, e.Surge.Failure, e.Surge.endedAt = s.Step, s.Attempt.Progress, s.Failure, now
 		}
 	}
 }
@@ -56,47 +58,145 @@ func (l *Ledger) beginSurges(s sight) {
 	looked := sets.New[*entry]()
 	for _, e := range l.underWay() {
 		switch {
+		case e.drainedByOthers():
+			e.followDrain(s)
 		case e.Surge != nil || looked.Has(e):
 		case e.Record.Status.MustFinish:
-			beginSurge([]*entry{e}, true, s)
+			beginSurge([]*entry{e}, s)
 		case e.Started() && e.replacementsReady(func(name string) *inventory.Node { return s.byName()[name] }):
 			together := lo.Filter(l.taking(e.Command), func(other *entry, _ int) bool { return other.Started() })
 			looked.Insert(together...)
-			beginSurge(together, false, s)
+			beginSurge(together, s)
 		}
 	}
 }
 
-func beginSurge(together []*entry, mustGo bool, s sight) {
-	attempt := surge.Attempt{Since: s.Now, MustGo: mustGo, Expected: sets.New[types.UID]()}
-	asked := false
+func beginSurge(together []*entry, s sight) {
+	first := together[0]
+	attempt := surge.Attempt{Since: s.Now, Expected: sets.New[types.UID]()}
+	var nodes []*inventory.Node
 	for _, e := range together {
 		attempt.Claims = append(attempt.Claims, e.Claims()...)
-		if !mustGo {
-			attempt.Expected.Insert(e.surging...)
-		}
-		for _, n := range s.nodes(e.Claims()) {
-			if n.Deleting || e.Deleted.Has(n.Claim.UID) {
-				continue
-			}
-			asked = asked || len(n.Surges) > 0
-			for _, planned := range slices.Concat(n.SurgesIn(inventory.SurgePlanned), n.ReleasedSurges()) {
-				if mustGo {
-					attempt.Expected.Insert(planned.Pod.UID)
-				}
-			}
-		}
+		attempt.Expected.Insert(e.surging...)
+		nodes = append(nodes, lo.Reject(s.nodes(e.Claims()), func(n *inventory.Node, _ int) bool {
+			return n.Deleting || e.Deleted.Has(n.Claim.UID)
+		})...)
 	}
-	if !asked && attempt.Expected.Len() == 0 {
+	committed := first.Record.Status.MustFinish
+	asked := slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return len(n.Surges) > 0 })
+	if !asked && (committed || attempt.Expected.Len() == 0) {
 		return
+	}
+	attempt.MustGo = committed || lo.EveryBy(nodes, func(n *inventory.Node) bool { return first.Method.Insists(n) })
+	switch {
+	case committed:
+	case first.Method == decide.ByDrift:
+		attempt.Recheck = surge.AwaitRoom
+	case first.Method == decide.ByConsolidation:
+		attempt.Recheck = surge.GiveUp
 	}
 	shared := &Surge{Attempt: attempt}
 	for _, e := range together {
 		e.Surge = shared
-		if !mustGo {
+		if !committed {
 			e.Record.Status.Phase = v1alpha1.PhaseSurging
 		}
 	}
+}
+
+// drainedByOthers reports whether the entry's one node has expired, or been deleted by a user or a provider.
+func (e *entry) drainedByOthers() bool {
+	byOthers := e.Cause() == decide.CauseExpired || e.Cause() == decide.CauseDeleted
+	return byOthers && e.Phase() == v1alpha1.PhaseCommitted && !e.Record.Status.MustFinish
+}
+
+// followDrain keeps an attempt for as long as the node has pods that can surge, and is known to have time for that.
+func (e *entry) followDrain(s sight) {
+	n := lo.FirstOrEmpty(s.nodes(e.Claims()))
+	switch {
+	case n == nil || !n.Deleting || !e.hasTime(n, s.Inventory) || len(n.Surges) == len(n.SurgesIn(inventory.SurgeRefused))-len(n.PostponedSurges()):
+		e.Surge = nil
+	case e.Surge == nil:
+		e.Surge = &Surge{Attempt: surge.Attempt{Claims: e.Claims(), Since: n.LeavingSince, MustGo: true, Draining: true}}
+	}
+}
+
+// isUrgent is true of a deleted node that is broken, or about to be taken away. Its pods need their signal at once.
+func (r Removal) isUrgent(n *inventory.Node) bool {
+	return !n.Ready || n.Interrupted || r.Cause() == decide.CauseUnhealthy
+}
+
+// hasTime reports whether a deleted node is known not to be urgent.
+func (r Removal) hasTime(n *inventory.Node, inv *inventory.Inventory) bool {
+	return !r.isUrgent(n) && (!inv.InterruptionsUnread || r.Cause() != decide.CauseDeleted)
+}
+
+// heldEvictions returns the pods that the drains have to leave alone for now.
+func (p *Plan) heldEvictions() sets.Set[types.UID] {
+	held := sets.New[types.UID]()
+	for _, pod := range p.Inventory.BeyondOwnRoom() {
+		held.Insert(pod.UID)
+	}
+	for _, r := range p.Removals {
+		var attempt surge.Attempt
+		if r.Surge != nil && r.Surge.Draining {
+			attempt = r.Surge.Attempt
+		}
+		for _, claim := range r.Claims() {
+			switch n := p.Node(claim); {
+			case n == nil || !n.Deleting:
+			case r.isUrgent(n):
+				for _, pod := range n.Pods {
+					held.Delete(pod.UID)
+				}
+			case r.hasTime(n, p.Inventory):
+				for _, s := range surge.Held(attempt, n, p.Inventory.Now) {
+					held.Insert(s.Pod.UID)
+				}
+			}
+		}
+	}
+	return held
+}
+
+// SurgingPastRecall names the Nodes that go whatever happens, and that wait for a surge.
+func (p *Plan) SurgingPastRecall() sets.Set[string] {
+	names := sets.New[string]()
+	for _, r := range p.Removals {
+		if r.Surge != nil && r.Surge.Step == surge.Wait && r.Phase() == v1alpha1.PhaseCommitted {
+			names.Insert(lo.Map(r.Record.Spec.Nodes, func(node v1alpha1.Node, _ int) string { return node.Node })...)
+		}
+	}
+	return names.Delete("")
+}
+
+// postponements has since when each NodeClaim has been kept by nothing but an obstacle to a surge that passes.
+type postponements map[postponement]time.Time
+
+// postponement tells apart the wait for drift, so that the one which has run out for consolidation does not count for it.
+type postponement struct {
+	claim   types.UID
+	drifted bool
+}
+
+func postponementOf(n *inventory.Node) postponement {
+	return postponement{claim: n.Claim.UID, drifted: n.DriftedWithGroup()}
+}
+
+// settle starts the clocks that are due, and forgets those whose obstacles have passed.
+func (last postponements) settle(d *decide.Decisions) postponements {
+	next := postponements{}
+	for _, n := range d.Inventory.Nodes {
+		if len(n.PostponedSurges()) == 0 {
+			continue
+		}
+		if since, known := last[postponementOf(n)]; known {
+			next[postponementOf(n)] = since
+		} else if d.WaitsOnlyToSurge(n) {
+			next[postponementOf(n)] = d.Inventory.Now
+		}
+	}
+	return next
 }
 
 func (l *Ledger) observeSurges(s sight, observed map[types.UID]decide.ObservedNode) {
@@ -105,6 +205,13 @@ func (l *Ledger) observeSurges(s sight, observed map[types.UID]decide.ObservedNo
 		if e.Surge != nil {
 			leaving := lo.Filter(s.nodes(e.Claims()), func(n *inventory.Node, _ int) bool { return n.Leaving() })
 			byAttempt[e.Surge] = append(byAttempt[e.Surge], leaving...)
+		}
+	}
+	for key, since := range l.postponed {
+		if n := s.present[key.claim]; n != nil && postponementOf(n) == key {
+			node := observed[key.claim]
+			node.PostponedSince = since
+			observed[key.claim] = node
 		}
 	}
 	for attempt, nodes := range byAttempt {

@@ -21,6 +21,18 @@ const (
 	ownerOnly   = `-o=jsonpath={.metadata.annotations.meta\.helm\.sh/release-name}`
 )
 
+func helm(line string) (string, error) {
+	args := append(strings.Fields(line), "--namespace=default", "--kubeconfig="+local.Kubeconfig())
+	output, err := exec.CommandContext(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), args...).CombinedOutput()
+	GinkgoWriter.Printf("%s\n", output)
+	return string(output), err
+}
+
+func mustHelm(line string) {
+	GinkgoHelper()
+	Expect(helm(line)).Error().NotTo(HaveOccurred())
+}
+
 var _ = Describe("Without our CRDs", func() {
 	BeforeEach(func() {
 		prepareCluster()
@@ -56,16 +68,6 @@ var _ = Describe("Without our CRDs", func() {
 	})
 
 	It("an upgrade of a chart installs them, a second chart shares them, and uninstalling leaves them", func() {
-		helm := func(line string) (string, error) {
-			args := append(strings.Fields(line), "--namespace=default", "--kubeconfig="+local.Kubeconfig())
-			output, err := exec.CommandContext(ctx, lo.Must(tools.EnsureHelm(ctx, GinkgoWriter)), args...).CombinedOutput()
-			GinkgoWriter.Printf("%s\n", output)
-			return string(output), err
-		}
-		succeed := func(line string) {
-			GinkgoHelper()
-			Expect(helm(line)).Error().NotTo(HaveOccurred())
-		}
 		const addons, beside = " addons ../../charts/scaledown-addons", " beside ../../charts/scaledown-companion --set=replicas=0"
 		refuseBeside := func() {
 			GinkgoHelper()
@@ -73,30 +75,30 @@ var _ = Describe("Without our CRDs", func() {
 			Expect(err).To(HaveOccurred())
 			Expect(refusal).To(ContainSubstring("kubectl apply --server-side --force-conflicts -f pkg/apis/crds"))
 		}
-		DeferCleanup(succeed, "uninstall addons beside --ignore-not-found")
+		DeferCleanup(mustHelm, "uninstall addons beside --ignore-not-found")
 		older := filepath.Join(GinkgoT().TempDir(), "older")
 		outputOf(ctx, "cp", "-RL", "../../charts/scaledown-addons", older)
 		for _, file := range lo.Must(filepath.Glob(older + "/files/crds/*.yaml")) {
 			Expect(os.WriteFile(file, bytes.ReplaceAll(lo.Must(os.ReadFile(file)), []byte("name: Cause"), []byte("name: Older")), 0o600)).To(Succeed())
 		}
 
-		succeed("install --set=installCRDs=false addons " + older)
+		mustHelm("install --set=installCRDs=false addons " + older)
 		Expect(kubectl("get crd %s --ignore-not-found", removalsCRD)).To(BeEmpty())
-		succeed("upgrade --reset-values addons " + older)
+		mustHelm("upgrade --reset-values addons " + older)
 
 		By("bringing an older CRD up to date through its owner, and never running on one in silence")
 		refuseBeside()
-		succeed("upgrade" + addons)
-		succeed("install" + beside)
+		mustHelm("upgrade" + addons)
+		mustHelm("install" + beside)
 		Expect(kubectl("get crd %s %s", removalsCRD, ownerOnly)).To(Equal("addons"))
 
 		By("doing that by hand once the owner has gone")
-		succeed("upgrade addons " + older)
-		succeed("uninstall addons")
+		mustHelm("upgrade addons " + older)
+		mustHelm("uninstall addons")
 		refuseBeside()
 		kubectl("apply --server-side --force-conflicts -f ../../pkg/apis/crds")
-		succeed("upgrade" + beside)
-		succeed("uninstall beside")
+		mustHelm("upgrade" + beside)
+		mustHelm("uninstall beside")
 		kubectl("get noderemovals")
 	})
 })

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -20,6 +22,17 @@ import (
 func startKarpenterWithout(resource string, flags ...string) (grant func()) {
 	GinkgoHelper()
 	prepareCluster()
+	role := limitKarpenter(resource)
+	Expect(local.StartController(ctx, flags...)).To(Succeed())
+	return func() {
+		role.Rules[0].Resources = []string{"*"}
+		Expect(kube.Update(ctx, role)).To(Succeed())
+	}
+}
+
+// limitKarpenter gives the next controller that role. Its first rule is for the group apps, and its second for the rest.
+func limitKarpenter(resource string) *rbacv1.ClusterRole {
+	GinkgoHelper()
 	all, name := []string{"*"}, metav1.ObjectMeta{Name: "without-" + resource}
 	groups := lo.Map(strings.Fields(kubectl("api-versions")), func(version string, _ int) string {
 		return strings.TrimSuffix(filepath.Dir(version), ".")
@@ -39,11 +52,7 @@ func startKarpenterWithout(resource string, flags ...string) (grant func()) {
 	local.ControllerKubeconfig = filepath.Join(GinkgoT().TempDir(), "kubeconfig")
 	DeferCleanup(func() { local.ControllerKubeconfig = "" })
 	Expect(clientcmd.WriteToFile(*limited, local.ControllerKubeconfig)).To(Succeed())
-	Expect(local.StartController(ctx, flags...)).To(Succeed())
-	return func() {
-		role.Rules[0].Resources = all
-		Expect(kube.Update(ctx, role)).To(Succeed())
-	}
+	return role
 }
 
 var _ = DescribeTable("A missing right stops only surges, and only until it is granted", func(resource string) {
@@ -70,4 +79,39 @@ var _ = DescribeTable("A missing right stops only surges, and only until it is g
 },
 	Entry(nil, "replicasets"),
 	Entry(nil, longSurge, "deployments"),
+)
+
+var _ = It("A released pod does not outlive its version when surges and their rights are switched off", longSurge, func() {
+	startKarpenter(surgeFlag)
+	poolOf(dynamicKind, 1)
+	web := serve("web", MinAvailable("1"), Surging)
+	driftPool()
+	web.failSuccessor()
+	restartKarpenter(func() {
+		edit("pool", Budget("0"))
+		role := limitKarpenter("replicasets")
+		role.Rules[1].APIGroups = lo.Without(role.Rules[1].APIGroups, "")
+		role.Rules = append(role.Rules,
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch", "create", "delete"}},
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes", "nodes/status", "events"}, Verbs: []string{"patch"}})
+		Expect(kube.Update(ctx, role)).To(Succeed())
+	})
+	Consistently(webPods, loopTime).Should(ContainElement(web.first.UID))
+	kubectl("rollout restart deployment web")
+	Eventually(webPods).ShouldNot(ContainElement(web.first.UID))
+	web.expectWhole(1)
+	Expect(strings.Count(string(lo.Must(os.ReadFile(local.ControllerLog()))), `cannot patch resource \"pods\"`)).To(Equal(1))
+})
+
+var _ = DescribeTable("The upgrade that switches surges off keeps the right to hand pods back, and the next drops it", func(chart, role, value string) {
+	startKarpenter()
+	mayPatch := func(on bool) bool {
+		mustHelm(fmt.Sprintf("upgrade --install undoing ../../charts/%s --set=installCRDs=false,%s=%t", chart, value, on))
+		return strings.Contains(kubectl("get clusterrole %s -o jsonpath={.rules}", role), `"resources":["pods"],"verbs":["patch"]`)
+	}
+	DeferCleanup(mustHelm, "uninstall undoing")
+	Expect([]bool{mayPatch(false), mayPatch(true), mayPatch(false), mayPatch(false)}).To(Equal([]bool{false, true, true, false}))
+},
+	Entry(nil, "scaledown-addons", "undoing-node-conditions", "rbac.surgeBeforeEvicting"),
+	Entry(nil, longSurge, "karpenter-kwok", "undoing", "settings.surgeBeforeEvicting"),
 )

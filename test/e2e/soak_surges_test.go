@@ -74,8 +74,8 @@ func (c soakClient) restart(ctx context.Context, name, cause string) {
 	}
 }
 
-// unblockDrains restarts the surgers whose PDB holds a drain. A deleted node starts no surge, so after a user's delete or a
-// failed scale-down that drain would rightly never end. Released pods are left to Karpenter, and to the checker.
+// unblockDrains restarts the surgers whose PDB holds a drain. Not every drain surges, so on a NotReady node or after
+// a failed scale-down it would rightly never end. Released pods are left to Karpenter, and to the checker.
 func (c soakClient) unblockDrains(ctx context.Context) {
 	draining := lo.FilterMap(c.claims(ctx), func(claim v1.NodeClaim, _ int) (string, bool) {
 		return claim.Status.NodeName, claim.Status.NodeName != "" && claim.DeletionTimestamp != nil && time.Since(claim.DeletionTimestamp.Time) > soakBlockedDrain

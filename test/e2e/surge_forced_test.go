@@ -5,7 +5,11 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -14,6 +18,11 @@ import (
 // interrupt does what a provider does when the cloud gives notice for a machine.
 func interrupt(m machine) {
 	GinkgoHelper()
+	claim := lo.Must(lo.Find(claims(), func(claim v1.NodeClaim) bool { return claim.Name == m.claim }))
+	create(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: m.claim + "."}, Reason: "SpotInterrupted",
+		InvolvedObject: corev1.ObjectReference{Kind: "NodeClaim", Name: claim.Name, UID: claim.UID},
+	})
 	kubectl("delete nodeclaim %s --wait=false", m.claim)
 }
 
@@ -24,6 +33,35 @@ func breakDown(m machine) {
 		m.node, kwok.KWOKUnhealthyCondition, time.Now().UTC().Format(time.RFC3339))
 }
 
+var _ = Describe("A drain that Karpenter has not chosen surges too", func() {
+	BeforeEach(func() { startKarpenter(surgeFlag) })
+
+	It("after kubectl delete, under each form of PDB", func() {
+		old := poolOf(dynamicKind, 1)
+		services := underEachPDB(Surging)
+		kubectl("delete node %s --wait=false", old[0].node)
+		expectMoved(old, services...)
+		Expect(history.Launched()).To(HaveLen(2))
+		Expect(surgesCounted()).To(ConsistOf(counted("succeeded", 4)))
+	})
+
+	It("after expiry", longSurge, func() {
+		old := poolOf(dynamicKind, 1, expiringAfter("50s"))
+		web := serve("web", nil, Surging)
+		dynamicPool("other", 1)
+		expectMoved(old, web)
+	})
+
+	DescribeTable("but no longer than", longSurge, func(limit PoolOption) {
+		old := poolOf(dynamicKind, 1, limit)
+		web := serve("web", nil, Surging, neverReady, func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(1)) })
+		kubectl("delete nodeclaim %s --wait=false", old[0].claim)
+		Consistently(web.Gaps, 15*time.Second).Should(BeZero())
+		Eventually(web.Gaps, time.Minute).Should(Equal(1))
+		expectGone(old...)
+	}, Entry("max-surge-wait", waitingAtMost(30*time.Second)), Entry("its terminationGracePeriod", TemplateGrace(30*time.Second)))
+})
+
 var _ = Describe("A surge is not waited for", longSurge, func() {
 	BeforeEach(func() { startKarpenter(surgeFlag, "--feature-gates=NodeRepair=true") })
 
@@ -33,13 +71,6 @@ var _ = Describe("A surge is not waited for", longSurge, func() {
 		Eventually(web.Gaps).Should(Equal(1))
 		web.expectOwned(1)
 	}
-
-	It("by expiry", func() {
-		old := poolOf(dynamicKind, 1, expiringAfter("50s"))
-		web := serve("web", nil, Surging)
-		expectEvictedFirst(old[0], web)
-		Expect(events(apis.EventSurgeStarted)()).To(BeEmpty())
-	})
 
 	DescribeTable("by", func(force func(machine)) {
 		old := poolOf(dynamicKind, 1)

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -57,6 +58,19 @@ var _ = Describe("A surge", func() {
 	}
 	It("moves single replicas off a drifted node under each form of PDB, with no gap and no needless node", func() { movesByDrift(dynamicKind) })
 	It("does the same in a static pool", longSurge, func() { movesByDrift(staticKind) })
+
+	It("moves a thousand pods under one PDB, and never has fewer Ready", longSurge, SpecPriority(1), func() {
+		const replicas = 1000
+		poolOf(dynamicKind, 8, Require(corev1.LabelInstanceTypeStable, "c-16x-amd64-linux"))
+		create(deployment("web", replicas, Surging, CPU("60m"), Annotated(startTimeKey, "5s")), SinglePDB("web", NoneUnavailable))
+		healthy := func() string { return kubectl("get pdb web -o jsonpath={.status.currentHealthy}") }
+		Eventually(healthy, 10*time.Minute, 3*time.Second).Should(Equal("1000"))
+		web, old := watchApp("web", replicas), history.Launched()
+		driftPool()
+		Eventually(claims, 15*time.Minute).ShouldNot(ContainElement(HaveField("Name", BeElementOf(old))))
+		Expect(web.FewestReady()).To(Equal(replicas))
+		Expect(len(history.Launched())).To(BeNumerically("<=", 2*len(old)))
+	})
 
 	It("serves consolidation, under the pool's key", longSurge, func() {
 		old := dynamicPool("pool", 1, SurgingSingles)

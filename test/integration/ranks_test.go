@@ -22,7 +22,7 @@ var _ = Describe("--rank-all-nodes", func() {
 	BeforeEach(func() {
 		coreoptions.FromContext(ctx).FeatureGates.PodDeletionCostManagement = true
 		replica := Pod(OfReplicaSet)
-		low = NewMachine("pool", "low", Running(replica, replica, Pod(OfReplicaSet, Annotated(corev1.PodDeletionCost, "5"))))
+		low = NewMachine("pool", "low", Running(replica, replica, NewService("own", 1).Pod("own", Annotated(corev1.PodDeletionCost, "5"))))
 		high = NewMachine("pool", "high", Priority(1), Running(replica))
 		create(Pool("pool", Budget("0")))
 		join(low, high)

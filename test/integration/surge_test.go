@@ -16,6 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/apply/surges"
 	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
+	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
@@ -172,7 +173,7 @@ var _ = Describe("A surge", func() {
 		Entry("a budget of 0", func() { change(pool, Budget("0")) }, "BudgetExhausted"),
 	)
 
-	It("is undone after a restart, and tried again at once", func() {
+	It("is undone after a restart, and tried again after a minute", func() {
 		arrange(Surging)
 		begin(extended(surging))
 		r := restart()
@@ -180,7 +181,43 @@ var _ = Describe("A surge", func() {
 		Expect(message(r, old)).To(ContainSubstring("has yet to hand these pods back to their ReplicaSets: default/first"))
 		r.work()
 		Expect(releasedPods()).To(BeEmpty())
+		Expect(r.synced().disrupt()).To(BeEmpty())
+		clock.Step(time.Minute)
 		succeed(begin(r.synced()))
+	})
+
+	DescribeTable("keeps a node for a rollout", Label("wayout:waitForObstacle"), func(end func(), released int) {
+		arrange(Surging)
+		remove(SinglePDB("web", NoneUnavailable))
+		editStatus(web.Deployment, func(d *appsv1.Deployment) { d.Status.Replicas, d.Status.UpdatedReplicas = 2, 1 })
+		r := extended(surging)
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(message(r, old)).To(HaveSuffix("The node waits to surge default/first, because a rollout of its Deployment is under way. It waits until 2030-01-01T12:05:00Z."))
+		r.expectAdvice("old", "waitForObstacle")
+		end()
+		begin(r)
+		Expect(releasedPods()).To(HaveLen(released))
+		Expect(deleted()).To(HaveLen(1 - released))
+	},
+		Entry("until it ends", func() { editStatus(web.Deployment, func(d *appsv1.Deployment) { d.Status.UpdatedReplicas = 2 }) }, 1),
+		Entry("or for max-surge-wait", func() { clock.Step(5 * time.Minute) }, 0),
+	)
+
+	It("releases no pod whose successor would have to preempt, until there is room", Label("wayout:makeRoom"), func() {
+		class := PriorityClass(7, corev1.PreemptLowerPriority)
+		create(class)
+		DeferCleanup(remove, class)
+		arrange(func(pod *corev1.Pod) { Surging(pod); InClass(class)(pod) }, Replicas(1))
+		r := extended(surging)
+		feed := func(pod *corev1.Pod) { Expect(coreState.UpdatePod(ctx, fresh(pod))).To(Succeed()) }
+		feed(other.Pods[0])
+		r.settle().settle()
+		Expect(releasedPods()).To(BeEmpty())
+		Expect(message(r, old)).To(ContainSubstring("for a node with room for a successor to default/first"))
+		r.expectAdvice("old", "makeRoom")
+		join(NewMachine("spare", "spare"))
+		r.settle()
+		Expect(releasedPods()).To(ConsistOf("first"))
 	})
 
 	It("says that it may not patch the pod, and goes on once it may", Label("wayout:allowRelease"), func() {
@@ -202,7 +239,7 @@ var _ = Describe("A surge", func() {
 		e, n := engineOn(source), lo.Must(lo.Find(lo.Must(source.Cluster(ctx, nil)).Nodes, (*inventory.Node).Leaving))
 		e.Report(removal.Chosen{Method: decide.ByDrift, Units: []pack.Unit{{{Node: n}}}}, removal.Started{Claims: []types.UID{n.Claim.UID}})
 		step := func(live client.Reader) surge.Step {
-			controller := surges.NewController(e, gate.Barrier{Cluster: coreState, Client: kube}, live, kube, recorder)
+			controller := surges.NewController(e, gate.Barrier{Cluster: coreState, Client: kube}, simulate.Simulator{}, live, kube, recorder, clock)
 			Expect(controller.Reconcile(ctx)).Error().NotTo(HaveOccurred())
 			return lo.Must(lo.Must(e.Plan(ctx)).Of(n.Claim.UID)).Surge.Step
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
-// This file follows internal/apply/surges.
+// This file follows internal/apply/surges, for pods without quotas, priorities or budgets.
 
 func (c *controller) advanceSurges() {
 	released := func(n *inventory.Node) bool { return len(n.ReleasedSurges()) > 0 }
@@ -62,7 +62,9 @@ func (c *controller) advanceSurge(r removal.Removal, d *decide.Decisions) {
 		for _, s := range surge.Next(attempt, nodes, c.now).Release {
 			if p := c.podAsCached(s.Pod); p != nil {
 				p.releasedAt = c.now
-				c.editPod(p, func(object *corev1.Pod) { marks.ReleasePod(object, d.Inventory.ReleaseRecord(s)) })
+				c.editPod(p, func(object *corev1.Pod) {
+					marks.ReleasePod(object, s.Deployment, d.Inventory.ReleaseRecord(s, attempt.Deadline(s.Node)))
+				})
 				c.note("pod released", p.object.Name)
 				c.mayCrash()
 			}

@@ -1,3 +1,13 @@
+{{- /* The upgrade that switches surges or ranks off keeps the right to undo them. The next one takes it away. */}}
+{{- $writesPods := or .Values.featureGates.PodDeletionCostManagement .Values.settings.surgeBeforeEvicting .Values.settings.rankAllNodes }}
+{{- $installed := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" .Release.Name }}
+{{- $keptKey := "karpenter-scaledown.github.io/kept-for-undoing" }}
+{{- $undoes := false }}
+{{- range $installed.rules }}
+{{- if and (has "pods" .resources) (has "patch" .verbs) (not $writesPods) (not (dig "metadata" "annotations" $keptKey "" $installed)) }}
+{{- $undoes = true }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -8,6 +18,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "karpenter-kwok.metadata" . | nindent 2 }}
+  {{- if $undoes }}
+  annotations:
+    {{ $keptKey }}: patch on pods
+  {{- end }}
 rules:
   # The machines. The KWOK provider creates Nodes itself.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch, create, patch, delete]}
@@ -48,9 +62,11 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   {{- end }}
   {{- if .Values.settings.surgeBeforeEvicting }}
+  # A deleted node's drain surges only if the provider has announced no interruption.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
   {{- end }}
-  {{- if or .Values.featureGates.PodDeletionCostManagement .Values.settings.surgeBeforeEvicting }}
+  {{- if or $writesPods $undoes }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
 ---

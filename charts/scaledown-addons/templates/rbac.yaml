@@ -1,14 +1,32 @@
 {{- if .Values.rbac.enabled }}
+{{- /* The upgrade that switches surges or ranks off keeps the right to undo them. The next one takes it away. */}}
+{{- $writesPods := or .Values.rbac.surgeBeforeEvicting .Values.rbac.rankAllNodes }}
+{{- $installed := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (print .Release.Name "-node-conditions") }}
+{{- $keptKey := "karpenter-scaledown.github.io/kept-for-undoing" }}
+{{- $undoes := false }}
+{{- range $installed.rules }}
+{{- if and (has "pods" .resources) (has "patch" .verbs) (not $writesPods) (not (dig "metadata" "annotations" $keptKey "" $installed)) }}
+{{- $undoes = true }}
+{{- end }}
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}-node-conditions
+  {{- if $undoes }}
+  annotations:
+    {{ $keptKey }}: patch on pods
+  {{- end }}
 rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # The record of each removal.
   - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
-  {{- if .Values.rbac.surgeBeforeEvicting }}
+  {{- if or $writesPods $undoes }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if .Values.rbac.surgeBeforeEvicting }}
+  # A deleted node's drain surges only if the provider has announced no interruption.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
   {{- end }}
 ---

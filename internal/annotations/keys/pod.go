@@ -65,6 +65,11 @@ func IsReplicaSet(owner metav1.OwnerReference) bool {
 	return owner.Kind == "ReplicaSet" && owner.APIVersion == "apps/v1"
 }
 
+// IsDeployment reports whether the owner is one of Kubernetes' own Deployments.
+func IsDeployment(owner metav1.OwnerReference) bool {
+	return owner.Kind == "Deployment" && owner.APIVersion == "apps/v1"
+}
+
 // OfDaemonSet reports whether a DaemonSet of any API group owns the pod. Core knows only those of apps/v1.
 func OfDaemonSet(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "DaemonSet" })

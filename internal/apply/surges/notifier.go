@@ -22,7 +22,7 @@ import (
 // notifier publishes the events of surges, and counts each once.
 type notifier struct {
 	recorder events.Recorder
-	// told are the released pods whose undoing has been announced.
+	// told are the released pods whose outcome has been announced.
 	told once.Memory[types.UID]
 }
 
@@ -44,7 +44,7 @@ func (nf *notifier) started(s *inventory.Surge, record marks.Released) {
 func (nf *notifier) ended(nodes []*inventory.Node, plan surge.Plan) {
 	failures := lo.KeyBy(plan.Failures, func(f surge.Failure) *corev1.Pod { return f.Pod })
 	for _, n := range nodes {
-		then := fmt.Sprintf(". Node %s %s", n.Name(), lo.Ternary(plan.Step == surge.Undo, "stays", "is drained all the same, since its NodePool must reach its replicas"))
+		then := fmt.Sprintf(". Node %s %s", n.Name(), lo.Ternary(plan.Step == surge.Undo, "stays", "is drained all the same"))
 		for _, s := range n.Surges {
 			switch failure, failed := failures[s.Pod]; {
 			case failed:
@@ -52,10 +52,38 @@ func (nf *notifier) ended(nodes []*inventory.Node, plan surge.Plan) {
 			case plan.Step == surge.Undo && s.Released():
 				nf.undone(s, metrics.SurgeCalledOff, "it goes together with another pod: "+plan.Failures[0].String()+then)
 			case s.State == inventory.SurgeServed:
-				count(s, metrics.SurgeSucceeded)
-				nf.publish(s, corev1.EventTypeNormal, apis.EventSurgeSucceeded, fmt.Sprintf("A successor is Ready, so pod %s is evicted from node %s", s.Pod.Name, n.Name()))
+				nf.served(s)
 			case plan.Step == surge.Proceed && s.State == inventory.SurgeRefused:
 				count(s, metrics.SurgeRefused)
+			}
+		}
+	}
+}
+
+func (nf *notifier) served(s *inventory.Surge) {
+	if nf.told.IsNews(s.Pod.UID) {
+		count(s, metrics.SurgeSucceeded)
+		nf.publish(s, corev1.EventTypeNormal, apis.EventSurgeSucceeded,
+			fmt.Sprintf("A successor is Ready, so pod %s is evicted from node %s", s.Pod.Name, s.Node.Name()))
+	}
+}
+
+// evicted tells the pod what core's drain would have.
+func (nf *notifier) evicted(s *inventory.Surge) {
+	nf.recorder.Publish(events.Event{
+		InvolvedObject: s.Pod, Type: corev1.EventTypeNormal, Reason: events.Evicted,
+		Message: fmt.Sprintf("Evicted pod: its successor is Ready. Its node, %s, is being removed; see kubectl scaledown why %[1]s", s.Node.Name()),
+	})
+}
+
+// draining takes a deleted node, each of whose pods is evicted as soon as its own surge has ended.
+func (nf *notifier) draining(nodes []*inventory.Node, failures []surge.Failure) {
+	for _, n := range nodes {
+		for _, s := range n.ReleasedSurges() {
+			if failure, failed := lo.Find(failures, func(f surge.Failure) bool { return f.Pod == s.Pod }); failed {
+				nf.undone(s, metrics.SurgeTimedOut, fmt.Sprintf("%s. Node %s is drained all the same", failure.Why, n.Name()))
+			} else if s.State == inventory.SurgeServed {
+				nf.served(s)
 			}
 		}
 	}

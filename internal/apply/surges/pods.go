@@ -4,15 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
@@ -30,47 +34,91 @@ func (c *Controller) edit(ctx context.Context, cached *corev1.Pod, change func(*
 	return err == nil, err
 }
 
-// release stops at the first pod that the API server refuses, and returns its answer too.
-func (c *Controller) release(ctx context.Context, inv *inventory.Inventory, surges []*inventory.Surge) (refusal string, _ error) {
+// requeue hands back pods that have no successor, without a word: their surges go on when it is their turn.
+func (c *Controller) requeue(ctx context.Context, surges []*inventory.Surge) (errs error) {
 	for _, s := range surges {
-		record := inv.ReleaseRecord(s)
-		released, err := c.edit(ctx, s.Pod, func(pod *corev1.Pod) { marks.ReleasePod(pod, record) })
-		if err != nil {
-			return err.Error(), fmt.Errorf("releasing pod %s, %w", client.ObjectKeyFromObject(s.Pod), err)
-		}
-		if released {
-			c.notifier.started(s, record)
+		if _, err := c.edit(ctx, s.Pod, func(pod *corev1.Pod) { marks.RestorePod(pod) }); err != nil {
+			errs = errors.Join(errs, fmt.Errorf("handing back pod %s, %w", client.ObjectKeyFromObject(s.Pod), err))
 		}
 	}
-	return "", nil
+	return errs
+}
+
+// evictServed evicts pods before their node is deleted.
+func (c *Controller) evictServed(ctx context.Context, surges []*inventory.Surge) (errs error) {
+	for _, s := range surges {
+		current, err := c.confirm(ctx, s)
+		if current {
+			if current, err = c.evict(ctx, s.Pod); current {
+				c.notifier.served(s)
+				c.notifier.evicted(s)
+			}
+		}
+		errs = errors.Join(errs, err)
+	}
+	return errs
+}
+
+// evict reports false if the pod has changed or its budget is closed, which the next pass sees.
+func (c *Controller) evict(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	err := c.writer.SubResource("eviction").Create(ctx, pod.DeepCopy(), &policyv1.Eviction{
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+	})
+	if err == nil || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return err == nil, nil
+	}
+	return false, fmt.Errorf("evicting pod %s, %w", client.ObjectKeyFromObject(pod), err)
 }
 
 // confirm reports whether the API server has the served pods and their successors as the cache showed them.
-func (c *Controller) confirm(ctx context.Context, nodes []*inventory.Node) (bool, error) {
-	for _, n := range nodes {
-		for _, s := range n.SurgesIn(inventory.SurgeServed) {
-			for _, cached := range lo.Compact([]*corev1.Pod{s.Pod, s.Successor}) {
-				stored := &corev1.Pod{}
-				if err := c.live.Get(ctx, client.ObjectKeyFromObject(cached), stored); err != nil || stored.ResourceVersion != cached.ResourceVersion {
-					return false, client.IgnoreNotFound(err)
-				}
+func (c *Controller) confirm(ctx context.Context, served ...*inventory.Surge) (bool, error) {
+	for _, s := range served {
+		for _, cached := range []*corev1.Pod{s.Pod, s.Successor} {
+			stored := &corev1.Pod{}
+			if err := c.live.Get(ctx, client.ObjectKeyFromObject(cached), stored); err != nil || stored.ResourceVersion != cached.ResourceVersion {
+				return false, client.IgnoreNotFound(err)
 			}
 		}
 	}
 	return true, nil
 }
 
-// handBack gives pods back to their ReplicaSets, each of which then deletes a pod: one that is not Ready, if it has any.
-func (c *Controller) handBack(ctx context.Context, surges []*inventory.Surge) (errs error) {
+// handBack gives pods back to their ReplicaSets, each of which then deletes a pod.
+// The back-off comes first, since only the released pods show that it is owed.
+func (c *Controller) handBack(ctx context.Context, inv *inventory.Inventory, surges []*inventory.Surge) (errs error) {
+	for _, n := range lo.Uniq(lo.Map(surges, func(s *inventory.Surge, _ int) *inventory.Node { return s.Node })) {
+		errs = errors.Join(errs, c.recordFailures(ctx, []*inventory.Node{n}, surge.Abandoned(n, inv.Now), inv.Now))
+	}
 	for _, s := range surges {
-		restored, err := c.edit(ctx, s.Pod, func(pod *corev1.Pod) { marks.RestorePod(pod) })
+		if c.refusals.Paused(s.Pod) {
+			continue
+		}
+		done, err := c.restore(ctx, s)
+		if c.refusals.Refused(ctx, s.Pod, err) {
+			// The right to patch went with the feature. Nothing else would ever end this pod, not even a rollout.
+			err = nil
+			if inv.Replaced(s) {
+				done, err = c.evict(ctx, s.Pod)
+			}
+		}
 		if err != nil {
 			errs = errors.Join(errs, fmt.Errorf("handing back pod %s, %w", client.ObjectKeyFromObject(s.Pod), err))
-		} else if restored {
+		} else if done {
 			c.notifier.undone(s, metrics.SurgeCalledOff, interruption(s))
 		}
 	}
 	return errs
+}
+
+// restore first has the successor go before any other pod. Left to itself, the ReplicaSet might delete a healthy pod in
+// another zone, and keep two in this one. A user's own cost stays.
+func (c *Controller) restore(ctx context.Context, s *inventory.Surge) (bool, error) {
+	if s.Successor != nil && !marks.HasUsersCost(s.Successor) {
+		if ranked, err := c.edit(ctx, s.Successor, func(pod *corev1.Pod) { marks.SetRank(pod, math.MinInt32+1) }); !ranked && !refusal.Is(err) {
+			return false, err
+		}
+	}
+	return c.edit(ctx, s.Pod, func(pod *corev1.Pod) { marks.RestorePod(pod) })
 }
 
 // interruption says why a pod is handed back although no attempt has asked for that.
@@ -79,7 +127,7 @@ func interruption(s *inventory.Surge) string {
 	case s.State == inventory.SurgeVoid:
 		return string(s.Why)
 	case s.Node.Deleting:
-		return "its node was deleted before a successor was Ready"
+		return "its PodDisruptionBudget stays closed in spite of the successor"
 	default:
 		return "the node's removal was interrupted, as by a restart of Karpenter"
 	}

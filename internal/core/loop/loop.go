@@ -8,6 +8,7 @@ import (
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/awslabs/operatorpkg/singleton"
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 	controllerruntime "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
@@ -42,6 +43,8 @@ type Loop struct {
 	// settled is the inputs of the last pass, if that looked at all that was due and found nothing to do.
 	settled *inputs
 	rest    rest
+	// mustGo is for view.MustGo.
+	mustGo sets.Set[string]
 }
 
 // New wraps core's methods, and fails if one is unknown.
@@ -111,7 +114,7 @@ func (l *Loop) runPass(ctx context.Context) (_ reconciler.Result, err error) {
 		l.methods.BeginWith(nil)
 	}
 	if l.built[due].hasMethods() || untidy {
-		result, err = l.built[due].reconcile(ctx)
+		result, err = l.built[due].reconcile(view.MustGo(ctx, l.mustGo))
 	}
 	// A longer pass has had a command that failed its validation, or may have run out of time.
 	l.settled = lo.Ternary(foundNothing(result, err) && l.parts.Clock.Since(began) < core.ValidationDelay, current, nil)
@@ -126,10 +129,12 @@ func (l *Loop) findDue(ctx context.Context) (due work, current *inputs, err erro
 	now := l.parts.Clock.Now()
 	lacksTypes := false
 	if due.dynamic {
-		decisions, err := l.parts.Engine.Decide(ctx)
+		plan, err := l.parts.Engine.Plan(ctx)
 		if err != nil {
 			return due, nil, err
 		}
+		decisions := plan.Decisions
+		l.mustGo = plan.SurgingPastRecall()
 		l.methods.BeginWith(decisions)
 		current, lacksTypes = new(inputsOf(decisions, l.parts.Cluster)), decisions.LacksInstanceTypes()
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -142,7 +143,7 @@ func (s singleNode) ComputeCommands(ctx context.Context, budgets map[string]int,
 }
 
 func (c *consolidator) multiAsStock(ctx context.Context, p *pass, units []pack.Unit) (coredisruption.Command, error) {
-	candidates := p.candidatesOf(withinLimitsTogether(p.queue.Limits, units)...)
+	candidates := p.candidatesOf(withinLimitsTogether(p.queue.Limits, surge.Apart(units))...)
 	// Given no nodes, core would conclude that there are none, and not look again for minutes.
 	if len(candidates) == 0 {
 		return coredisruption.Command{}, nil

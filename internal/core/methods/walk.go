@@ -13,6 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/fingerprint"
 )
 
@@ -129,7 +130,7 @@ func (w *walker) try(ctx context.Context, u pack.Unit, following []pack.Unit) (c
 	}
 	left := w.limits.After(u)
 	left.Cap.Free = min(left.Cap.Free, core.MaxCommandSize-len(u))
-	return w.grow(ctx, command, pack.Pick(following, left))
+	return w.grow(ctx, command, surge.Apart(append([]pack.Unit{u}, pack.Pick(following, left)...))[1:])
 }
 
 // grow bisects for the longest run of further units that can go in the same command.
@@ -155,7 +156,7 @@ func (w *walker) grow(ctx context.Context, command coredisruption.Command, furth
 func (w *walker) merge(ctx context.Context, units []pack.Unit) (coredisruption.Command, error) {
 	singles := lo.Filter(units, func(u pack.Unit, _ int) bool { return len(u) == 1 })
 	// In core's order, so that the budget goes to the nodes that stock would have merged.
-	picked := pack.Pick(pack.Units(pack.Nodes(singles...), w.pass.order().Unclassed()), w.limits)
+	picked := pack.Pick(surge.Apart(pack.Units(pack.Nodes(singles...), w.pass.order().Unclassed())), w.limits)
 	if len(picked) < 2 {
 		return coredisruption.Command{}, nil
 	}

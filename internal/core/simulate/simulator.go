@@ -1,4 +1,4 @@
-// Package simulate asks core's scheduler the questions that steering, reopening and avoidable cost have.
+// Package simulate asks core's scheduler the questions that steering, reopening, surges and avoidable cost have.
 package simulate
 
 import (
@@ -46,22 +46,24 @@ func (s Simulator) Fits(ctx context.Context, vacated, shunned []*inventory.Node)
 	if len(moving) == 0 {
 		return true, nil
 	}
-	results, err := s.solve(quietly(ctx), moving, providerIDs(slices.Concat(vacated, shunned)))
+	results, err := s.solve(quietly(ctx), moving, nil, providerIDs(slices.Concat(vacated, shunned)))
 	if errors.Is(err, provisioning.ErrNodePoolsNotFound) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("simulating the steering of %d nodes, %w", len(vacated), err)
 	}
-	homeless := uids(moving)
-	for _, node := range results.ExistingNodes {
-		if node.Initialized() {
-			homeless.Delete(uids(node.Pods).UnsortedList()...)
-		}
-	}
-	return homeless.Len() == 0, nil
+	return housed(results).IsSuperset(uids(moving)), nil
 }
 
-func (s Simulator) solve(ctx context.Context, moving []*corev1.Pod, unavailable sets.Set[string]) (scheduling.Results, error) {
+// housed returns the pods that have found room on a node that is ready for them.
+func housed(results scheduling.Results) sets.Set[types.UID] {
+	return uids(lo.FlatMap(results.ExistingNodes, func(node *scheduling.ExistingNode, _ int) []*corev1.Pod {
+		return lo.Ternary(node.Initialized(), node.Pods, nil)
+	}))
+}
+
+// solve places the moving pods and all that are on their way. The gone ones neither count nor need a place.
+func (s Simulator) solve(ctx context.Context, moving, gone []*corev1.Pod, unavailable sets.Set[string]) (scheduling.Results, error) {
 	nodes := s.Cluster.DeepCopyNodes()
 	// Pods that are on their way compete for the same room.
 	pending, err := s.Provisioner.GetPendingPods(ctx)
@@ -75,7 +77,7 @@ func (s Simulator) solve(ctx context.Context, moving []*corev1.Pod, unavailable 
 	bound := slices.Concat(displaced, schedulable(moving))
 	pods := slices.Concat(pending, bound)
 	open := lo.Reject(nodes.Active(), func(n *state.StateNode, _ int) bool { return unavailable.Has(n.ProviderID()) })
-	scheduler, err := s.Provisioner.NewScheduler(ctx, pods, open, uids(bound), schedulerOptions(ctx)...)
+	scheduler, err := s.Provisioner.NewScheduler(ctx, slices.Concat(pods, schedulable(gone)), open, uids(bound), schedulerOptions(ctx)...)
 	if err != nil {
 		return scheduling.Results{}, err
 	}

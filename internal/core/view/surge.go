@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -27,11 +28,25 @@ func exemptSurges(pdb *policyv1.PodDisruptionBudget) {
 	}
 }
 
+type mustGoKey struct{}
+
+// MustGo names, for reads under the returned context, the Nodes that stock would have drained by now and that wait for a
+// surge. Their pods are shown as pending, as they would be there. Core disrupts no node at all while a pod of a leaving
+// one has no place, but passes over a pending pod.
+func MustGo(ctx context.Context, nodes sets.Set[string]) context.Context {
+	return context.WithValue(ctx, mustGoKey{}, nodes)
+}
+
 // translateSurge is for a reader that schedules.
 func (c *Client) translateSurge(ctx context.Context, pod *corev1.Pod, asks keys.Pod, known hosts) error {
 	if marks.IsReleased(pod) {
 		// Its successor takes its place in a simulation. Room for both would buy a node.
 		pod.OwnerReferences = append(slices.Clip(pod.OwnerReferences), imaginaryDaemonSet)
+		return nil
+	}
+	if mustGo, _ := ctx.Value(mustGoKey{}).(sets.Set[string]); mustGo.Has(pod.Spec.NodeName) && podutils.IsReschedulable(pod) && !asks.SkipReschedule {
+		pod.Spec.NodeName = ""
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
 		return nil
 	}
 	if !c.keys.Surge || !asks.OfReplicaSet || !podutils.IsScheduled(pod) {

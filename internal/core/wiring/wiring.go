@@ -110,7 +110,12 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	watchTermination(l, host.Clock, translated, observe.CloudProvider(host.CloudProvider, removals), reworded)
 	marker := nodeclaimdisruption.NewController(host.Clock, translated, due.Provider(host.CloudProvider, source))
 	rebuild(l, marker)
-	serve[*terminator.Queue](l, translated, view.Draining)
+	evictions, _ := find[*terminator.Queue](l)
+	draining := controller.Controller(evictions)
+	if host.Options.SurgeBeforeEvicting {
+		draining = gate.Evictions{Queue: evictions, Engine: removals}
+	}
+	replace[*terminator.Queue](l, translated.Serve(draining, view.Draining))
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
@@ -130,8 +135,10 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		launcher, _ := find[*staticprovisioning.Controller](l)
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
 	}
-	if host.Options.RankAllNodes {
-		replace[*deletioncost.Controller](l, ranks.NewController(removals, host.Clock, host.Client))
+	if ranker := ranks.NewController(removals, host.Clock, host.Client, host.Options.RankAllNodes); host.Options.RankAllNodes && gates.PodDeletionCostManagement {
+		replace[*deletioncost.Controller](l, ranker)
+	} else {
+		l.controllers = append(l.controllers, ranker)
 	}
 	if l.err != nil {
 		return nil, l.err
@@ -145,7 +152,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		history,
 		records.NewTakeover(removals, host.Client),
 		deletes.NewFinisher(removals, watched),
-		surges.NewController(removals, gate.Barrier{Cluster: host.Cluster, Client: watched}, live, host.Client, host.OwnRecorder),
+		surges.NewController(removals, gate.Barrier{Cluster: host.Cluster, Client: watched}, simulator, live, host.Client, host.OwnRecorder, host.Clock),
 		copier,
 		workloads,
 		notices.NewController(source.Keys, host.OwnRecorder),

@@ -4,11 +4,14 @@ package ranking
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -20,60 +23,75 @@ import (
 // loadSteps coarsens a node's load. Taken exactly, each pod that comes or goes would rewrite all the pods of a node.
 const loadSteps = 4
 
-// Change is the pods of one unit that should get a rank, or that should lose theirs.
-type Change struct {
-	Pods []*corev1.Pod
-	// Rank is nil where the pods should lose their rank.
-	Rank *int32
+// Change has the new rank of pods that should be written together, or nil where a pod should lose its rank.
+type Change map[*corev1.Pod]*int32
+
+// Changes returns what differs from the order: first the ranks to take away, which may be doing harm, then those of the
+// ReplicaSets with a spread, and then those of each unit, beginning with the one that should be emptied first.
+func Changes(inv *inventory.Inventory) []Change {
+	owners := judgeOwners(inv)
+	units := ordered(inv, owners)
+	ranks := number(lo.Map(units, func(u unit, _ int) *int32 { return u.rank }))
+	changes := owners.spreadRanks(units)
+	for i, u := range units {
+		changes = append(changes, lo.SliceToMap(lo.Reject(u.pods, owners.isSpread), func(pod *corev1.Pod) (*corev1.Pod, *int32) { return pod, &ranks[i] }))
+	}
+	ranked := lo.Assign(changes...)
+	stale := Change{}
+	for _, n := range inv.Nodes {
+		for _, pod := range n.Pods {
+			// A released pod loses its rank when it is handed back.
+			if marks.HasRankMark(pod) && ranked[pod] == nil && podutils.IsActive(pod) && !marks.IsReleased(pod) {
+				stale[pod] = nil
+			}
+		}
+	}
+	for _, change := range changes {
+		maps.DeleteFunc(change, func(pod *corev1.Pod, want *int32) bool {
+			rank, ours := marks.RankOf(pod)
+			return ours && rank == *want
+		})
+	}
+	return slices.DeleteFunc(slices.Insert(changes, 0, stale), func(c Change) bool { return len(c) == 0 })
 }
 
-// Changes returns what differs from the order, beginning with the unit that should be emptied first.
-func Changes(inv *inventory.Inventory) []Change {
-	units := ordered(inv)
-	ranks, ranked := number(lo.Map(units, func(u unit, _ int) *int32 { return u.rank })), map[*corev1.Pod]bool{}
+// Leftovers returns the change that takes all ranks away.
+func Leftovers(inv *inventory.Inventory) []Change {
 	var changes []Change
-	for i, u := range units {
-		outdated := lo.Filter(u.pods, func(pod *corev1.Pod, _ int) bool {
-			ranked[pod] = true
-			rank, ours := marks.RankOf(pod)
-			return !ours || rank != ranks[i]
-		})
-		changes = append(changes, Change{Pods: outdated, Rank: &ranks[i]})
-	}
 	for _, n := range inv.Nodes {
-		changes = append(changes, Change{Pods: lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool {
-			// The pods of a leaving node keep theirs until they have gone.
-			return marks.HasRankMark(pod) && !ranked[pod] && podutils.IsActive(pod) && !n.Leaving()
-		})})
+		if pods := lo.Filter(n.Pods, func(pod *corev1.Pod, _ int) bool { return marks.HasRankMark(pod) && podutils.IsActive(pod) }); len(pods) > 0 {
+			changes = append(changes, lo.SliceToMap(pods, func(pod *corev1.Pod) (*corev1.Pod, *int32) { return pod, nil }))
+		}
 	}
-	return slices.DeleteFunc(changes, func(c Change) bool { return len(c.Pods) == 0 })
+	return changes
 }
 
 // unit is a node or a group that has pods to rank.
 type unit struct {
 	pods  []*corev1.Pod
 	place order.Rank
+	// newest is the unit's newest NodeClaim.
+	newest *v1.NodeClaim
 	// rank is the one that most of its pods have now, or nil.
 	rank *int32
 }
 
-// ordered leaves the units that the order finds equal as they are ranked now, with new ones after them.
-func ordered(inv *inventory.Inventory) []unit {
-	dynamic := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return n.Pool != nil && !n.Pool.Static() && n.Node != nil })
+// ordered puts the newest first among the units that the order finds equal. That is the node which a rise in demand
+// has brought, and unlike the balance of zones it stays the same while nodes come and go.
+func ordered(inv *inventory.Inventory, owners owners) []unit {
+	dynamic := lo.Filter(inv.Nodes, func(n *inventory.Node, _ int) bool { return isRanked(n) })
 	units := lo.FilterMap(pack.Units(dynamic, order.Method{Rank: placeOf}), func(members pack.Unit, _ int) (unit, bool) {
-		pods := lo.FlatMap(pack.Nodes(members), func(n *inventory.Node, _ int) []*corev1.Pod { return lo.Filter(n.Movable, takesRank) })
-		return unit{pods: pods, place: members.Last().Rank, rank: commonRank(pods)}, len(pods) > 0
+		pods := lo.FlatMap(pack.Nodes(members), func(n *inventory.Node, _ int) []*corev1.Pod { return lo.Filter(n.Movable, owners.takesRank) })
+		newest := lo.LatestBy(pack.Nodes(members), func(n *inventory.Node) time.Time { return n.Claim.CreationTimestamp.Time })
+		return unit{pods: pods, place: members.Last().Rank, newest: newest.Claim, rank: commonRank(lo.Reject(pods, owners.isSpread))}, len(pods) > 0
 	})
 	slices.SortStableFunc(units, func(a, b unit) int {
-		return cmp.Or(a.place.Compare(b.place), cmp.Compare(lo.FromPtr(a.rank), lo.FromPtr(b.rank)))
+		return cmp.Or(a.place.Compare(b.place), b.newest.CreationTimestamp.Compare(a.newest.CreationTimestamp.Time), cmp.Compare(a.newest.Name, b.newest.Name))
 	})
 	return units
 }
 
-// takesRank reports whether we may rank the pod. Only a ReplicaSet reads the cost, and a user's cost stays.
-func takesRank(pod *corev1.Pod, _ int) bool {
-	return podutils.IsControlledByReplicaSet(pod) && !marks.HasUsersCost(pod)
-}
+func isRanked(n *inventory.Node) bool { return n.Pool != nil && !n.Pool.Static() && n.Node != nil }
 
 func placeOf(n *inventory.Node) order.Rank {
 	if n.Leaving() {

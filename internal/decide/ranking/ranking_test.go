@@ -36,11 +36,11 @@ func node(name string, options ...MachineOption) *Machine {
 // apply makes the changes, and names the nodes that were written to.
 func apply(c Cluster) (written []string) {
 	for _, change := range ranking.Changes(c.Inventory()) {
-		for _, pod := range change.Pods {
-			if written = append(written, pod.Spec.NodeName); change.Rank == nil {
+		for pod, rank := range change {
+			if written = append(written, pod.Spec.NodeName); rank == nil {
 				marks.ClearRank(pod)
 			} else {
-				marks.SetRank(pod, *change.Rank)
+				marks.SetRank(pod, *rank)
 			}
 		}
 	}
@@ -69,7 +69,8 @@ var _ = Describe("Ranks", func() {
 		Entry("a protected node last", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9), DoNotDisrupt), node("b", replicas(7))),
 		Entry("a draining node first", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9)), node("b", replicas(7), Deleting)),
 		Entry("a leaving node first", Pool("pool"), []string{"b", "a"}, node("a", replicas(1), Priority(9)), node("b", replicas(7), Condition(v1.ConditionTypeDisruptionReason))),
-		Entry("zone by zone", Pool("pool"), []string{"a", "c", "b"}, node("a", replicas(1)), node("b", replicas(1), Age(2*time.Hour)), node("c", replicas(1), Zone(ZoneB))),
+		Entry("the newest first among equals", Pool("pool"), []string{"c", "a", "b"},
+			node("a", replicas(1)), node("b", replicas(1), Age(2*time.Hour)), node("c", replicas(1), Zone(ZoneB), Age(time.Minute))),
 		Entry("with none in a static pool", Pool("pool", Replicas(1)), []string{}, node("a", replicas(1))),
 		Entry("with none for other owners' pods", Pool("pool"), []string{}, node("a", Running(Pod(OfJob)))),
 	)
@@ -80,14 +81,69 @@ var _ = Describe("Ranks", func() {
 		Expect(rankOf(c.Machines[0])).To(And(Equal(rankOf(c.Machines[1])), BeNumerically(">", rankOf(c.Machines[2]))))
 	})
 
-	It("leave a user's cost alone, also one that replaces ours", func() {
-		m := node("a", replicas(2), Running(Pod(OfReplicaSet, Annotated(corev1.PodDeletionCost, "5"))))
+	It("leave a ReplicaSet in which a user has given any pod a cost, and no other", func() {
+		m := node("a", replicas(2), Running(NewService("api", 1).Pod("api")))
 		c := ClusterOf(Pool("pool"), m)
 		apply(c)
-		m.Pods[1].Annotations[corev1.PodDeletionCost] = "7"
+		m.Pods[1].Annotations[corev1.PodDeletionCost] = "-1"
 		apply(c)
-		Expect(m.Pods[1].Annotations).To(Equal(map[string]string{corev1.PodDeletionCost: "7"}))
-		Expect(m.Pods[2].Annotations).To(Equal(map[string]string{corev1.PodDeletionCost: "5"}))
+		Expect(m.Pods[0].Annotations).To(BeEmpty())
+		Expect(m.Pods[1].Annotations).To(Equal(map[string]string{corev1.PodDeletionCost: "-1"}))
+		Expect(m.Pods[2].Annotations).To(HaveKey(marks.NodeRankAnnotationKey))
+	})
+
+	It("put a node that joins its equals first", func() {
+		c := ClusterOf(Pool("pool"), node("a", replicas(1)))
+		apply(c)
+		c.Machines = append(c.Machines, node("b", replicas(1), Age(time.Minute)))
+		Expect(apply(c)).To(ConsistOf("b"))
+		Expect(emptied(c)).To(Equal([]string{"b", "a"}))
+	})
+
+	spreadBy := func(key string) PodOption { return Spread("web", key, corev1.NodeInclusionPolicyIgnore) }
+	DescribeTable("are not given", func(pods ...*corev1.Pod) {
+		Expect(apply(ClusterOf(Pool("pool"), node("a", Running(pods...))))).To(BeEmpty())
+	},
+		Entry("under a spread by host name", Pod(OfReplicaSet, spreadBy(corev1.LabelHostname))),
+		Entry("under two spreads", Pod(OfReplicaSet, spreadBy(corev1.LabelTopologyZone), func(pod *corev1.Pod) {
+			pod.Spec.TopologySpreadConstraints = slices.Repeat(pod.Spec.TopologySpreadConstraints, 2)
+		})),
+		Entry("to either of two ReplicaSets in one spread", Pod(OfReplicaSet, spreadBy(corev1.LabelTopologyZone)), NewService("web", 1).Pod("other")),
+	)
+
+	It("are not given under a spread that also has pods in a static pool", func() {
+		web := Running(Pod(OfReplicaSet, spreadBy(corev1.LabelTopologyZone)))
+		c := ClusterOf(Pool("pool"), node("a", web), NewMachine("static", "b", Zone(ZoneB), web))
+		c.Pools = append(c.Pools, Pool("static", Replicas(1)))
+		Expect(apply(c)).To(BeEmpty())
+	})
+
+	It("have any shrink take from the fullest zone, and there by the order, with no further write", func() {
+		Property(func(t *rapid.T, g Gomega) {
+			c := ClusterOf(Pool("pool"))
+			for i := range rapid.IntRange(1, 6).Draw(t, "nodes") {
+				pods := slices.Repeat([]*corev1.Pod{Pod(OfReplicaSet, spreadBy(corev1.LabelTopologyZone))}, rapid.IntRange(1, 4).Draw(t, "pods"))
+				zone := rapid.SampledFrom([]string{ZoneA, ZoneB, ZoneC}).Draw(t, "zone")
+				c.Machines = append(c.Machines, node(fmt.Sprint("n", i), Zone(zone), Priority(-i), Running(pods...)))
+			}
+			apply(c)
+			zoneOf := func(m *Machine) string { return m.Node.Labels[corev1.LabelTopologyZone] }
+			rank := func(pod *corev1.Pod) int32 { return lo.Must(marks.RankOf(pod)) }
+			lowest := func(m *Machine) *corev1.Pod {
+				return lo.MinBy(m.Pods, func(a, b *corev1.Pod) bool { return rank(a) < rank(b) })
+			}
+			for busy := c.Machines; len(busy) > 0; busy = lo.Filter(busy, func(m *Machine, _ int) bool { return len(m.Pods) > 0 }) {
+				sizes := map[string]int{}
+				for _, m := range busy {
+					sizes[zoneOf(m)] += len(m.Pods)
+				}
+				next := lo.MinBy(busy, func(a, b *Machine) bool { return rank(lowest(a)) < rank(lowest(b)) })
+				g.Expect(sizes[zoneOf(next)]).To(Equal(lo.Max(lo.Values(sizes))))
+				g.Expect(next).To(BeIdenticalTo(lo.Must(lo.Find(busy, func(m *Machine) bool { return zoneOf(m) == zoneOf(next) }))))
+				next.Pods = lo.Without(next.Pods, lowest(next))
+				g.Expect(apply(c)).To(BeEmpty())
+			}
+		})
 	})
 
 	It("sit out a pod that comes, and a budget that is busy", func() {
@@ -96,7 +152,7 @@ var _ = Describe("Ranks", func() {
 		before := emptied(c)
 		replicas(1)(c.Machines[0])
 		c.PDBs = []*policyv1.PodDisruptionBudget{BusyPDB("web", "web", time.Minute)}
-		Expect(ranking.Changes(c.Inventory())).To(ConsistOf(HaveField("Pods", HaveLen(1))))
+		Expect(ranking.Changes(c.Inventory())).To(ConsistOf(HaveLen(1)))
 		Expect(emptied(c)).To(Equal(before))
 	})
 

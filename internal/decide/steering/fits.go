@@ -40,7 +40,7 @@ func NewEstimator(inv *inventory.Inventory) *Estimator {
 		rivals: sync.OnceValues(func() (plain, unclear []inventory.PendingPod) {
 			displaced := lo.FlatMap(inv.Nodes, func(n *inventory.Node, _ int) []*corev1.Pod { return lo.Ternary(n.Leaving(), n.Movable, nil) })
 			all := append(asPending(displaced), lo.Filter(inv.Pending, func(p inventory.PendingPod, _ int) bool { return p.Ordinary })...)
-			slices.SortFunc(all, largestFirst)
+			slices.SortFunc(all, inventory.LargestFirst)
 			return lo.FilterReject(all, func(p inventory.PendingPod, _ int) bool { return !needsSimulation(p.Pod) })
 		}),
 		repels: sync.OnceValue(func() bool {
@@ -53,11 +53,6 @@ func asPending(pods []*corev1.Pod) []inventory.PendingPod {
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) inventory.PendingPod { return inventory.AsPending(pod) })
 }
 
-func largestFirst(a, b inventory.PendingPod) int {
-	return cmp.Or(b.Requests.Cpu().Cmp(*a.Requests.Cpu()), b.Requests.Memory().Cmp(*a.Requests.Memory()),
-		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-}
-
 // Fits gives each pod, the largest first, the first node that has room.
 func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 	moving := lo.FlatMap(vacated, func(n *inventory.Node, _ int) []inventory.PendingPod {
@@ -66,7 +61,7 @@ func (e *Estimator) Fits(vacated, shunned []*inventory.Node) bool {
 		}
 		return e.pods[n]
 	})
-	slices.SortFunc(moving, largestFirst)
+	slices.SortFunc(moving, inventory.LargestFirst)
 	return e.hasRoom(moving, slices.Concat(vacated, shunned))
 }
 

@@ -57,7 +57,7 @@ func (t *turnover) expected() []inventory.PendingPod {
 	if len(t.ended) == 0 {
 		return nil
 	}
-	smallest := slices.MaxFunc(t.ended, func(a, b endedJob) int { return largestFirst(a.PendingPod, b.PendingPod) })
+	smallest := slices.MaxFunc(t.ended, func(a, b endedJob) int { return inventory.LargestFirst(a.PendingPod, b.PendingPod) })
 	missing := lo.CountBy(t.ended, func(job endedJob) bool { return !job.replaced })
 	return slices.Repeat([]inventory.PendingPod{smallest.PendingPod}, max(1, missing))
 }

@@ -40,6 +40,13 @@ func apartBy(key string) PodOption {
 	}
 }
 
+func backlogAt(priority int32) func(*scene) {
+	return func(s *scene) {
+		Replicas(2)(s.Pools[0])
+		s.Pending = append(s.Pending, Pod(Unschedulable, InClass(PriorityClass(priority, corev1.PreemptLowerPriority))))
+	}
+}
+
 func unannotated(s *scene) { delete(s.pod.Annotations, apis.SurgeAnnotationKey) }
 func singles(s *scene)     { SurgingSingles(s.Pools[0]) }
 
@@ -76,6 +83,15 @@ var _ = Describe("A pod", func() {
 		Entry("not for a shared volume", "", mounting(corev1.ReadWriteMany)),
 		Entry("not for a read-only one", "", mounting(corev1.ReadOnlyMany)),
 		Entry("not for one that each pod gets anew", "", onPod(MountingEphemeral("scratch"))),
+		Entry(nil, "only one node can mount", onPod(func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "disk", VolumeSource: corev1.VolumeSource{ISCSI: &corev1.ISCSIVolumeSource{}}}}
+		})),
+		Entry(nil, "a second copy cannot get", onPod(func(pod *corev1.Pod) { pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })),
+		Entry(nil, "Karpenter does not know", onPod(func(pod *corev1.Pod) { pod.Spec.SchedulerName = "other" })),
+		Entry(nil, "a group of pods", onPod(func(pod *corev1.Pod) { pod.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{} })),
+		Entry(nil, "max-surge-wait", func(s *scene) { s.web.ReplicaSet.Spec.MinReadySeconds = 300 }),
+		Entry(nil, "would preempt them", backlogAt(-1)),
+		Entry("not for a backlog of its own priority", "", backlogAt(0)),
 		Entry(nil, "is under way", rolled),
 		Entry(nil, "is under way", func(s *scene) { s.web.Deployment.Status = appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 1} }),
 		Entry("not for a scale that Kubernetes has yet to see", "", func(s *scene) { s.web.Deployment.Generation = 7 }),
@@ -108,6 +124,18 @@ var _ = Describe("A pod", func() {
 		Entry("is not served from a leaving node", inventory.SurgeWaiting, "second", steps{released, succeeded, func(s *scene) { Deleting(s.new) }}),
 		Entry("is not served from a NotReady node", inventory.SurgeWaiting, "second", steps{released, succeeded, func(s *scene) { NotReady(s.new) }}),
 		Entry("is not served by a sibling", inventory.SurgeWaiting, "", steps{withSibling, released}),
+		Entry("is not served by an older sibling that becomes Ready", inventory.SurgeWaiting, "", steps{
+			scaledTo(2), func(s *scene) { Running(s.web.Starting("sibling"))(s.new) }, released, func(s *scene) { Ready(s.new.Pods[0]) },
+		}),
+		Entry("is not served by a pod that is handed back", inventory.SurgeWaiting, "", steps{withSibling, func(s *scene) {
+			marks.ReleasePod(s.new.Pods[0], s.web.Deployment, marks.Released{Since: Now, Deadline: Now, Replicas: 2, Ready: 2})
+			released(s)
+			marks.RestorePod(s.new.Pods[0])
+		}}),
+		Entry("is not served by the successor to a pod that has gone", inventory.SurgeWaiting, "", steps{withSibling, released, func(s *scene) {
+			s.new.Pods = nil
+			succeeded(s)
+		}}),
 		Entry("is served beside a sibling", inventory.SurgeServed, "second", steps{withSibling, released, succeeded}),
 		Entry("does not wait for a scale-up", inventory.SurgeServed, "second", steps{released, succeeded, scaledTo(5)}),
 		Entry("is void after a scale-down", inventory.SurgeVoid, "", steps{released, scaledTo(0)}),
@@ -134,17 +162,43 @@ var _ = Describe("A pod", func() {
 		Entry("with none, if it has said no", true, false, counts(1, 1, 1), onPod(Annotated(apis.SurgeAnnotationKey, "false"))),
 	)
 
+	It("is handed back to be collected, if its ReplicaSet has gone", func() {
+		s := newScene(released)
+		s.pod.OwnerReferences = s.pod.OwnerReferences[1:]
+		marks.RestorePod(s.pod)
+		Expect(s.pod.OwnerReferences).To(ConsistOf(And(HaveField("UID", s.web.ReplicaSet.UID), HaveField("BlockOwnerDeletion", BeNil()))))
+	})
+
+	DescribeTable("leaves another pod of its budget", func(allowed int32, guarded bool, changes ...func(*scene)) {
+		s := newScene(changes...)
+		Running(Pod(App("web"), OfReplicaSet), Pod(App("web"), OfReplicaSet))(s.new)
+		Deleting(s.new)
+		s.PDBs = []*policyv1.PodDisruptionBudget{PDB("web", "web")}
+		s.PDBs[0].Status.DisruptionsAllowed = allowed
+		inv := s.Inventory()
+		Expect(inv.Nodes[1].Guarded).To(HaveLen(lo.Ternary(guarded, 2, 0)))
+		Expect(inv.BeyondOwnRoom()).To(HaveLen(len(changes) * int(3-allowed)))
+	},
+		Entry("all the room before its release", int32(1), false),
+		Entry("none of its own room after it", int32(1), true, released),
+		Entry("what is left beside that", int32(2), false, released),
+	)
+
 	DescribeTable("is handed back as it was", func(damage PodOption) {
 		s := newScene()
 		before := s.pod.DeepCopy()
 		released(s)
-		Expect(s.pod.Labels).To(Equal(map[string]string{"app": "web"}))
-		Expect(s.pod.OwnerReferences).To(ConsistOf(HaveField("Controller", HaveValue(BeFalse()))))
+		Expect(s.pod.Labels).To(Equal(before.Labels))
+		Expect(metav1.GetControllerOf(s.pod).UID).To(Equal(s.web.Deployment.UID))
 		damage(s.pod)
 		Expect(marks.RestorePod(s.pod)).To(BeTrue())
 		Expect(s.pod).To(Equal(before))
 		Expect(marks.RestorePod(s.pod)).To(BeFalse())
 	}, Entry("by its record", PodOption(func(*corev1.Pod) {})), Entry("without a usable one", Annotated(marks.SurgeReleasedAnnotationKey, "?")),
+		Entry("after the last release, which took its hash and left it no controller", PodOption(func(pod *corev1.Pod) {
+			delete(pod.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+			pod.OwnerReferences = pod.OwnerReferences[:1]
+		})),
 		Entry("but for its rank", PodOption(func(pod *corev1.Pod) { marks.SetRank(pod, -9) })))
 })
 

@@ -69,9 +69,9 @@ func onPod(options ...PodOption) func(*scene) {
 
 func releasedFor(ago time.Duration) func(*scene) {
 	return func(s *scene) {
-		record := s.Inventory().ReleaseRecord(s.surge())
+		record := s.Inventory().ReleaseRecord(s.surge(), Now.Add(5*time.Minute))
 		record.Since, record.Deadline = record.Since.Add(-ago), record.Deadline.Add(-ago)
-		marks.ReleasePod(s.pod, record)
+		marks.ReleasePod(s.pod, s.web.Deployment, record)
 	}
 }
 

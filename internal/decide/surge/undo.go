@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -31,39 +30,50 @@ func HandsBack(s *inventory.Surge, followed bool, now time.Time) bool {
 		return true
 	case s.Node.Deleting && s.State == inventory.SurgeServed:
 		// The drain evicts it, unless a budget stays closed even so. Two copies must not run for ever.
-		held := slices.ContainsFunc(s.Node.Undrainable, func(u inventory.Undrainable) bool { return u.Pod == s.Pod })
-		return held && inventory.Passed(s.Record.Deadline.Add(s.Node.PoolKeys.Surge.MaxWait()), now)
-	case followed && !s.Node.Deleting:
+		return isGuarded(s) && inventory.Passed(lo.Latest(s.Record.Deadline, s.AvailableSince()).Add(s.Node.PoolKeys.Surge.MaxWait()), now)
+	case followed || s.Node.Deleting || s.Node.Committed:
+		// The ReplicaSet would delete the successor, which is all that can open the budget on a node that must go.
 		return false
 	default:
 		return inventory.Passed(s.Record.Deadline, now)
 	}
 }
 
-// BackOff returns the record for a node, if some of an attempt's failures keep it for a while.
+// BackOff returns the record for a node, if some of the failures are its own.
 func BackOff(n *inventory.Node, failures []Failure, now time.Time) (_ marks.Undone, failed bool) {
-	own := lo.Filter(failures, func(f Failure, _ int) bool { return f.Node == n && f.BacksOff })
+	own := lo.Filter(failures, func(f Failure, _ int) bool { return f.Node == n })
 	if len(own) == 0 {
 		return marks.Undone{}, false
 	}
-	pods, earlier := lo.Map(own, func(f Failure, _ int) types.UID { return f.Pod.UID }), 0
-	if n.Undone != nil && lo.Some(n.Undone.Pods, pods) {
-		earlier = lo.Clamp(n.Undone.Failures, 0, maxDoublings)
+	// The count is the node's, since an autoscaler or a rollout brings new pods for each try.
+	earlier := lo.Clamp(lo.FromPtr(n.Undone).Failures, 0, maxDoublings)
+	if own[0].Recurs {
+		earlier = maxDoublings
 	}
-	retryAt := now.Truncate(time.Second).UTC().Add(min(firstBackOff<<earlier, longestBackOff))
-	return marks.Undone{Why: own[0].String(), Pods: slices.Sorted(slices.Values(pods)), Failures: earlier + 1, RetryAt: retryAt}, true
+	record := marks.Undone{
+		Why: own[0].String(), Pods: lo.Map(own, func(f Failure, _ int) types.UID { return f.Pod.UID }),
+		Failures: earlier + 1, RetryAt: now.Truncate(time.Second).UTC().Add(min(firstBackOff<<earlier, longestBackOff)),
+	}
+	for _, s := range n.Surges {
+		if s.Deployment != nil && slices.Contains(record.Pods, s.Pod.UID) {
+			record.Deployments = append(record.Deployments, s.Deployment.UID)
+		}
+	}
+	slices.Sort(record.Pods)
+	record.Deployments = slices.Compact(slices.Sorted(slices.Values(record.Deployments)))
+	return record, true
+}
+
+// Abandoned returns the failures of a node that has been given back with released pods, and has no back-off for that yet.
+func Abandoned(n *inventory.Node, now time.Time) []Failure {
+	if n.Leaving() || n.Undone != nil && now.Before(n.Undone.RetryAt) {
+		return nil
+	}
+	return lo.Map(n.SurgesIn(inventory.SurgeWaiting, inventory.SurgeServed), func(s *inventory.Surge, _ int) Failure {
+		return Failure{Pod: s.Pod, Node: n, Why: "the node's removal was given up"}
+	})
 }
 
 func (f Failure) String() string {
 	return fmt.Sprintf("%s/%s could not surge, because %s", f.Pod.Namespace, f.Pod.Name, f.Why)
-}
-
-// refusedCreate quotes why the ReplicaSet cannot create a pod, such as for a quota.
-func refusedCreate(s *inventory.Surge) string {
-	for _, c := range s.ReplicaSet.Status.Conditions {
-		if c.Type == appsv1.ReplicaSetReplicaFailure {
-			return fmt.Sprintf(" (%s)", lo.Ellipsis(c.Message, maxQuoteRunes))
-		}
-	}
-	return ""
 }

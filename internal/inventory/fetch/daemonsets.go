@@ -14,7 +14,7 @@ import (
 )
 
 var daemonSets = optionalKind{
-	resource: "daemonsets", example: &appsv1.DaemonSet{}, trim: trimDaemonSet, without: "closing nodes by a cordon",
+	resource: appsv1.SchemeGroupVersion.WithResource("daemonsets"), example: &appsv1.DaemonSet{}, trim: trimDaemonSet, without: "closing nodes by a cordon",
 }
 
 // DaemonSetCache reads where DaemonSets run, and does not stop the program if it may not. Until Watch has been called,

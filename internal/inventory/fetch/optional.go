@@ -3,27 +3,37 @@ package fetch
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
 // fillTimeout bounds a read's wait for the first list. The read then fails, and its caller tries again.
 const fillTimeout = 10 * time.Second
 
-// optionalKind is a kind of the API group apps that only one feature needs.
+// pageSize bounds the untrimmed objects that are in memory at once.
+const pageSize = 250
+
+// optionalKind is a kind that only one feature needs.
 type optionalKind struct {
-	resource string
+	resource schema.GroupVersionResource
 	example  runtime.Object
+	// selector is a field selector, or empty. Where absent is not nil, the objects of which it is true are left out too.
+	selector string
+	absent   func(runtime.Object) bool
 	trim     toolscache.TransformFunc
 	// without is logged when the rights turn out to be missing, and says what follows from that.
 	without string
@@ -33,25 +43,32 @@ type optionalKind struct {
 // then stop the program.
 type optionalInformer struct {
 	informer toolscache.SharedIndexInformer
-	resource string
+	resource schema.GroupResource
 	// refusal is set from a refused list or watch until the next watch that is allowed.
 	refusal atomic.Pointer[error]
 }
 
 // addTo has the manager run an informer of the kind.
 func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
-	apps, err := appsv1client.NewForConfigAndClient(m.GetConfig(), m.GetHTTPClient())
+	api, err := apiutil.RESTClientForGVK(k.resource.GroupVersion().WithKind(""), false, false, m.GetConfig(), clientscheme.Codecs, m.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
-	o := &optionalInformer{resource: k.resource}
-	plain := toolscache.NewFilteredListWatchFromClient(apps.RESTClient(), k.resource, metav1.NamespaceAll, func(*metav1.ListOptions) {})
+	o := &optionalInformer{resource: k.resource.GroupResource()}
+	plain := toolscache.NewFilteredListWatchFromClient(api, k.resource.Resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
+		options.FieldSelector = k.selector
+	})
 	o.informer = toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
-		ListWithContextFunc: plain.ListWithContext,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return k.listInPages(ctx, plain, options)
+		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			watcher, err := plain.WatchWithContext(ctx, options)
+			if err == nil && k.absent != nil {
+				watcher = watch.Filter(watcher, k.hideAbsent)
+			}
 			if err == nil && o.refusal.Swap(nil) != nil {
-				m.GetLogger().Info("got the rights to list and watch", "resource", k.resource)
+				m.GetLogger().Info("got the rights to list and watch", "resource", o.resource.String())
 			}
 			return watcher, err
 		},
@@ -62,10 +79,37 @@ func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
 		if !apierrors.IsForbidden(err) {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		} else if o.refusal.Swap(&err) == nil {
-			m.GetLogger().Error(err, k.without+" until the rights to list and watch are granted", "resource", k.resource)
+			m.GetLogger().Error(err, k.without+" until the rights to list and watch are granted", "resource", o.resource.String())
 		}
 	}))
 	return o, m.Add(o)
+}
+
+// listInPages trims each page as it comes. The informer would ask for all in one answer, and trim that afterwards.
+func (k optionalKind) listInPages(ctx context.Context, plain *toolscache.ListWatch, options metav1.ListOptions) (runtime.Object, error) {
+	options.Limit, options.ResourceVersion, options.ResourceVersionMatch = pageSize, "", ""
+	page, err := plain.ListWithContext(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	items, err := meta.ExtractListWithAlloc(page)
+	if err != nil {
+		return nil, err
+	}
+	items = slices.DeleteFunc(items, func(item runtime.Object) bool { return k.absent != nil && k.absent(item) })
+	for _, item := range items {
+		if _, err := k.trim(item); err != nil {
+			return nil, err
+		}
+	}
+	return page, meta.SetList(page, items)
+}
+
+func (k optionalKind) hideAbsent(e watch.Event) (_ watch.Event, keep bool) {
+	if e.Type != watch.Added && e.Type != watch.Modified || !k.absent(e.Object) {
+		return e, true
+	}
+	return watch.Event{Type: watch.Deleted, Object: e.Object}, e.Type == watch.Modified
 }
 
 // Start implements manager.Runnable.

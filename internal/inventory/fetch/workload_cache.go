@@ -3,18 +3,42 @@ package fetch
 import (
 	"context"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 var (
-	replicaSets = optionalKind{resource: "replicasets", example: &appsv1.ReplicaSet{}, trim: trimWorkload, without: "refusing surges"}
-	deployments = optionalKind{resource: "deployments", example: &appsv1.Deployment{}, trim: trimWorkload, without: "refusing surges"}
+	replicaSets = optionalKind{
+		resource: appsv1.SchemeGroupVersion.WithResource("replicasets"), example: &appsv1.ReplicaSet{},
+		absent: isOld, trim: trimWorkload, without: "refusing surges",
+	}
+	deployments = optionalKind{
+		resource: appsv1.SchemeGroupVersion.WithResource("deployments"), example: &appsv1.Deployment{},
+		trim: trimWorkload, without: "refusing surges",
+	}
+	// interruptionReasons are those of the events with which the AWS provider says that the cloud is about to take a
+	// NodeClaim's machine. It then deletes the NodeClaim, and nothing else tells that from a user's delete.
+	interruptionReasons = []string{"SpotInterrupted", "CapacityReservationInstanceInterrupted", "TerminatingOnInterruption"}
 )
+
+func interruptions(reason string) optionalKind {
+	return optionalKind{
+		resource: corev1.SchemeGroupVersion.WithResource("events"), example: &corev1.Event{},
+		selector: "involvedObject.kind=NodeClaim,reason=" + reason, trim: cache.TransformStripManagedFields(),
+		without: "not surging in the drain of a deleted node, which may be an interruption,",
+	}
+}
 
 // WorkloadCache reads ReplicaSets and Deployments from informers of its own, and all else from the manager's cache.
 // A provider's chart need not grant those two kinds, and the manager's cache would wait for them for ever. This one
@@ -23,6 +47,7 @@ type WorkloadCache struct {
 	client.Reader
 	enabled                  bool
 	replicaSets, deployments *optionalInformer
+	interruptions            []*optionalInformer
 }
 
 // NewWorkloadCache wraps the manager's cache. Unless it is enabled and registered, it only passes reads on.
@@ -37,6 +62,13 @@ func (c *WorkloadCache) Register(_ context.Context, m manager.Manager) (err erro
 	}
 	if c.replicaSets, err = replicaSets.addTo(m); err != nil {
 		return err
+	}
+	for _, reason := range interruptionReasons {
+		events, err := interruptions(reason).addTo(m)
+		if err != nil {
+			return err
+		}
+		c.interruptions = append(c.interruptions, events)
 	}
 	c.deployments, err = deployments.addTo(m)
 	return err
@@ -55,11 +87,26 @@ func (c *WorkloadCache) Get(ctx context.Context, key client.ObjectKey, into clie
 	return c.Reader.Get(ctx, key, into, opts...)
 }
 
+// Interrupted returns the NodeClaims whose machines the cloud is about to take.
+func (c *WorkloadCache) Interrupted(ctx context.Context) (sets.Set[types.UID], error) {
+	claims := sets.New[types.UID]()
+	for _, events := range c.interruptions {
+		store, err := events.store(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, stored := range store.List() {
+			claims.Insert(stored.(*corev1.Event).InvolvedObject.UID)
+		}
+	}
+	return claims, nil
+}
+
 // Forbidden names a resource that may not be read at present, such as "replicasets.apps". It is empty if there is none.
 func (c *WorkloadCache) Forbidden() string {
 	for _, o := range []*optionalInformer{c.replicaSets, c.deployments} {
 		if o != nil && o.refusal.Load() != nil {
-			return appsv1.Resource(o.resource).String()
+			return o.resource.String()
 		}
 	}
 	return ""
@@ -75,23 +122,30 @@ func getFrom[T appsv1.ReplicaSet | appsv1.Deployment](ctx context.Context, o *op
 		return err
 	}
 	if !exists {
-		return apierrors.NewNotFound(appsv1.Resource(o.resource), key.Name)
+		return apierrors.NewNotFound(o.resource, key.Name)
 	}
 	*into = *stored.(*T)
 	return nil
 }
 
-// trimWorkload drops the bulk that no surge reads. A cluster keeps ten old ReplicaSets for each Deployment.
+// isOld is true of the ReplicaSets that a Deployment keeps for a rollback, ten by default. They have no pod to surge.
+func isOld(object runtime.Object) bool {
+	replicaSet, ok := object.(*appsv1.ReplicaSet)
+	return ok && replicaSet.Spec.Replicas != nil && *replicaSet.Spec.Replicas == 0 && replicaSet.Status.Replicas == 0
+}
+
+// trimWorkload drops the bulk that no surge reads.
 func trimWorkload(object any) (any, error) {
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:
 		o.Spec.Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: o.Spec.Template.Spec.NodeName}}
 	case *appsv1.Deployment:
-		o.Spec.Template = corev1.PodTemplateSpec{}
+		o.Spec.Template, o.Spec.Selector, o.Status.Conditions = corev1.PodTemplateSpec{}, nil, nil
 	}
 	if o, ok := object.(metav1.Object); ok {
 		o.SetManagedFields(nil)
-		delete(o.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		o.SetLabels(nil)
+		o.SetAnnotations(lo.PickByKeys(o.GetAnnotations(), []string{inventory.RevisionKey}))
 	}
 	return object, nil
 }
