@@ -66,7 +66,8 @@ func (c *soakCloud) round(ctx context.Context) {
 		switch {
 		case claim.Annotations[soak.LostAnnotationKey] == soakNoCapacity:
 			_ = c.kube.Delete(ctx, &claim)
-		case booting && c.shortage.Load() > 0:
+		// Core launches only once it has put its finalizer on. Without that, the NodeClaim could go while no controller runs.
+		case booting && len(claim.Finalizers) > 0 && c.shortage.Load() > 0:
 			c.failLaunch(ctx, &claim)
 		case booting:
 			c.bootIfForgotten(ctx, &claim)
