@@ -48,6 +48,7 @@ var workloads = []workload{
 	{"oversized", bench.oversized},
 	{"parallel-drift", bench.parallelDrift},
 	{"single-replicas", bench.singleReplicas},
+	{"many-workloads", bench.manyWorkloads},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
 	{"dynamic-idle", bench.dynamicIdle},
