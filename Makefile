@@ -6,6 +6,9 @@ E2E_PROCS ?= 8
 # A regular expression that picks specs, workloads or fuzz targets by name.
 FOCUS ?=
 SOAK_LENGTH ?= 10m
+# How many seeds the differential soak plays, and how many of them at once. Each has two clusters.
+SOAK_SEEDS ?= 10
+SOAK_PROCS ?= 5
 # How long each fuzz target runs.
 FUZZ_TIME ?= 1m
 # The commit that test/compat/testdata/release records.
@@ -23,7 +26,7 @@ COMPANION_IMAGE ?= scaledown-companion:dev
 SLOW_PACKAGES := test/e2e test/compat test/integration test/release internal/sim/cluster internal/sim/scenario
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-fast test-unit test-compat test-e2e compat fuzz soak bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-fast test-unit test-compat test-e2e compat fuzz soak soak-faults soak-differential bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,8 +62,13 @@ compat: build ## Also build the releases from git history, upgrade from each, an
 fuzz: ## Run each fuzz target for FUZZ_TIME, a minute by default (FOCUS=regexp picks targets)
 	@hack/fuzz.sh '$(FUZZ_TIME)' '$(FOCUS)'
 
-soak: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
+soak: soak-faults soak-differential ## Run the next two
+
+soak-faults: build ## Run random change and faults for SOAK_LENGTH, ten minutes by default (SOAK_SEED=n repeats a run)
 	SOAK_LENGTH=$(SOAK_LENGTH) SOAK_SEED=$(SOAK_SEED) go test -count=1 -timeout=0 ./test/e2e -v -ginkgo.v -ginkgo.label-filter=soak -ginkgo.timeout=24h
+
+soak-differential: build ## Hold surges and ranks to stock on SOAK_SEEDS random workloads, from SOAK_SEED on
+	SOAK_SEEDS=$(SOAK_SEEDS) SOAK_SEED=$(SOAK_SEED) go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(SOAK_PROCS) --timeout=24h --label-filter=differential ./test/e2e
 
 bench: build ## Measure against stock Karpenter, for some hours (FOCUS=regexp picks workloads, TRACE=scenario adds a real trace)
 	go run ./test/bench -focus='$(FOCUS)' -trace='$(TRACE)'
