@@ -146,8 +146,10 @@ var _ = Describe("The history", func() {
 		edit("idle", Budget("100%"))
 		kubectl("delete nodeclaim %s --wait=false", deleted.claim)
 		expectGone(idle, deleted)
-		Expect(recordOf(idle, v1alpha1.PhaseRemoved).Spec.Cause).To(Equal("Empty"))
 		Expect(recordOf(deleted, v1alpha1.PhaseRemoved)).To(And(
 			HaveField("Spec.Cause", "Deleted"), HaveField("Status.Pods", ConsistOf(HaveField("Name", pod.Name)))))
+		chosen := recordOf(idle, v1alpha1.PhaseRemoved)
+		needsStock("v1.2.0", "the reason of a removal on its NodeClaim")
+		Expect(chosen.Spec.Cause).To(Equal("Empty"))
 	})
 })
