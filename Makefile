@@ -105,10 +105,10 @@ lint: ## Check types, style and go.mod
 	go vet ./...
 	go tool -modfile=hack/tools.mod golangci-lint run
 
-benchmarks: ## Measure the pure decisions, and the plugin's commands
+benchmarks: ## Measure the pure decisions, the plugin's commands, and the reading of scenarios
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack
 	go test -run='^$$' -bench='Cycle/(ordinary|atomic)$$' -count=5 ./internal/decide
-	go test -run='^$$' -bench=. -count=5 ./internal/plugin/...
+	go test -run='^$$' -bench=. -count=5 ./internal/plugin/... ./internal/sim/scenario
 
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
 	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller

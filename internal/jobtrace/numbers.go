@@ -25,7 +25,7 @@ var (
 	groupedPattern = regexp.MustCompile(`^[1-9][0-9]{0,2}[.,][0-9]{3}m?$`)
 )
 
-func looksLikeValue(cell string) bool { return valuePattern.MatchString(cell) }
+func looksLikeValue(cell string) bool { return cell != "" && valuePattern.MatchString(cell) }
 
 // numberStyle is what a file's numbers show of its decimal mark.
 type numberStyle struct {

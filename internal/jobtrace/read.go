@@ -19,34 +19,42 @@ const maxBytes = 4 << 20
 
 var errNoJobs = errors.New("no jobs; want the header arrival,duration,cpu and a row for each job")
 
-// Read returns the jobs in order of arrival.
-func Read(r io.Reader) ([]Job, error) {
+// Trace is a file that has been read.
+type Trace struct {
+	// Jobs are in order of arrival.
+	Jobs []Job
+	// Warning, unless it is empty, says how the file may have been meant otherwise.
+	Warning string
+}
+
+// Read reads a trace however it was saved, and refuses what could be meant in two ways.
+func Read(r io.Reader) (Trace, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	if err != nil {
-		return nil, err
+		return Trace{}, err
 	}
 	if len(data) > maxBytes {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", maxBytes>>20)
+		return Trace{}, fmt.Errorf("larger than the limit of %d MiB", maxBytes>>20)
 	}
 	h, rows, err := readRows(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
 	if err != nil {
-		return nil, err
+		return Trace{}, err
 	}
 	if len(rows) == 0 {
-		return nil, errNoJobs
+		return Trace{}, errNoJobs
 	}
 	numbers := numberStyleOf(h, rows)
 	jobs, arrivals := make([]Job, len(rows)), make([]arrival, len(rows))
 	for i, r := range rows {
 		if arrivals[i], jobs[i], err = r.parse(numbers); err != nil {
-			return nil, fmt.Errorf("line %d: %w", r.line, err)
+			return Trace{}, fmt.Errorf("line %d: %w", r.line, err)
 		}
 	}
 	if err := setArrivals(jobs, arrivals, rows); err != nil {
-		return nil, err
+		return Trace{}, err
 	}
 	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) })
-	return jobs, nil
+	return Trace{Jobs: jobs, Warning: clockChangeWarning(arrivals, time.Local)}, nil
 }
 
 // parse leaves the job's arrival unset, since a timestamp counts from the earliest of all rows.
@@ -82,6 +90,10 @@ func setArrivals(jobs []Job, arrivals []arrival, rows []row) error {
 	}
 	if arrivals[0].kind == offset && strings.Contains(rows[first].arrival, ":") && arrivals[first].at.Sub(start) >= time.Hour {
 		return fmt.Errorf("line %d: arrival: the earliest is %.60q, which may be a time of day; add the date, or count from 0:00:00", rows[first].line, rows[first].arrival)
+	}
+	if areSerialDates(arrivals) {
+		return fmt.Errorf("line %d: arrival: the earliest is %.60q, which looks like a spreadsheet's serial date; format the column "+
+			"as a date and time before you export it, or write seconds with their unit, as in 90s", rows[first].line, rows[first].arrival)
 	}
 	for i, a := range arrivals {
 		if jobs[i].Arrival = a.at.Sub(start); jobs[i].Arrival > MaxTime {

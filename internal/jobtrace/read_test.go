@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -22,11 +23,11 @@ func TestJobTrace(t *testing.T) {
 }
 
 func beTheJobs(want []Job) OmegaMatcher {
-	return HaveExactElements(lo.Map(want, func(want Job, _ int) OmegaMatcher {
+	return HaveField("Jobs", HaveExactElements(lo.Map(want, func(want Job, _ int) OmegaMatcher {
 		return Satisfy(func(got Job) bool {
 			return got.Arrival == want.Arrival && got.Duration == want.Duration && got.CPU.Equal(want.CPU)
 		})
-	}))
+	})))
 }
 
 var _ = Describe("A trace", func() {
@@ -55,6 +56,9 @@ var _ = Describe("A trace", func() {
 		Entry("a title", "Jobs of Monday; the \"big\" 5\" run, again\nExported,2030-01-01,\n\n"+plain),
 		Entry("comments", "# by hand, 1, 2, 3\n"+strings.Replace(plain, "\n1.5", "\n# later, a small one\n1.5", 1)),
 		Entry("IDs that look like comments", "id,"+head+"#1,0,5400,2\n#2,1.5,60,.5"),
+		Entry("the longest title", strings.Repeat("Monday\n,,\n", maxTitleLines)+plain),
+		Entry("every column of a spreadsheet", strings.ReplaceAll(plain, "\n", strings.Repeat(",", 16381)+"\n")),
+		Entry("more empty lines than a row has bytes", strings.ReplaceAll(plain, "\n", strings.Repeat("\n", 2*maxRowBytes))),
 		Entry("Excel's hint", "sep=;\n"+strings.ReplaceAll(plain, ",", ";")),
 		Entry("decimal commas", "arrival;duration;cpu\n0;5400,0;2\n1,5;60;0,5"),
 		Entry("decimal commas with three places", "arrival;duration;cpu\n0;5400;2,000\n1,500;60;500m"),
@@ -89,8 +93,33 @@ var _ = Describe("A trace", func() {
 		Entry("timestamps with and without a zone", arriving("2030-01-31T09:00:00Z", "2030-01-31T09:00:01"), "write all alike"),
 		Entry("timestamps days apart", arriving("2030-01-31T09:00:00Z", "2030-02-02T09:00:00Z"), "more than 24h after the earliest, on line 3"),
 		Entry("a formula and an escape", plain+"2,=1+\x1b[2J,1", `got "=1+\x1b[2J"`),
+		Entry("serial dates", arriving("47496.375", "47496.5"), `line 3: arrival: the earliest is "47496.375", which looks like a spreadsheet's serial date`),
+		Entry("serial dates with a decimal comma", "arrival;duration;cpu\n47496,375;1;1\n47497;1;1", "serial date"),
+		Entry("serial dates with exponents", arriving("4.7496375E+04", "4.7497E+04"), "serial date"),
+		Entry("a stray quote below a title", "Monday\n\n"+plain+`1,1",1`, "parse error on line 6"),
+		Entry("a wide row", plain+"\n1,1,1"+strings.Repeat(",", maxRowBytes), "line 5: over the limit of 64 KiB in one row"),
+		Entry("a wide row of many lines", plain+"1,1,1"+strings.Repeat(",\"\n\"", maxRowBytes), "line 4: over the limit of 64 KiB in one row"),
+		Entry("a long title", strings.Repeat("Monday\n", maxTitleLines+1)+plain, "line 202: over the limit of 200 lines above the header"),
 		Entry("too many rows", plain+strings.Repeat("1,1,1\n", MaxJobs), "over the limit of 20000 jobs"),
 		Entry("too large", strings.Repeat("\n", maxBytes+1), "larger than the limit of 4 MiB"),
+	)
+
+	DescribeTable("takes late arrivals for seconds where they are no dates", func(first, second string, want time.Duration) {
+		Expect(Read(strings.NewReader(arriving(first, second)))).To(HaveField("Jobs", ContainElement(HaveField("Arrival", want))))
+	},
+		Entry("with a unit", "47496s", "47497s", 47496*time.Second),
+		Entry("after an early one", "0", "47496", 47496*time.Second),
+		Entry("since midnight", "43200", "46800", 12*time.Hour),
+	)
+
+	DescribeTable("warns if clocks change among timestamps without a zone", func(first, last string, want OmegaMatcher) {
+		arrivals := []arrival{lo.Must(parseArrival(first)), lo.Must(parseArrival(last))}
+		Expect(clockChangeWarning(arrivals, lo.Must(time.LoadLocation("Europe/Berlin")))).To(want)
+	},
+		Entry("forward", "2030-03-30 22:00", "2030-03-31 06:00", ContainSubstring("clocks change around 2030-03-31")),
+		Entry("in the repeated hour", "2030-10-27 02:10", "2030-10-27 02:50", ContainSubstring("clocks change")),
+		Entry("on another day", "2030-03-29 22:00", "2030-03-30 06:00", BeEmpty()),
+		Entry("with a zone", "2030-03-30 22:00+01", "2030-03-31 06:00+02", BeEmpty()),
 	)
 
 	It("is written as plain numbers", func() {
@@ -111,7 +140,8 @@ func FuzzTrace(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		g := NewWithT(t)
-		jobs, err := Read(strings.NewReader(text))
+		trace, err := Read(strings.NewReader(text))
+		jobs := trace.Jobs
 		if err != nil {
 			g.Expect(jobs).To(BeNil())
 			g.Expect(err.Error()).To(MatchRegexp(`^(.*\bline \d+\b|no jobs|larger than).*$`), "one line that names the place")

@@ -1,7 +1,6 @@
 package jobtrace
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -26,28 +25,27 @@ type header struct {
 	width, arrival, duration, cpu int
 }
 
+// maxTitleLines bounds the search for the header, which tries each separator on each line.
+const maxTitleLines = 200
+
 // readRows skips whatever stands above the header, such as a title or Excel's "sep=;".
 func readRows(text string) (header, []row, error) {
-	h, above, err := findHeader(text)
+	h, below, err := findHeader(text)
 	if err != nil {
 		return header{}, nil, err
 	}
-	// Empty lines keep the line numbers.
-	records := newReader(strings.Repeat("\n", above)+strings.SplitAfterN(text, "\n", above+1)[above], h.separator)
 	var rows []row
-	for seenHeader := false; ; seenHeader = true {
-		cells, err := readCells(records)
-		if errors.Is(err, io.EOF) {
-			return h, rows, nil
-		} else if err != nil {
-			return header{}, nil, err
-		}
-		line, _ := records.FieldPos(0)
+	for {
+		cells, line, err := below.next()
 		switch {
-		case !seenHeader || strings.Join(cells, "") == "" || h.isComment(cells):
+		case errors.Is(err, io.EOF):
+			return h, rows, nil
+		case err != nil:
+			return header{}, nil, err
+		case areEmpty(cells) || h.isComment(cells):
 		case len(rows) == MaxJobs:
 			return header{}, nil, fmt.Errorf("line %d: over the limit of %d jobs", line, MaxJobs)
-		case h.isShort(cells) || strings.Join(cells[min(h.width, len(cells)):], "") != "":
+		case h.isShort(cells) || !areEmpty(cells[min(h.width, len(cells)):]):
 			// A decimal comma among commas shifts the cells, which must not pass for other values.
 			return header{}, nil, fmt.Errorf("line %d: %s, but the header has %d", line, words.Count(len(cells), "cell"), h.width)
 		default:
@@ -56,16 +54,7 @@ func readRows(text string) (header, []row, error) {
 	}
 }
 
-func newReader(text string, separator rune) *csv.Reader {
-	records := csv.NewReader(strings.NewReader(text))
-	records.Comma, records.FieldsPerRecord = separator, -1
-	return records
-}
-
-func readCells(records *csv.Reader) ([]string, error) {
-	cells, err := records.Read()
-	return lo.Map(cells, func(cell string, _ int) string { return strings.TrimSpace(cell) }), err
-}
+func areEmpty(cells []string) bool { return lo.EveryBy(cells, lo.IsEmpty) }
 
 func (h header) isShort(cells []string) bool { return len(cells) <= max(h.arrival, h.duration, h.cpu) }
 
@@ -78,41 +67,54 @@ func (h header) isComment(cells []string) bool {
 	return strings.HasPrefix(cells[0], "#") && (inPlaceOfValue || h.isShort(cells))
 }
 
-// findHeader also returns the number of lines above it.
-func findHeader(text string) (header, int, error) {
+// findHeader also returns the rows below it.
+func findHeader(text string) (header, *records, error) {
 	// closest is about the line that has the most of the three names.
 	closest, most := errNoJobs, -1
-	first := len(text) - len(strings.TrimLeft(text, ",;\t\n "))
-	for above, start := 0, 0; start < len(text); above++ {
-		line, _, _ := strings.Cut(text[start:], "\n")
-		for _, separator := range lo.Ternary(strings.Trim(line, ",;\t ") == "", "", ",;\t") {
+	above, start, titles := -1, 0, 0
+	for line := range strings.Lines(text) {
+		rest := text[start:]
+		above, start = above+1, start+len(line)
+		if strings.Trim(line, ",;\t\n ") == "" {
+			continue
+		}
+		if titles > maxTitleLines {
+			return header{}, nil, fmt.Errorf("line %d: over the limit of %d lines above the header; %w", above+1, maxTitleLines, closest)
+		}
+		if len(line) > maxRowBytes {
+			return header{}, nil, tooWideError{line: above + 1}
+		}
+		for _, separator := range ",;\t" {
 			// A quoted name can hold a line break. That is allowed for only on the first line, to keep the search linear.
-			cells, _ := readCells(newReader(lo.Ternary(start <= first, text[start:], line), separator))
+			cells, _, _ := newRecords(lo.Ternary(titles == 0, rest, line), above, separator).next()
 			h, found, err := headerOf(cells, separator)
 			if err == nil {
-				return h, above, nil
+				below := newRecords(rest, above, separator)
+				_, _, err := below.next()
+				return h, below, err
 			}
 			if found > most {
 				closest, most = fmt.Errorf("line %d: %w", above+1, err), found
 			}
 			// Skipping it as a title would lose a job.
 			if lo.CountBy(cells, looksLikeValue) >= 3 && !strings.HasPrefix(line, "#") {
-				return header{}, 0, closest
+				return header{}, nil, closest
 			}
 		}
-		start += len(line) + 1
+		titles++
 	}
-	return header{}, 0, closest
+	return header{}, nil, closest
 }
 
 // headerOf also says how many of the three names the cells have.
 func headerOf(cells []string, separator rune) (_ header, found int, _ error) {
 	names := lo.Map(cells, func(cell string, _ int) string { return strings.ToLower(cell) })
 	wanted := []string{arrivalColumn, durationColumn, cpuColumn}
-	found = len(lo.Intersect(wanted, names))
+	found = lo.CountBy(wanted, func(name string) bool { return slices.Contains(names, name) })
 	for _, name := range wanted {
 		if n := lo.Count(names, name); n != 1 {
-			return header{}, found, fmt.Errorf("want a header with one column %q, got %d in %.80q", name, n, strings.Join(cells, string(separator)))
+			shown := strings.Join(lo.Slice(cells, 0, 80), string(separator))
+			return header{}, found, fmt.Errorf("want a header with one column %q, got %d in %.80q", name, n, shown)
 		}
 	}
 	return header{

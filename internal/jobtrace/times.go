@@ -2,10 +2,13 @@ package jobtrace
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 var (
@@ -47,12 +50,14 @@ const (
 type arrival struct {
 	kind arrivalKind
 	at   time.Time
+	// bare says that it is an offset without a unit.
+	bare bool
 }
 
 func parseArrival(text string) (arrival, error) {
 	since, err := parseDuration(text)
 	if err == nil || shortClockPattern.MatchString(text) {
-		return arrival{kind: offset, at: time.Time{}.Add(since)}, err
+		return arrival{kind: offset, at: time.Time{}.Add(since), bare: secondsPattern.MatchString(withoutExponent(text))}, err
 	}
 	// One in exponent form has lost digits.
 	if parts := unixPattern.FindStringSubmatch(text); parts != nil {
@@ -71,16 +76,55 @@ func parseArrival(text string) (arrival, error) {
 
 // parseTimestamp takes RFC 3339, and its relatives from spreadsheets and databases. Go allows a fraction after any seconds.
 func parseTimestamp(text string) (arrival, bool) {
-	for _, date := range []string{"2006-01-02T", "2006-01-02 ", "2006/1/2 ", "2.1.2006 "} {
-		for _, clock := range []string{"15:04:05", "15:04"} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z0700 UTC", " UTC"} {
-				if at, err := time.Parse(date+clock+zone, strings.ToUpper(text)); err == nil && zone == "" {
-					return arrival{kind: localInstant, at: at}, true
-				} else if err == nil {
-					return arrival{kind: zonedInstant, at: at}, true
-				}
+	text = strings.ToUpper(text)
+	date, ok := lo.Find([]string{"2006-01-02T", "2006-01-02 ", "2006/1/2 ", "2.1.2006 "}, func(layout string) bool {
+		_, err := time.Parse(layout, text[:strings.IndexAny(text, "T ")+1])
+		return err == nil
+	})
+	if !ok {
+		return arrival{}, false
+	}
+	for _, clock := range []string{"15:04:05", "15:04"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z0700 UTC", " UTC"} {
+			if at, err := time.Parse(date+clock+zone, text); err == nil {
+				return arrival{kind: lo.Ternary(zone == "", localInstant, zonedInstant), at: at}, true
 			}
 		}
 	}
 	return arrival{}, false
+}
+
+// A spreadsheet keeps a date as the days since the end of 1899. These are the first days of 2000 and of 2100.
+const (
+	firstSerialDate = 36526
+	lastSerialDate  = 73051
+	daysInYear      = 366
+)
+
+// areSerialDates reports whether the arrivals are days within one year. As seconds they would mean ten idle hours or
+// more, and then every job within about six minutes.
+func areSerialDates(arrivals []arrival) bool {
+	numbers := lo.Map(arrivals, func(a arrival, _ int) float64 { return a.at.Sub(time.Time{}).Seconds() })
+	least, most := lo.Min(numbers), lo.Max(numbers)
+	return lo.EveryBy(arrivals, func(a arrival) bool { return a.bare }) &&
+		least >= firstSerialDate && most < lastSerialDate && most-least <= daysInYear
+}
+
+// clockChangeWarning tells if timestamps without a zone span a change of clocks in the one that they most likely mean.
+func clockChangeWarning(arrivals []arrival, zone *time.Location) string {
+	if arrivals[0].kind != localInstant {
+		return ""
+	}
+	offsetAt := func(t time.Time) int {
+		_, seconds := time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), 0, zone).Zone()
+		return seconds
+	}
+	times := lo.Map(arrivals, func(a arrival, _ int) time.Time { return a.at })
+	// The hour that is repeated may be given either offset, so the look reaches beyond both ends.
+	first, last := lo.Earliest(times...), lo.Latest(times...)
+	if offsetAt(first.Add(-time.Hour)) == offsetAt(last.Add(time.Hour)) {
+		return ""
+	}
+	return fmt.Sprintf("the arrivals have no time zone, and this machine's clocks change around %s; "+
+		"they are read as if none did, so add each one's offset, as in +01:00", last.Format(time.DateOnly))
 }

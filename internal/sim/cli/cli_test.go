@@ -27,6 +27,44 @@ var _ = Describe("scaledown-sim", func() {
 	It("accepts every built-in scenario", func() {
 		Expect(run(slices.Concat([]string{"check"}, scenario.BuiltIn())...)).To(BeZero(), stderr.String)
 		Expect(stdout.String()).To(ContainSubstring("static-priority: ok\n"))
+		Expect(stderr.String()).To(BeEmpty())
+	})
+
+	Describe("check", func() {
+		check := func(steps, trace string) (file string, code int) {
+			folder := GinkgoT().TempDir()
+			file = filepath.Join(folder, "s.yaml")
+			text := "version: 1\nnodeBootDelay: 5s\nmanifests: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]\nsteps:\n" + steps
+			Expect(os.WriteFile(file, []byte(text), 0o600)).To(Succeed())
+			Expect(os.WriteFile(filepath.Join(folder, "t.csv"), []byte("arrival,duration,cpu\n"+trace), 0o600)).To(Succeed())
+			return file, run("check", file)
+		}
+
+		It("says what it read", func() {
+			file, code := check("- jobs: {trace: t.csv}\n- wait: 1s\n- jobs: {trace: t.csv}", "90,1h,500m\n1.5,30m,2")
+			Expect(code).To(BeZero(), stderr.String)
+			const jobs = "2 jobs from a trace; arrivals 1.5s to 1m30s; run times 30m0s to 1h0m0s; total CPU 2.5, or 1.5 CPU-hours\n"
+			Expect(stdout.String()).To(Equal(file + ": ok\n  3 steps, 1 manifest, 4 jobs; total CPU 5, or 3 CPU-hours\n" +
+				"  line 5: " + jobs + "  line 7: " + jobs))
+		})
+
+		It("counts the jobs that the seed draws", func() {
+			check("- jobs: {phases: [{for: 10m, perMinute: 300, duration: {min: 10s, max: 70s}, cpu: 1}, "+
+				"{for: 10m, perMinute: 60, duration: 5s, cpu: 500m}]}\nseed: 1", "")
+			Expect(stdout.String()).To(ContainSubstring("line 5: 3588 jobs from seed 1; arrivals 17"))
+		})
+
+		It("refuses a spreadsheet's serial dates", func() {
+			_, code := check("- jobs: {trace: t.csv}", "47496.375,60,1\n47496.5,60,1")
+			Expect(code).To(Equal(1))
+			Expect(stderr.String()).To(ContainSubstring(`t.csv: line 2: arrival: the earliest is "47496.375", which looks like a spreadsheet's serial date`))
+		})
+
+		It("warns of what the simulator cannot play, and passes", func() {
+			file, code := check("- kubectl taint nodes --all a:NoExecute", "")
+			Expect(code).To(BeZero())
+			Expect(stderr.String()).To(HavePrefix("warning: " + file + ":5: steps[0]: a NoExecute taint evicts no pod"))
+		})
 	})
 
 	It("lists the built-in scenarios with their descriptions", func() {

@@ -34,7 +34,7 @@ func runCommand() *cobra.Command {
 			if err := compared.validate(); err != nil {
 				return err
 			}
-			s, err := scenario.Load(args[0])
+			s, err := load(cmd, args[0])
 			if err != nil {
 				return err
 			}
@@ -60,6 +60,18 @@ func runCommand() *cobra.Command {
 	compared.addFlags(cmd)
 	cmd.Flags().Uint64Var(&seed, "seed", 0, "seed the job arrivals with this `number` instead of the scenario's")
 	return cmd
+}
+
+// load reads a scenario, and shows its warnings.
+func load(cmd *cobra.Command, name string) (*scenario.Scenario, error) {
+	s, err := scenario.Load(name)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range s.Warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+	return s, nil
 }
 
 func play(cmd *cobra.Command, s *scenario.Scenario, options cluster.Options) (err error) {
@@ -96,15 +108,15 @@ func printLogTail(cmd *cobra.Command, program, path string) {
 func checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check NAME|FILE...",
-		Short: "Check scenarios without starting a cluster",
+		Short: "Check scenarios without starting a cluster, and say what was read",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var problems []error
 			for _, name := range args {
-				if _, err := scenario.Load(name); err != nil {
+				if s, err := load(cmd, name); err != nil {
 					problems = append(problems, err)
 				} else {
-					printf(cmd, "%s: ok\n", name)
+					printf(cmd, "%s: ok\n  %s\n", name, strings.Join(s.Summary(), "\n  "))
 				}
 			}
 			return errors.Join(problems...)

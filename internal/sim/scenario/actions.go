@@ -16,6 +16,13 @@ func (a kubectlAction) play(ctx context.Context, r *runner) error {
 	return err
 }
 
+func (a bootDelayAction) play(ctx context.Context, r *runner) error {
+	if err := a.kubectlAction.play(ctx, r); err != nil {
+		return fmt.Errorf("setting nodeBootDelay, which old versions of core lack, %w", err)
+	}
+	return nil
+}
+
 func (a applyAction) describe(picks) string {
 	return "apply " + listed(lo.Map(a.manifests, func(m manifest, _ int) string { return m.kind + " " + m.name }))
 }

@@ -34,6 +34,7 @@ func FuzzScenario(f *testing.F) {
 		"jobs: {phases: [{for: 1m, perMinute: 30, duration: {min: 1s, max: 2s}, cpu: 1}]}",
 		"jobs: {phases: [{for: 1m, perMinute: 300, duration: {mean: 2562047h, sigma: 5, max: 2562047h}, cpu: 1}]}", "wait: 1s\ncompanion: {flags: [--floors]}",
 		"jobs: {phases: [{for: 2562047h, perMinute: 1, duration: 1s, cpu: 1}]}", "jobs: {trace: missing.csv}",
+		"jobs: {phases: [{for: 1ns, perMinute: 1000000000000000, duration: 1s, cpu: 1}]}",
 		"pick: {as: a, hosting: app=web, except: [one, two], index: 1}",
 		"expect: {for: 1s, order: [one, two], output: {of: kubectl get pods, contains: '${one}'}}",
 		"apply: [&a {apiVersion: v1, kind: Pod, metadata: {name: '${one}'}}, *a]",
@@ -66,6 +67,7 @@ func FuzzScenario(f *testing.F) {
 			return
 		}
 		g.Expect(s.steps).NotTo(BeEmpty())
+		g.Expect(s.Summary()).NotTo(BeEmpty())
 		for _, step := range s.steps {
 			g.Expect(step.line).To(And(BeNumerically(">=", 1), BeNumerically("<=", lines)))
 			g.Expect(step.action.describe(picks{})).NotTo(BeEmpty())
@@ -96,7 +98,7 @@ func expectPlayable(g Gomega, a action, seed uint64) {
 		g.Expect(max(a.within, a.hold)).To(BeNumerically(">", 0))
 	case jobsAction:
 		// The limit is on the mean of a random number.
-		expectInOrder(g, a.arrivals(seed), 2*maxJobs)
+		expectInOrder(g, a.arrivals(seed), 2*maxJobsInStep)
 	}
 }
 

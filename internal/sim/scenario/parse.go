@@ -45,6 +45,9 @@ func Parse(file string, r io.Reader) (*Scenario, error) {
 		},
 		"steps": func(v value) {
 			for _, item := range v.items() {
+				if v.stopped {
+					break
+				}
 				s.steps = append(s.steps, step{line: item.node.Line, action: p.action(item)})
 			}
 		},
@@ -52,7 +55,7 @@ func Parse(file string, r io.Reader) (*Scenario, error) {
 	if len(root.problems) > 0 {
 		return nil, errors.Join(root.problems...)
 	}
-	s.steps = slices.Concat(boot, setup, s.steps)
+	s.steps, s.setupSteps, s.Warnings = slices.Concat(boot, setup, s.steps), len(boot)+len(setup), root.warnings
 	return s, nil
 }
 
@@ -111,6 +114,7 @@ func parseManifests(items []value) []manifest {
 		if err != nil {
 			v.failf("not a Kubernetes object; put keys that are not text in quotes (%v)", err)
 		}
+		warnOfManifest(v, &object)
 		manifests = append(manifests, manifest{kind: object.GetKind(), name: object.GetName(), json: string(data)})
 	}
 	return manifests
@@ -127,6 +131,10 @@ type parser struct {
 type seen struct {
 	phases  int
 	measure bool
+	// jobs counts those of a phase by their mean.
+	jobs       float64
+	traces     int
+	traceBytes int64
 }
 
 func (p parser) action(v value) action {
@@ -162,6 +170,7 @@ func (p parser) command(v value) command {
 	if err != nil {
 		v.failf("%v", err)
 	}
+	warnOfCommand(v, c)
 	for _, word := range c {
 		p.checkReferences(v, word, isReference(word))
 	}
@@ -246,6 +255,10 @@ func (p parser) pick(v value) pickAction {
 }
 
 func selector(v value) labels.Selector {
+	if len(v.node.Value) > maxSelectorBytes {
+		v.failf("over the limit of %d KiB for a selector", maxSelectorBytes>>10)
+		return nil
+	}
 	s, err := labels.Parse(v.text())
 	if err != nil {
 		v.failf("want a label selector such as app=web: %v", err)

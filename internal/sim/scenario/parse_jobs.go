@@ -11,32 +11,37 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/jobtrace"
 )
 
-const (
-	// maxJobs bounds one step.
-	maxJobs = jobtrace.MaxJobs
-	// maxSigma catches a standard deviation in seconds, with which nearly every job would end at once.
-	maxSigma = 5
-)
+// maxSigma catches a standard deviation in seconds, with which nearly every job would end at once.
+const maxSigma = 5
 
 func (p parser) jobs(v value) jobsAction {
-	var a jobsAction
+	var (
+		a        jobsAction
+		expected float64
+	)
 	before := len(v.problems)
 	v.mapping(fields{
 		"pool":  func(v value) { a.pool = v.text() },
-		"trace": func(v value) { a.trace = traceFile(v) },
+		"trace": func(v value) { a.trace = p.traceFile(v) },
 		"phases": func(v value) {
-			var expected float64
 			for _, item := range v.items() {
 				phase := p.arrivalPhase(item)
 				expected += phase.length.Minutes() * float64(phase.perMinute)
 				a.phases = append(a.phases, phase)
 			}
-			if expected > maxJobs {
-				v.failf("about %.0f jobs, over the limit of %d", expected, maxJobs)
+			if expected > maxJobsInStep {
+				v.failf("about %.0f jobs, over the limit of %d", expected, maxJobsInStep)
 			}
 		},
 	})
-	if len(v.problems) == before && (a.trace == nil) == (a.phases == nil) {
+	if len(v.problems) > before {
+		return a
+	}
+	p.seen.jobs += expected + float64(len(a.trace))
+	if p.seen.jobs > maxJobsInAll {
+		v.stopf("over the limit of %d jobs in all", maxJobsInAll)
+	}
+	if (a.trace == nil) == (a.phases == nil) {
 		v.failf(`want exactly one of "phases" and "trace"`)
 	}
 	return a
@@ -46,9 +51,13 @@ func (p parser) arrivalPhase(v value) arrivalPhase {
 	p.seen.phases++
 	phase := arrivalPhase{number: p.seen.phases}
 	v.mapping(fields{
-		"for":       func(v value) { phase.length = v.duration() },
-		"perMinute": func(v value) { phase.perMinute = v.atLeast(1) },
-		"duration":  func(v value) { phase.durations = parseDurations(v) },
+		"for": func(v value) { phase.length = v.duration() },
+		"perMinute": func(v value) {
+			if phase.perMinute = v.atLeast(1); phase.perMinute > maxPerMinute {
+				v.failf("%d is over the limit of %d", phase.perMinute, maxPerMinute)
+			}
+		},
+		"duration": func(v value) { phase.durations = parseDurations(v) },
 		"cpu": func(v value) {
 			var err error
 			if phase.cpu, err = jobtrace.ParseCPU(v.node.Value); err != nil {
@@ -99,9 +108,13 @@ func parseLogNormal(v value) logNormal {
 }
 
 // traceFile reads only within the scenario's folder, so that the two can be shared together.
-func traceFile(v value) []job {
+func (p parser) traceFile(v value) []job {
 	name := v.text()
 	if name == "" {
+		return nil
+	}
+	if p.seen.traces++; p.seen.traces > maxTraces {
+		v.stopf("over the limit of %d steps with a trace", maxTraces)
 		return nil
 	}
 	file, err := os.OpenInRoot(filepath.Dir(v.file), name)
@@ -110,11 +123,20 @@ func traceFile(v value) []job {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	jobs, err := jobtrace.Read(file)
+	trace, err := jobtrace.Read(file)
 	if err != nil {
 		v.failf("%s: %v", name, err)
 	}
-	return lo.Map(jobs, func(j jobtrace.Job, _ int) job { return job{arrival: j.Arrival, duration: j.Duration, cpu: j.CPU} })
+	if trace.Warning != "" {
+		v.warn(name + ": " + trace.Warning)
+	}
+	if info, err := file.Stat(); err == nil {
+		p.seen.traceBytes += info.Size()
+	}
+	if p.seen.traceBytes > maxTraceBytesInAll {
+		v.stopf("over the limit of %d MiB of traces in all", maxTraceBytesInAll>>20)
+	}
+	return lo.Map(trace.Jobs, func(j jobtrace.Job, _ int) job { return job{arrival: j.Arrival, duration: j.Duration, cpu: j.CPU} })
 }
 
 func (p parser) checkMeasure(v value) {
@@ -125,12 +147,13 @@ func (p parser) checkMeasure(v value) {
 	p.seen.measure = true
 }
 
-// bootDelay returns the step that sets the delay on the cluster's own node class.
 func bootDelay(v value) step {
 	delay := v.duration()
 	if delay%time.Second != 0 {
 		v.mismatch("whole seconds")
 	}
 	patch := fmt.Sprintf(`--patch={"spec":{"nodeRegistrationDelay":%q}}`, delay)
-	return step{line: v.node.Line, action: kubectlAction{command: command{"patch", "kwoknodeclass", "default", "--type=merge", patch}}}
+	// An API server only warns of a field that its CRD lacks, and nodes would then boot at once.
+	c := command{"patch", "kwoknodeclass", "default", "--type=merge", patch, "--warnings-as-errors"}
+	return step{line: v.node.Line, action: bootDelayAction{kubectlAction{command: c}}}
 }

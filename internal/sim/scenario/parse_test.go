@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -22,6 +23,7 @@ manifests:
 		Expect(parse(text)).To(Equal(&Scenario{
 			Description:     "A sample.",
 			ControllerFlags: []string{"--log-level=debug"},
+			setupSteps:      1,
 			steps: []step{
 				{line: 9, action: applyAction{verbatim: true, manifests: []manifest{{
 					kind: "ConfigMap", name: "c",
@@ -42,7 +44,9 @@ manifests:
 	},
 		Entry("empty", "# nothing\n", "s.yaml: the file is empty"),
 		Entry("oversized", strings.Repeat("#", maxBytes+1), "s.yaml: larger than the limit of 1 MiB"),
-		Entry("endless through an alias", "a: &a [*a]", "s.yaml:1: over the limit of 100000 values or 64 levels"),
+		Entry("endless through an alias", "a: &a [*a]", "s.yaml:1: a"+strings.Repeat("[0]", 64)+": over the limit of 64 levels"),
+		Entry("in an old encoding", "version: 1\n# caf\xe9", "s.yaml:2: this is not UTF-8"),
+		Entry("with an escape in a key", "version: 1\n\"\\e[2J\": 1", `s.yaml:2: \x1b[2J: unknown field`),
 		Entry("not YAML", "version: 1\n\tsteps:", "s.yaml: yaml: line 2"),
 		Entry("a list", "- a", "s.yaml:1: want a mapping with version and steps, got a list"),
 		Entry("second document", "version: 1\n---\nkind: Pod", "s.yaml:2: a second YAML document"),
@@ -95,6 +99,23 @@ manifests:
 		Entry(nil, "kubectl create -f x", ": -f is not allowed"),
 		Entry(nil, "kubectl -n get config view", ": kubectl config is not allowed"),
 		Entry(nil, "kubectl -v get config view", ": put the verb first"),
+	)
+
+	It("keeps a date in a manifest as it was written", func() {
+		a := parseStep[applyAction]("apply: [{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {day: 2030-01-31}}]")
+		Expect(a.manifests[0].json).To(ContainSubstring(`"day":"2030-01-31"}`))
+	})
+
+	const staticPool = "apply: [{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: p}, spec: {replicas: 1, template: %s}}]"
+	DescribeTable("warns of what the simulator cannot play", func(step, harmless, warning string) {
+		Expect(parse(preamble + step)).To(HaveField("Warnings", ConsistOf(And(HavePrefix("s.yaml:5: steps[2]"), HaveSuffix(warning)))))
+		Expect(parse(preamble + harmless)).To(HaveField("Warnings", BeEmpty()))
+	},
+		Entry(nil, "kubectl taint node ${one.node} a=b:NoExecute", "kubectl taint node ${one.node} a:NoExecute-", noTaintEviction),
+		Entry(nil, "kubectl autoscale deployment web --max=3", "kubectl scale deployment web --replicas=3", noMetrics),
+		Entry(nil, "apply: [{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}}]", "wait: 1s", noMetrics),
+		Entry(nil, fmt.Sprintf(staticPool, "{spec: {requirements: [{key: kubernetes.io/os}]}}"),
+			fmt.Sprintf(staticPool, "{spec: {requirements: [{key: node.kubernetes.io/instance-type}]}}"), noInstanceType),
 	)
 
 	It("reports every problem at once", func() {

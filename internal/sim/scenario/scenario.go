@@ -17,8 +17,12 @@ type Scenario struct {
 	Companion *Companion
 	// Seed decides the arrivals and durations of seeded jobs.
 	Seed uint64
+	// Warnings name what the simulator will not play as a real cluster would, each with its line.
+	Warnings []string
 
 	steps []step
+	// setupSteps counts the first steps, which stand for nodeBootDelay and manifests.
+	setupSteps int
 }
 
 // Companion says how to run the companion.
@@ -39,6 +43,9 @@ type action interface {
 
 // kubectlAction runs a command as an operator would.
 type kubectlAction struct{ command command }
+
+// bootDelayAction sets the delay on the cluster's own node class.
+type bootDelayAction struct{ kubectlAction }
 
 // applyAction applies manifests.
 type applyAction struct {

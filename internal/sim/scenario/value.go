@@ -1,10 +1,8 @@
 package scenario
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,45 +10,22 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxProblems keeps the answer to a file of the wrong kind readable.
-const maxProblems = 10
-
-// lineBreaks, in a key or in a library's error, would part a problem from its place.
-var lineBreaks = regexp.MustCompile(`\s*[\r\n]\s*`)
-
-// source gathers the problems of one file, so that its author sees them together.
-type source struct {
-	file     string
-	problems []error
-}
-
 // value is a YAML node that knows its place. The library's struct decoding would name Go types in its messages, and
 // has no line for a problem found afterwards. A getter that fails records why and returns the zero value.
 type value struct {
 	*source
-	node *yaml.Node
-	path string
+	node  *yaml.Node
+	place *place
 }
 
 // fields maps each key that a mapping may have to its reader.
 type fields map[string]func(value)
 
-func (v value) failf(format string, args ...any) {
-	if len(v.problems) >= maxProblems {
-		return
-	}
-	place := fmt.Sprintf("%s:%d", v.file, v.node.Line)
-	if v.path != "" {
-		place += ": " + v.path
-	}
-	v.problems = append(v.problems, errors.New(lineBreaks.ReplaceAllString(place+": "+fmt.Sprintf(format, args...), " ")))
-}
-
-func (v value) at(node *yaml.Node, path string) value {
+func (v value) at(node *yaml.Node, where *place) value {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	return value{source: v.source, node: node, path: path}
+	return value{source: v.source, node: node, place: where}
 }
 
 // entry is a key of a mapping and its value.
@@ -62,8 +37,8 @@ func (v value) entries() []entry {
 	}
 	var entries []entry
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		path := strings.TrimPrefix(v.path+"."+pair[0].Value, ".")
-		entries = append(entries, entry{key: v.at(pair[0], path), value: v.at(pair[1], path)})
+		where := &place{parent: v.place, key: pair[0]}
+		entries = append(entries, entry{key: v.at(pair[0], where), value: v.at(pair[1], where)})
 	}
 	return entries
 }
@@ -74,7 +49,7 @@ func (v value) elements() []value {
 	}
 	elements := make([]value, len(v.node.Content))
 	for i, node := range v.node.Content {
-		elements[i] = v.at(node, fmt.Sprintf("%s[%d]", v.path, i))
+		elements[i] = v.at(node, &place{parent: v.place, index: i})
 	}
 	return elements
 }
