@@ -3,11 +3,9 @@ package jobtrace
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -30,23 +28,36 @@ func looksLikeValue(cell string) bool { return cell != "" && valuePattern.MatchS
 // numberStyle is what a file's numbers show of its decimal mark.
 type numberStyle struct {
 	separator rune
-	// points says whether some cell has one, and surelyCommas whether some comma can only be decimal.
-	points, surelyCommas bool
+	// points says whether some cell has one.
+	points bool
+	// surelyPoints and surelyCommas say whether that mark, in some cell, can only be decimal.
+	surelyPoints, surelyCommas bool
 }
 
 func numberStyleOf(h header, rows []row) numberStyle {
-	cells := lo.FlatMap(rows, func(r row, _ int) []string {
-		// A date's points say nothing of the numbers.
-		return lo.Reject([]string{r.arrival, r.duration, r.cpu}, func(cell string, _ int) bool { return strings.Contains(cell, ":") })
-	})
-	commas := lo.Filter(cells, func(cell string, _ int) bool { return strings.Contains(cell, ",") })
-	return numberStyle{
-		separator: h.separator, surelyCommas: !lo.EveryBy(commas, groupedPattern.MatchString),
-		points: slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, ".") }),
+	style := numberStyle{separator: h.separator}
+	for _, r := range rows {
+		for _, cell := range []string{r.arrival, r.duration, r.cpu} {
+			last := strings.LastIndexAny(cell, ".,")
+			// A date's points say nothing of the numbers.
+			if last < 0 || strings.Contains(cell, ":") {
+				continue
+			}
+			sure := !groupedPattern.MatchString(cell)
+			style.points = style.points || strings.Contains(cell, ".")
+			style.surelyPoints = style.surelyPoints || sure && cell[last] == '.'
+			style.surelyCommas = style.surelyCommas || sure && cell[last] == ','
+		}
 	}
+	return style
 }
 
-// withPoint turns a decimal comma into a point. Spreadsheets use one wherever they separate cells with semicolons.
+// commaIsDecimal reports whether 1,500 is 1.5. Spreadsheets write it so wherever they separate cells with semicolons.
+func (s numberStyle) commaIsDecimal() bool {
+	return s.surelyCommas && !s.surelyPoints || !s.points && s.separator == ';'
+}
+
+// withPoint turns a decimal comma into a point.
 func (s numberStyle) withPoint(cell string) (string, error) {
 	hasComma, grouped := strings.Contains(cell, ","), groupedPattern.MatchString(cell)
 	switch {
@@ -54,11 +65,13 @@ func (s numberStyle) withPoint(cell string) (string, error) {
 		return strings.TrimSuffix(thousandsPattern.ReplaceAllString(cell, "$1$2$4$6.$3$5$7"), "."), nil
 	case !hasComma && grouped && s.surelyCommas:
 		return "", errors.New("other cells have a decimal comma, so this point may separate thousands; leave it out, or write a comma")
+	case !hasComma && grouped && !s.surelyPoints && s.separator != ',':
+		return "", errors.New("this point may be decimal or separate thousands; leave it out, or add a 0 at the end")
 	case !hasComma || strings.Contains(cell, ":"):
 		return strings.Replace(cell, ",", ".", 1), nil
 	case strings.Count(cell, ",")+strings.Count(cell, ".") > 1:
 		return "", errors.New("want a number without separators of thousands")
-	case grouped && !s.surelyCommas && (s.points || s.separator != ';'):
+	case grouped && !s.commaIsDecimal():
 		return "", errors.New("this comma may be decimal or separate thousands; leave it out, or write a point")
 	default:
 		return strings.Replace(cell, ",", ".", 1), nil

@@ -1,6 +1,7 @@
 package jobtrace
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -32,6 +33,9 @@ func Read(r io.Reader) (Trace, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	if err != nil {
 		return Trace{}, err
+	}
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return Trace{}, errors.New("line 1: this is a workbook or another ZIP file; export the jobs as CSV")
 	}
 	if len(data) > maxBytes {
 		return Trace{}, fmt.Errorf("larger than the limit of %d MiB", maxBytes>>20)

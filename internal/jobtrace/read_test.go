@@ -62,6 +62,9 @@ var _ = Describe("A trace", func() {
 		Entry("Excel's hint", "sep=;\n"+strings.ReplaceAll(plain, ",", ";")),
 		Entry("decimal commas", "arrival;duration;cpu\n0;5400,0;2\n1,5;60;0,5"),
 		Entry("decimal commas with three places", "arrival;duration;cpu\n0;5400;2,000\n1,500;60;500m"),
+		Entry("points with three places among commas", head+"0,5400,2\n1.500,60,500m"),
+		Entry("points with three places among semicolons", "arrival;duration;cpu\n0;5400;2\n1.500;60;0.500"),
+		Entry("a job named total", "name,"+head+"total,0,5400,2\nb,1.5,60,.5"),
 		Entry("thousands before a decimal comma", "arrival;duration;cpu\n0;5.400,0;2\n1,5;60;0,5"),
 		Entry("thousands before a decimal point", head+"0,\"5,400.00\",2\n1.5,60,.5"),
 		Entry("thousands after a space", head+"0,5\u00a0400,2\n1.5,60,.5"),
@@ -84,6 +87,11 @@ var _ = Describe("A trace", func() {
 		Entry("a short row", plain+"1,5", "line 4: 2 cells"),
 		Entry("a comma that may be for thousands", plain+`2,"1,500",1`, `line 4: duration: this comma may be decimal or separate thousands`),
 		Entry("a point that may be", "arrival;duration;cpu\n0,5;1.500;1", `line 2: duration: other cells have a decimal comma`),
+		Entry("such a comma beside one that is for thousands", head+"\"1,200.5\",\"1,500\",1", "line 2: duration: this comma may be decimal"),
+		Entry("a point among semicolons and whole numbers", "arrival;duration;cpu\n0;1.500;1", "line 2: duration: this point may be decimal"),
+		Entry("a row of totals", "name,"+head+"a,0,5,1\nb,1,5,1\nTotal,1,10,2\n,,,", "line 4: this looks like a row of totals"),
+		Entry("a Markdown fence", "```csv\n"+plain+"```", "line 5: 1 cell, but the header has 3, in \"```\""),
+		Entry("a workbook", "PK\x03\x04\x14\x00", "export the jobs as CSV"),
 		Entry("two commas", "arrival;duration;cpu\n0;1,5,5;1", "without separators of thousands"),
 		Entry("a spreadsheet's error, which is no comment", plain+"#DIV/0!,5,1", `line 4: arrival: want the time`),
 		Entry("two parts of a clock time", plain+"2,1:30,1", "may be hours and minutes, or minutes and seconds"),
@@ -156,7 +164,9 @@ func FuzzTrace(f *testing.F) {
 		// The same jobs in another separator, order of columns and spelling of numbers.
 		rewritten := bytes.NewBufferString("cpu;duration;arrival\r\n")
 		for _, j := range jobs {
-			fmt.Fprintf(rewritten, "%s;%s;%s\r\n", new(j.CPU.DeepCopy()).AsDec(), j.Duration, j.Arrival)
+			// Among semicolons, a point before three digits might separate thousands.
+			cpu := new(j.CPU.DeepCopy()).AsDec().String()
+			fmt.Fprintf(rewritten, "%s%s;%s;%s\r\n", cpu, lo.Ternary(strings.Contains(cpu, "."), "0000", ""), j.Duration, j.Arrival)
 		}
 		g.Expect(Read(rewritten)).To(beTheJobs(jobs))
 	})

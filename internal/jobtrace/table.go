@@ -34,10 +34,15 @@ func readRows(text string) (header, []row, error) {
 	if err != nil {
 		return header{}, nil, err
 	}
-	var rows []row
+	var (
+		rows       []row
+		endsInSums bool
+	)
 	for {
 		cells, line, err := below.next()
 		switch {
+		case errors.Is(err, io.EOF) && endsInSums:
+			return header{}, nil, fmt.Errorf("line %d: this looks like a row of totals, which is no job; delete it", rows[len(rows)-1].line)
 		case errors.Is(err, io.EOF):
 			return h, rows, nil
 		case err != nil:
@@ -47,11 +52,20 @@ func readRows(text string) (header, []row, error) {
 			return header{}, nil, fmt.Errorf("line %d: over the limit of %d jobs", line, MaxJobs)
 		case h.isShort(cells) || !areEmpty(cells[min(h.width, len(cells)):]):
 			// A decimal comma among commas shifts the cells, which must not pass for other values.
-			return header{}, nil, fmt.Errorf("line %d: %s, but the header has %d", line, words.Count(len(cells), "cell"), h.width)
+			return header{}, nil, fmt.Errorf("line %d: %s, but the header has %d, in %s",
+				line, words.Count(len(cells), "cell"), h.width, quote(cells, h.separator))
 		default:
 			rows = append(rows, row{line: line, arrival: cells[h.arrival], duration: cells[h.duration], cpu: cells[h.cpu]})
+			endsInSums = slices.ContainsFunc(cells, totalsLabel.MatchString)
 		}
 	}
+}
+
+var totalsLabel = regexp.MustCompile(`(?i)^(grand )?totals?:?$`)
+
+// quote shows the start of a row.
+func quote(cells []string, separator rune) string {
+	return fmt.Sprintf("%.80q", strings.Join(lo.Slice(cells, 0, 80), string(separator)))
 }
 
 func areEmpty(cells []string) bool { return lo.EveryBy(cells, lo.IsEmpty) }
@@ -113,8 +127,7 @@ func headerOf(cells []string, separator rune) (_ header, found int, _ error) {
 	found = lo.CountBy(wanted, func(name string) bool { return slices.Contains(names, name) })
 	for _, name := range wanted {
 		if n := lo.Count(names, name); n != 1 {
-			shown := strings.Join(lo.Slice(cells, 0, 80), string(separator))
-			return header{}, found, fmt.Errorf("want a header with one column %q, got %d in %.80q", name, n, shown)
+			return header{}, found, fmt.Errorf("want a header with one column %q, got %d in %s", name, n, quote(cells, separator))
 		}
 	}
 	return header{

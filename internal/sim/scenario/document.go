@@ -28,7 +28,7 @@ func readDocument(file string, r io.Reader) (value, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return value{}, fmt.Errorf("%s: %s", file, oneLine(err.Error()))
+			return value{}, fmt.Errorf("%s: %s%s", file, oneLine(err.Error()), likelyCause(text))
 		}
 		if document.Content[0].ShortTag() == "!!null" {
 			continue // A stray "---" loses nothing.
@@ -63,9 +63,31 @@ func readText(file string, r io.Reader) (string, error) {
 		}
 	}
 	if found := tagDirective.FindStringIndex(text); found != nil {
-		return "", fmt.Errorf("%s:%d: a scenario has no use for %%TAG; remove it", file, strings.Count(text[:found[1]], "\n")+1)
+		return "", fmt.Errorf("%s:%d: a scenario has no use for %%TAG; remove it", file, lineAt(text, found[1]))
 	}
 	return text, nil
+}
+
+func lineAt(text string, offset int) int { return strings.Count(text[:offset], "\n") + 1 }
+
+// slips are hard to see in an editor, and the YAML library's errors do not name them.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "has a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`\x{a0}`), "has a no-break space; use a plain one"},
+}
+
+// likelyCause follows an error of syntax.
+func likelyCause(text string) string {
+	for _, slip := range slips {
+		if found := slip.pattern.FindStringIndex(text); found != nil {
+			return fmt.Sprintf(" (line %d %s)", lineAt(text, found[0]), slip.advice)
+		}
+	}
+	return ""
 }
 
 // expansion counts what a document stands for once its aliases are expanded.

@@ -6,6 +6,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+	"golang.org/x/text/encoding/unicode"
 )
 
 var _ = Describe("Parse", func() {
@@ -36,6 +38,7 @@ manifests:
 		Entry("plain", sample),
 		Entry("CRLF", strings.ReplaceAll(sample, "\n", "\r\n")),
 		Entry("byte order mark", "\ufeff"+sample),
+		Entry("UTF-16", lo.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample))),
 		Entry("trailing separator", sample+"---\n"),
 	)
 
@@ -60,6 +63,14 @@ manifests:
 		Entry("another kubeconfig", "version: 1\ncontrollerFlags: [-kubeconfig=x]", "s.yaml:2: controllerFlags[0]: -kubeconfig is not allowed"),
 		Entry("another kubeconfig for the companion", "version: 1\ncompanion: {flags: [--kubeconfig=x]}", "s.yaml:2: companion.flags[0]: --kubeconfig is not allowed"),
 		Entry("companion as a switch", "version: 1\ncompanion: true", "s.yaml:2: companion: want a mapping, got true"),
+	)
+
+	DescribeTable("names a slip that breaks the syntax", func(text, cause string) {
+		Expect(parse(text)).Error().To(MatchError(HaveSuffix(cause)))
+	},
+		Entry(nil, "```yaml\n"+sample+"```", "(line 1 has a Markdown fence; remove it)"),
+		Entry(nil, strings.ReplaceAll(sample, "  ", "\t"), "(line 4 is indented with a tab; use spaces)"),
+		Entry(nil, strings.Replace(sample, ": ", ":\u00a0", 1), "(line 1 has a no-break space; use a plain one)"),
 	)
 
 	DescribeTable("reads whether the companion runs, and how", func(field string, want *Companion) {
