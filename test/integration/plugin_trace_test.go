@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
@@ -22,11 +23,14 @@ var _ = Describe("kubectl scaledown trace", func() {
 	start := time.Now().Add(-5 * time.Hour).UTC().Truncate(time.Second)
 	read := func(name string) string { return string(lo.Must(os.ReadFile(filepath.Join(dir, name)))) }
 	// failedJob ran that many pods, which have since been deleted.
-	failedJob := func(name, cpu string, pods int32, after, length time.Duration) *batchv1.Job {
+	failedJob := func(name, cpu string, pods int32, after, length time.Duration, edits ...func(*batchv1.Job)) *batchv1.Job {
 		GinkgoHelper()
 		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, Labels: map[string]string{"team": name}}}
 		job.Spec.Parallelism, job.Spec.Template.Spec = &pods, Pod(RestartingNever, CPU(cpu)).Spec
 		job.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "SECRET", Value: "=cmd()"}}
+		for _, edit := range edits {
+			edit(job)
+		}
 		create(job)
 		editStatus(job, func(job *batchv1.Job) {
 			job.Status = batchv1.JobStatus{StartTime: new(metav1.NewTime(start.Add(after))), Failed: pods}
@@ -62,8 +66,26 @@ var _ = Describe("kubectl scaledown trace", func() {
 			Terminated: &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(now.Add(100 * time.Second))},
 		}}}
 		create(pod)
-		sh.out("trace --dir=" + dir + " --until=" + now.Add(time.Hour).Format(time.RFC3339))
+		Expect(sh.out("trace -o json --dir=" + dir + " --until=" + now.Add(time.Hour).Format(time.RFC3339))).To(ContainSubstring(`"warnings": []`))
 		Expect(read("trace.csv")).To(Equal("arrival,duration,cpu\n0,40,3\n"))
+	})
+
+	It("warns of each way in which the replay will differ from the cluster", func() {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "small"}}
+		node.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("8"), corev1.ResourceMemory: resource.MustParse("16Gi")}
+		create(node)
+		limited := func(limits corev1.ResourceList) func(*batchv1.Job) {
+			return func(job *batchv1.Job) { job.Spec.Template.Spec.Containers[0].Resources.Limits = limits }
+		}
+		failedJob("plain", "2", 1, 0, time.Hour, limited(corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("4Gi")}))
+		failedJob("odd", "2", 2, 0, time.Hour, func(job *batchv1.Job) { job.Spec.TTLSecondsAfterFinished = new(int32(60)) },
+			limited(corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("5Gi"), "nvidia.com/gpu": resource.MustParse("1")}))
+
+		Expect(sh.out("trace -o json -l team=odd --dir=" + dir)).To(And(
+			ContainSubstring("will delete 1 Job"), ContainSubstring("for 2 rows the time is that of the whole Job"),
+			ContainSubstring("devices of 2 pods"), ContainSubstring("memory before their CPUs"),
+		))
+		Expect(sh.out("trace -o json -l team=plain --overwrite --dir=" + dir)).NotTo(MatchRegexp("will delete|devices|memory"))
 	})
 
 	It("writes nothing for a window without Jobs", func() {

@@ -96,7 +96,8 @@ func (t *tracer) run(ctx context.Context, kube cluster.Client, _ []string) error
 	if err != nil {
 		return err
 	}
-	r, err := replayOf(within(runsOf(jobs, pods, t.Clock.Now()), t.from, t.until), t.speedUp)
+	runs := within(runsOf(jobs, pods, t.Clock.Now()), t.from, t.until)
+	r, err := replayOf(runs, t.speedUp)
 	if err != nil {
 		return err
 	}
@@ -106,6 +107,7 @@ func (t *tracer) run(ctx context.Context, kube cluster.Client, _ []string) error
 	} else if err != nil {
 		return err
 	}
+	r.Warnings = append(r.Warnings, omissions(jobs, runs, nodes)...)
 	r.Trace, r.Scenario = tracePath, scenarioPath
 	var rows bytes.Buffer
 	if err := errors.Join(jobtrace.Write(&rows, r.jobs), os.MkdirAll(t.dir, 0o755)); err != nil {

@@ -16,7 +16,15 @@ import (
 // podRun is all that a trace keeps of one pod of a Job.
 type podRun struct {
 	created, started, ended time.Time
-	cpu                     resource.Quantity
+	needs
+	// standIn says that the pod is gone, and these are its Job's times.
+	standIn bool
+}
+
+// needs is what a pod asks of its node. A trace has only the CPU.
+type needs struct {
+	cpu, memory resource.Quantity
+	device      bool
 }
 
 // runsOf goes by a Job's pods while all are still there, and otherwise by its status. What still runs ends now.
@@ -34,13 +42,16 @@ func runsOf(jobs []*batchv1.Job, pods []*corev1.Pod, now time.Time) []podRun {
 		}
 		// As many pods as may run together stand in for all that it had.
 		together := min(lo.FromPtrOr(job.Spec.Parallelism, 1), status.Succeeded+status.Failed+status.Active)
-		run := podRun{created: status.StartTime.Time, started: status.StartTime.Time, ended: endOf(job, now), cpu: cpuOf(&corev1.Pod{Spec: job.Spec.Template.Spec})}
+		run := podRun{
+			created: status.StartTime.Time, started: status.StartTime.Time, ended: endOf(job, now),
+			needs: needsOf(&corev1.Pod{Spec: job.Spec.Template.Spec}), standIn: true,
+		}
 		return lo.Times(int(together), func(int) podRun { return run })
 	})
 }
 
 func runOf(pod *corev1.Pod, jobEnd, now time.Time) podRun {
-	run := podRun{created: pod.CreationTimestamp.Time, started: lo.FromPtr(pod.Status.StartTime).Time, ended: now, cpu: cpuOf(pod)}
+	run := podRun{created: pod.CreationTimestamp.Time, started: lo.FromPtr(pod.Status.StartTime).Time, ended: now, needs: needsOf(pod)}
 	if podutils.IsTerminal(pod) {
 		ends := lo.Map(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus, _ int) time.Time { return lo.FromPtr(c.State.Terminated).FinishedAt.Time })
 		run.ended = lo.CoalesceOrEmpty(lo.Latest(ends...), jobEnd)
@@ -60,13 +71,17 @@ func endOf(job *batchv1.Job, now time.Time) time.Time {
 	return now
 }
 
-// cpuOf counts a limit where there is no request, as the API server does for a pod but not for its template.
-func cpuOf(pod *corev1.Pod) resource.Quantity {
+// needsOf counts a limit where there is no request, as the API server does for a pod but not for its template.
+func needsOf(pod *corev1.Pod) needs {
 	ceiling := resources.Ceiling(pod)
-	if requested := ceiling.Requests.Cpu(); !requested.IsZero() {
-		return *requested
+	amount := func(name corev1.ResourceName) resource.Quantity {
+		if requested := ceiling.Requests[name]; !requested.IsZero() {
+			return requested
+		}
+		return ceiling.Limits[name]
 	}
-	return *ceiling.Limits.Cpu()
+	// Kubernetes wants a limit on every device.
+	return needs{cpu: amount(corev1.ResourceCPU), memory: amount(corev1.ResourceMemory), device: hasDevice(ceiling.Limits)}
 }
 
 // within cuts the runs down to the window. A pod's wait for a node is left out, since the replay has waits of its own.

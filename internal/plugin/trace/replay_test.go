@@ -11,7 +11,7 @@ import (
 var _ = Describe("A replay", func() {
 	start := time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 	run := func(from, until time.Duration, cpu string) podRun {
-		return podRun{created: start.Add(from), started: start.Add(from), ended: start.Add(until), cpu: resource.MustParse(cpu)}
+		return podRun{created: start.Add(from), started: start.Add(from), ended: start.Add(until), needs: needs{cpu: resource.MustParse(cpu)}}
 	}
 
 	It("has the parts of the runs that lie within the window", func() {
