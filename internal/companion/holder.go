@@ -33,9 +33,10 @@ import (
 // holder is the only writer of holds and stamps. It looks at a node as soon as that changes, and not in a pass over
 // the cluster, because core's drift has no validation wait. A request with an empty name is for the pods that are not bound.
 type holder struct {
-	source fetch.Source
-	writer client.Writer
-	role   *role
+	source  fetch.Source
+	writer  client.Writer
+	role    *role
+	stamper *stamper
 	// keepers names the Nodes that floors need. While that is not known it is nil, and no hold is lifted.
 	keepers atomic.Pointer[sets.Set[string]]
 	// woken takes the names of nodes to look at again.
@@ -51,8 +52,14 @@ func newHolder(source fetch.Source, writer client.Writer, role *role) *holder {
 			"and drift can take one that has a terminationGracePeriod while its jobs run", Remedy: "grant patch on nodes"}),
 		podRefusals: refusal.NewPauses(source.Clock, refusal.Write{Consequence: "not stamping or releasing the pods that may not be written; their nodes are held instead, which does not make a drain wait", Remedy: "grant patch on pods"}),
 	}
+	h.stamper = &stamper{cache: source.Cache, onChange: h.wakeAll}
 	h.keepers.Store(new(lo.Ternary(source.Keys.Companion.Floors, nil, sets.New[string]())))
 	return h
+}
+
+// stamps reports whether any of the companion's powers protects pods.
+func (h *holder) stamps() bool {
+	return h.source.Keys.Companion.OnCompletion || h.source.Keys.HonorAutoscaler
 }
 
 // machine is a node's objects, as the cache has them.
@@ -71,7 +78,7 @@ func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	// Before the role is known, the companion protects: a hold too many is soon lifted, but a job cannot be brought back.
 	inCharge := h.serves(m)
 	// The hold comes first, because it stops drift and consolidation alike.
-	err = errors.Join(h.holdNode(ctx, m, inCharge), h.stampPods(ctx, m, inCharge && h.source.Keys.Companion.OnCompletion))
+	err = errors.Join(h.holdNode(ctx, m, inCharge), h.stampPods(ctx, m, inCharge && h.stamps()))
 	if inCharge && h.stampRefused(m) {
 		err = errors.Join(err, h.write(ctx, h.nodeRefusals, new(*m.node), marks.Hold))
 	}
@@ -118,35 +125,38 @@ func (h *holder) holdNode(ctx context.Context, m machine, inCharge bool) error {
 	switch keepers := *h.keepers.Load(); {
 	case m.node == nil || !m.node.DeletionTimestamp.IsZero():
 		return nil
-	case inCharge && (keepers.Has(m.node.Name) || m.entry != nil && decide.JobsNeedHold(m.entry)):
+	case inCharge && (keepers.Has(m.node.Name) || m.entry != nil && decide.NeedsHold(m.entry)):
 		return h.write(ctx, h.nodeRefusals, new(*m.node), marks.Hold)
-	case inCharge && (keepers == nil || m.entry == nil || slices.ContainsFunc(m.entry.Awaited, unstamped)):
+	case inCharge && (keepers == nil || m.entry == nil || slices.ContainsFunc(decide.PodsToStamp(m.entry), unstamped)):
 		return nil
 	default:
 		return h.write(ctx, h.nodeRefusals, new(*m.node), marks.Release)
 	}
 }
 
-func unstamped(pod *corev1.Pod) bool { return pod.Annotations[v1.DoNotDisruptAnnotationKey] != "true" }
+func unstamped(pod *corev1.Pod) bool { return !marks.Kept(pod) }
 
-// stampRefused reports whether a hold has to stand in for a job's stamp.
+// stampRefused reports whether a hold has to stand in for a stamp.
 func (h *holder) stampRefused(m machine) bool {
-	return m.entry != nil && slices.ContainsFunc(m.entry.Awaited, func(pod *corev1.Pod) bool {
+	return m.entry != nil && slices.ContainsFunc(decide.PodsToStamp(m.entry), func(pod *corev1.Pod) bool {
 		return unstamped(pod) && h.podRefusals.Paused(pod)
 	})
 }
 
-// stampPods leaves alone what the admission policy has stamped until the pod's pool is known, and a pod that has ended.
+// stampPods keeps what the admission policy has stamped until the pod's pool is known, and leaves a pod that has ended.
 func (h *holder) stampPods(ctx context.Context, m machine, stamping bool) error {
 	var wanted sets.Set[*corev1.Pod]
 	if stamping && m.entry != nil {
 		wanted = sets.New(decide.PodsToStamp(m.entry)...)
 	}
+	poolUnknown := m.entry == nil && (m.node == nil || m.node.Labels[v1.NodePoolLabelKey] != "")
 	var errs []error
 	for _, pod := range m.pods {
-		if wanted.Has(pod) {
-			errs = append(errs, h.write(ctx, h.podRefusals, new(*pod), marks.Hold))
-		} else if marks.HasHoldRecord(pod) && (!stamping || m.entry != nil && podutils.IsActive(pod)) {
+		switch {
+		case stamping && !podutils.IsActive(pod):
+		case wanted.Has(pod), stamping && poolUnknown && marks.Held(pod):
+			errs = append(errs, h.write(ctx, h.podRefusals, new(*pod), h.stamper.stamp))
+		case marks.HasHoldRecord(pod):
 			errs = append(errs, h.write(ctx, h.podRefusals, new(*pod), marks.Release))
 		}
 	}

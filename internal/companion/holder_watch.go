@@ -52,9 +52,9 @@ func (h *holder) Register(_ context.Context, m manager.Manager) error {
 
 func (h *holder) nodeOfPod(_ context.Context, object client.Object) []reconcile.Request {
 	pod := object.(*corev1.Pod)
-	asks, stamping := h.source.Keys.Pod(pod), h.source.Keys.Companion.OnCompletion && !h.role.standingDown()
-	mayNeedStamp := asks.OnCompletionKey != "" || asks.DoNotDisruptKey != "" || asks.DependsOnPool()
-	if stamping && pod.Spec.NodeName == "" || !marks.HasHoldRecord(pod) && (!stamping || !mayNeedStamp) {
+	asks, stamping := h.source.Keys.Pod(pod), h.stamps() && !h.role.standingDown()
+	mayNeedStamp := asks.OnCompletionKey != "" || asks.DoNotDisruptKey != "" || asks.DependsOnPool() && h.source.Keys.Companion.OnCompletion
+	if !marks.HasHoldRecord(pod) && (!stamping || !mayNeedStamp || pod.Spec.NodeName == "") {
 		return nil
 	}
 	return requests(pod.Spec.NodeName)

@@ -5,9 +5,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
@@ -73,16 +75,28 @@ func (r *role) Kinds(ctx context.Context) fetch.NodeClasses {
 	return r.current.Load()
 }
 
-// recorder drops the companion's notices while any extension runs. A notice says that a key needs the extension, and
-// that of a pod cannot tell whose node the pod will get.
-func (r *role) recorder(ctx context.Context, inner events.Recorder) events.Recorder {
-	return publishFunc(func(all ...events.Event) {
-		if r.await(ctx) && len(r.current.Load().ceded) == 0 {
-			inner.Publish(all...)
-		}
-	})
+// concerns reports whether a notice on the object is the companion's to give. A notice says that a key needs the
+// extension, so while one runs, the object must be known to be another provider's. A pod is that only once it is bound.
+func (r *role) concerns(ctx context.Context, cache client.Reader, object client.Object) bool {
+	if !r.await(ctx) {
+		return false
+	}
+	if len(r.current.Load().ceded) == 0 {
+		return true
+	}
+	concernsOwner := func(name string, owner client.Object) bool {
+		return cache.Get(ctx, client.ObjectKey{Name: name}, owner, client.UnsafeDisableDeepCopy) == nil && r.concerns(ctx, cache, owner)
+	}
+	switch object := object.(type) {
+	case *v1.NodePool:
+		return r.Has(object.Spec.Template.Spec.NodeClassRef.GroupKind())
+	case *v1.NodeClaim:
+		return r.Has(object.Spec.NodeClassRef.GroupKind())
+	case *corev1.Node:
+		return concernsOwner(object.Labels[v1.NodePoolLabelKey], &v1.NodePool{})
+	case *corev1.Pod:
+		return concernsOwner(object.Spec.NodeName, &corev1.Node{})
+	default:
+		return false
+	}
 }
-
-type publishFunc func(...events.Event)
-
-func (f publishFunc) Publish(all ...events.Event) { f(all...) }

@@ -62,7 +62,8 @@ func Run(ctx context.Context) error {
 	if err := errors.Join(Register(ctx, m, flags, clock.RealClock{}), m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("cache", synced(m.GetCache()))); err != nil {
 		return err
 	}
-	logger.Info("starting", "version", version.String(), "onCompletion", flags.OnCompletion, "floors", flags.Floors)
+	logger.Info("starting", "version", version.String(), "onCompletion", flags.OnCompletion, "floors", flags.Floors,
+		"honorClusterAutoscalerAnnotations", flags.HonorClusterAutoscalerAnnotations)
 	return m.Start(ctx)
 }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
@@ -36,6 +37,8 @@ import (
 const (
 	podsByNode   = "spec.nodeName"
 	claimsByNode = "status.nodeName"
+	// karpenterPods has Karpenter's own pods that have not ended, under "true".
+	karpenterPods = "karpenter"
 )
 
 // Register adds the companion's controllers to a manager that was made with ManagerOptions.
@@ -50,7 +53,10 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 	if err != nil {
 		return err
 	}
-	published := marks.Settings{Companion: marks.Companion{Version: version.String(), OnCompletion: flags.OnCompletion, Floors: flags.Floors}}
+	published := marks.Settings{
+		HonorClusterAutoscalerAnnotations: flags.HonorClusterAutoscalerAnnotations,
+		Companion:                         marks.Companion{Version: version.String(), OnCompletion: flags.OnCompletion, Floors: flags.Floors},
+	}
 	kube, role := m.GetClient(), newRole()
 	source := fetch.Source{Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role, Marked: func() sets.Set[string] { return nil }}
 	live := fetch.Paged(m.GetAPIReader())
@@ -69,7 +75,10 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 			holds.wakeAll(ctx)
 		}},
 		status.NewController(removals, nil, clk, kube, recorder, flags.Mirror),
-		notices.NewController(source.Keys, role.recorder(ctx, recorder)),
+		notices.NewController(source.Keys, recorder).Only(func(object client.Object) bool { return role.concerns(ctx, kube, object) }),
+	}
+	if holds.stamps() {
+		controllers = append(controllers, holds.stamper)
 	}
 	if flags.OnCompletion {
 		controllers = append(controllers, completion.NewController(source, removals, estimator{}, kube, recorder), poolkeys.NewController(kube, source.Keys, role))
@@ -92,7 +101,15 @@ func index(ctx context.Context, indexer client.FieldIndexer) error {
 	} else if err != nil {
 		return fmt.Errorf("watching nodeclaims, %w", err)
 	}
-	return indexer.IndexField(ctx, &corev1.Pod{}, podsByNode, func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} })
+	return errors.Join(
+		indexer.IndexField(ctx, &corev1.Pod{}, podsByNode, func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }),
+		indexer.IndexField(ctx, &corev1.Pod{}, karpenterPods, func(o client.Object) []string {
+			if pod := o.(*corev1.Pod); inventory.IsKarpenter(pod) && !podutils.IsTerminal(pod) {
+				return []string{"true"}
+			}
+			return nil
+		}),
+	)
 }
 
 // estimator implements completion.Simulator without core's state.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -29,8 +30,17 @@ func JobsNeedHold(n *inventory.Node) bool {
 	return n.Waiting() && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
+// NeedsHold reports whether the node is to be held for its jobs, or for an annotation that stock does not read.
+func NeedsHold(n *inventory.Node) bool {
+	return JobsNeedHold(n) || n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey
+}
+
 // stampTime is far longer than a running companion takes to protect a pod.
 const stampTime = 10 * time.Second
+
+func stampOverdue(inv *inventory.Inventory, pod *corev1.Pod) bool {
+	return pod.Status.StartTime != nil && inv.Now.Sub(pod.Status.StartTime.Time) > stampTime
+}
 
 // exposedPods returns the pods that an unmodified Karpenter could evict, though the companion should have protected
 // them by now.
@@ -38,10 +48,10 @@ func exposedPods(inv *inventory.Inventory, n *inventory.Node) []*corev1.Pod {
 	if !inv.Keys.Companion.OnCompletion {
 		return nil
 	}
-	nodeKept := (n.Held || n.DisabledBy != "") && !n.Deleting
+	nodeKept := n.KeptFromStock() && !n.Deleting
 	return lo.Filter(n.Awaited, func(pod *corev1.Pod, _ int) bool {
-		stampKeeps := pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true" && (n.Deleting || !JobsNeedHold(n))
-		return !nodeKept && !stampKeeps && pod.Status.StartTime != nil && inv.Now.Sub(pod.Status.StartTime.Time) > stampTime
+		stampKeeps := marks.Kept(pod) && (n.Deleting || !JobsNeedHold(n))
+		return !nodeKept && !stampKeeps && stampOverdue(inv, pod)
 	})
 }
 
@@ -62,7 +72,7 @@ const liftHold WayOut = "A running companion lifts it within a minute. Otherwise
 // heldByCompanion reports the holds and stamps that no other rule accounts for, such as those of a companion that has died.
 func heldByCompanion(s subject) []Blocker {
 	var found []Blocker
-	if s.Held && s.method != byDrain && !s.Waiting() && !lo.HasKey(s.cycle.pools[s.Pool].keepers, s.Node) {
+	if s.Held && s.method != byDrain && !s.Waiting() && !NeedsHold(s.Node) && !lo.HasKey(s.cycle.pools[s.Pool].keepers, s.Node) {
 		found = append(found, Blocker{
 			Reason: apis.ReasonHeldByCompanion, Brief: "a hold is left over", Objects: []Object{nodeObject(s.Node)}, WayOut: liftHold,
 			Advisory: s.method == ByScaleDown, Sentence: []Clause{say("The Node still has a hold of the companion's, which no job or floor needs")},

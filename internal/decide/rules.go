@@ -133,7 +133,8 @@ func (c *cycle) check(r *route, current stage) {
 			continue
 		}
 		for i, m := range r.members {
-			r.members[i].Blockers = append(r.members[i].Blockers, rule.check(subject{Node: m.Node, method: r.method, route: r, cycle: c})...)
+			s := subject{Node: m.Node, method: r.method, route: r, cycle: c}
+			r.members[i].Blockers = append(r.members[i].Blockers, s.besideStock(rule.check(s))...)
 		}
 	}
 }

@@ -71,10 +71,6 @@ func awaitingCompletion(s subject) []Blocker {
 		WayOut: waitForJobs, Routine: true,
 		Sentence: []Clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
 	})
-	if exposed := podObjects(exposedPods(s.cycle.inv, s.Node)); len(exposed) > 0 {
-		b.Routine, b.Brief = false, "NOT PROTECTED; "+b.Brief
-		b.Sentence = append(b.Sentence, say(". But the companion has stopped, or could not write its do-not-disrupt, so Karpenter can evict ").naming(exposed))
-	}
 	return []Blocker{b}
 }
 

@@ -115,7 +115,7 @@ func (s subject) unitName() string {
 func (c *cycle) floorsBroken(r *route) []corev1.ResourceName {
 	if c.inv.Keys.Stock {
 		// There a floor keeps only the nodes that do-not-disrupt keeps.
-		return lo.Ternary(r.nodes[0].Held || r.nodes[0].DisabledBy != "", c.pools[r.pool()].keepers[r.nodes[0]], nil)
+		return lo.Ternary(r.nodes[0].KeptFromStock(), c.pools[r.pool()].keepers[r.nodes[0]], nil)
 	}
 	if r.floors == nil {
 		r.floors = new(slices.Compact(lo.FilterMap(c.pools[r.pool()].spare.Allowances, func(a pack.Allowance, _ int) (corev1.ResourceName, bool) {

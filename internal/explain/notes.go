@@ -38,6 +38,10 @@ func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
 	if pool.DomainLabelUnused {
 		messages = append(messages, UnusedDomainLabel(pool))
 	}
+	if inv.Keys.Companion.OnCompletion && pool.LeftByExtension() {
+		messages = append(messages, "the extension's condition "+apis.ConditionTypeScaleDownController+" is left over, so the companion's "+
+			"admission policy passes over the pool until its spec next changes; any edit of a budget does that")
+	}
 	return notesOn(poolObject(pool), messages)
 }
 
@@ -77,6 +81,9 @@ func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 			asks := inv.Keys.Pod(pod)
 			if asks.SkipIgnored {
 				messages = append(messages, keys.SkipIgnoredMessage)
+			}
+			if inv.IgnoresDoNotDisrupt(pod) {
+				messages = append(messages, v1.DoNotDisruptAnnotationKey+` protects nothing: before v1.12, Karpenter reads no duration there, only "true"`)
 			}
 			messages = slices.Concat(messages, unusable(asks.Problems),
 				unhonored(inv.Keys, object, apis.AutoscalerSafeToEvictAnnotationKey, false),
@@ -134,7 +141,13 @@ func unhonored(reader keys.Reader, object decide.Object, key string, value bool)
 	if is, ok := keys.Word(object.GetAnnotations()[key]); !ok || is != value || reader.HonorAutoscaler {
 		return nil
 	}
-	return []string{fmt.Sprintf(`%s: "%t" is ignored without --honor-cluster-autoscaler-annotations`, key, value)}
+	missing := "--honor-cluster-autoscaler-annotations"
+	if reader.Stock && key == apis.AutoscalerDaemonSetPodAnnotationKey {
+		missing = "the extension and its " + missing
+	} else if reader.Stock && !reader.Companion.Runs {
+		missing = "the companion or the extension, and their " + missing
+	}
+	return []string{fmt.Sprintf(`%s: "%t" is ignored without %s`, key, value, missing)}
 }
 
 func notesOn(object decide.Object, messages []string) []Note {

@@ -6,6 +6,8 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 )
 
 // Budget is a pool's disruption budget for one reason, counted as core counts it.
@@ -48,16 +50,18 @@ func (b Budget) Prepaid() sets.Set[*Node] {
 	return sets.New(lo.Filter(b.UsedBy, func(n *Node, _ int) bool { return !n.Ready && !n.Leaving() && len(n.GroupMembers()) > 1 })...)
 }
 
-// DriftBudgetBesideFreezes returns what the drift budget allows if its scheduled budgets of 0 are left out.
+// DriftBudgetBesideFreezes returns what the drift budget allows if its scheduled budgets of 0, and a fence's, are left out.
 func (p *Pool) DriftBudgetBesideFreezes() int {
 	var others v1.NodePool
 	others.Spec.Disruption.Budgets = lo.Reject(p.Spec.Disruption.Budgets, func(b v1.Budget, _ int) bool {
-		return b.Schedule != nil && strings.Trim(b.Nodes, "0%") == ""
+		return isFence(b) || b.Schedule != nil && strings.Trim(b.Nodes, "0%") == ""
 	})
 	return others.MustGetAllowedDisruptions(frozenClock{now: p.now}, p.Budget(v1.DisruptionReasonDrifted).size, v1.DisruptionReasonDrifted)
 }
 
-// Frozen reports whether only a scheduled budget of 0 keeps drift from the pool now.
+func isFence(b v1.Budget) bool { return b.Nodes == marks.FenceBudget }
+
+// Frozen reports whether only a scheduled budget of 0, or a fence, keeps drift from the pool now.
 func (p *Pool) Frozen() bool {
 	return p.Budget(v1.DisruptionReasonDrifted).Allowed == 0 && p.DriftBudgetBesideFreezes() > 0
 }

@@ -51,7 +51,10 @@ type Settings struct {
 // SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
 func SettingsFrom(flags marks.Settings) Settings {
 	if c := flags.Companion; c != (marks.Companion{}) {
-		return Settings{Keys: keys.Reader{Stock: true, Companion: keys.Companion{Runs: true, OnCompletion: c.OnCompletion, Floors: c.Floors}}}
+		return Settings{Keys: keys.Reader{
+			Stock: true, HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations,
+			Companion: keys.Companion{Runs: true, OnCompletion: c.OnCompletion, Floors: c.Floors},
+		}}
 	}
 	return Settings{
 		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations, Surge: flags.SurgeBeforeEvicting},
@@ -75,6 +78,8 @@ type Inventory struct {
 	// InterruptionsUnread means that any deleted node may be Interrupted.
 	InterruptionsUnread bool
 
+	// timedIgnored means that an unmodified Karpenter runs which is too old to read a duration in do-not-disrupt.
+	timedIgnored bool
 	// ordinaryShapes has one ordinary pending pod of each shape, so that a large backlog is not tried on every node.
 	ordinaryShapes func() []PendingPod
 	pods           map[string][]*corev1.Pod
@@ -98,6 +103,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		pods:     objects.Pods,
 		replicas: sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
 	}
+	inv.timedIgnored = reader.Stock && timedIgnored(objects.Pods)
 	recorded := readRecords(objects.Removals)
 	for _, nodePool := range objects.NodePools {
 		inv.Pools[nodePool.Name] = newPool(nodePool, recorded, settings, now)

@@ -100,8 +100,8 @@ func (r podReader) readSurge(n *Node, pod *corev1.Pod, asks keys.Pod) {
 
 // readProtection reports whether the pod has a user's do-not-disrupt.
 func (r podReader) readProtection(n *Node, pod *corev1.Pod, asks keys.Pod, completing bool) bool {
-	written := withoutStamp(pod)
-	if written != pod && podutils.IsActive(pod) {
+	written := r.inv.unstamped(pod)
+	if marks.Held(pod) && podutils.IsActive(pod) {
 		n.Stamped = append(n.Stamped, pod)
 	}
 	switch {
@@ -113,16 +113,6 @@ func (r podReader) readProtection(n *Node, pod *corev1.Pod, asks keys.Pod, compl
 		return false
 	}
 	return true
-}
-
-// withoutStamp returns the pod as its user wrote it.
-func withoutStamp(pod *corev1.Pod) *corev1.Pod {
-	if !marks.Held(pod) {
-		return pod
-	}
-	written := *pod
-	marks.Release(&written)
-	return &written
 }
 
 func (r podReader) disruptionCost(ctx context.Context, n *Node) float64 {
@@ -146,7 +136,7 @@ func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
 	room := r.inv.roomFor(pod, pdbs[0])
 	guarded, undrainable := !coreWouldEvict(pod, pdbs, room), !apiWouldEvict(pod, pdbs, room)
 	// IsEvictable comes last, because it formats an error for each pod that does not tolerate core's taint.
-	if !guarded && !undrainable || !podutils.IsEvictable(withoutStamp(pod), r.clock, nil) {
+	if !guarded && !undrainable || !podutils.IsEvictable(r.inv.unstamped(pod), r.clock, nil) {
 		return
 	}
 	if guarded {

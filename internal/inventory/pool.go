@@ -90,9 +90,10 @@ func (p *Pool) hasRoomToReplace(nodes int) bool {
 	return !p.Static() || !limited || limit.Value()-*p.Spec.Replicas >= int64(nodes)
 }
 
-// CanReplace reports whether drift could ever replace that many nodes at once, as far as that limit goes.
+// CanReplace reports whether drift could ever replace that many nodes at once, as far as that limit goes. The limit
+// of a fence passes.
 func (p *Pool) CanReplace(nodes int) bool {
-	return p.settings.TerminateFirst || p.hasRoomToReplace(nodes)
+	return p.settings.TerminateFirst || p.hasRoomToReplace(nodes) || slices.ContainsFunc(p.Spec.Disruption.Budgets, isFence)
 }
 
 // TerminatesFirst reports whether that limit makes a drifted group of that size go before its replacements. Where the

@@ -112,9 +112,6 @@ func mayWriteOnly(resources ...string) *rest.Config {
 
 var _ = Describe("The companion", func() {
 	grace := Grace(time.Hour)
-	doNotDisruptOn := func(object client.Object) string {
-		return fresh(object).GetAnnotations()[v1.DoNotDisruptAnnotationKey]
-	}
 
 	It("stamps jobs, holds their node only under a grace period, and leaves what users wrote", func() {
 		pool := companionsPool(Key(apis.JobsRunToCompletionAnnotationKey, "true"))
@@ -277,9 +274,7 @@ var _ = Describe("The companion", func() {
 	It("goes on protecting the nodes of a provider for which no extension runs", func() {
 		companionsPool()
 		other, b := Pool("other"), NewMachine("other", "b", grace, Working)
-		for _, ref := range []*v1.NodeClassReference{other.Spec.Template.Spec.NodeClassRef, b.Claim.Spec.NodeClassRef} {
-			ref.Group, ref.Kind = otherKind.Group, otherKind.Kind
-		}
+		ofOtherProvider(other, b)
 		create(other)
 		join(NewMachine("pool", "a", grace, Working), b)
 		startCompanion(config, bothPowers)

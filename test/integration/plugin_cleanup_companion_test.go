@@ -83,6 +83,17 @@ var _ = Describe("The plugin's cleanup, after the companion,", func() {
 		Expect(fresh(job).Annotations).To(HaveKeyWithValue(v1.DoNotDisruptAnnotationKey, "true"))
 	})
 
+	It("takes away a timed stamp, and leaves a true that the user has written over one", func() {
+		timedStamp := func(pod *corev1.Pod) { marks.HoldTimed(pod) }
+		job, mine := Pod(Named("job"), OnCompletion, timedStamp), Pod(Named("mine"), OnCompletion, timedStamp, Protected)
+		bind(held, job)
+		bind(held, mine)
+		Expect(sh.field("cleanup --dry-run", "unprotected")).To(And(ContainSubstring(`"job"`), Not(ContainSubstring(`"mine"`))))
+		Expect(sh.out(cleanup)).NotTo(ContainSubstring("even if you have set it again"))
+		Expect([]string{doNotDisruptOn(job), doNotDisruptOn(mine)}).To(Equal([]string{"", "true"}))
+		Expect(heldByCompanion()).To(BeEmpty())
+	})
+
 	It("warns that a floor loses its holds", func() {
 		create(Pool("web", Key(apis.MinNodesAnnotationKey, "1")))
 		join(NewMachine("web", "floor", withHold), NewMachine("web", "spare"))

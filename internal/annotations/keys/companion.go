@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -26,6 +28,9 @@ func (r Reader) Ignored(annotations map[string]string) []string {
 			cause = "the companion runs without " + string(flag)
 		}
 		messages = append(messages, fmt.Sprintf("%s has no effect: %s", key, cause))
+	}
+	if agent, _ := Word(annotations[apis.AutoscalerDaemonSetPodAnnotationKey]); agent && r.HonorAutoscaler {
+		messages = append(messages, apis.AutoscalerDaemonSetPodAnnotationKey+" has no effect on rescheduling: that needs the extension")
 	}
 	slices.Sort(messages)
 	return messages
@@ -69,6 +74,22 @@ func (r Reader) Reads(key string) bool {
 	}
 	flag := companionFlags[key]
 	return flag == onCompletionFlag && r.Companion.OnCompletion || flag == floorsFlag && r.Companion.Floors
+}
+
+// OfExtensionAlone lists the keys that no flag of the companion's gives effect.
+func OfExtensionAlone() []string {
+	return lo.Keys(lo.PickByValues(companionFlags, []companionFlag{""}))
+}
+
+// honorBesideStock reads what cluster-autoscaler's keys protect, which needs no other power of the companion's. As in
+// cluster-autoscaler, an agent's safe-to-evict: "false" does not count.
+func (p *Pod) honorBesideStock(annotations map[string]string) {
+	safe, isWord := Word(annotations[apis.AutoscalerSafeToEvictAnnotationKey])
+	if switchedOn(annotations, apis.AutoscalerDaemonSetPodAnnotationKey, &p.Problems) {
+		p.DoNotDisruptKey = ""
+	} else if isWord && !safe && p.DoNotDisruptKey == "" {
+		p.DoNotDisruptKey = apis.AutoscalerSafeToEvictAnnotationKey
+	}
 }
 
 // asksForSomething is false of other keys, and of a value that would change nothing under the extension either.

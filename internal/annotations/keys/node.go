@@ -20,11 +20,11 @@ type Node struct {
 // Node reads the annotations of a NodeClaim or a Node.
 func (r Reader) Node(annotations map[string]string) Node {
 	var n Node
-	if r.Stock {
-		return n
-	}
 	if r.HonorAutoscaler {
 		n.ScaleDownDisabled = switchedOn(annotations, apis.AutoscalerScaleDownDisabledAnnotationKey, &n.Problems)
+	}
+	if r.Stock {
+		return n
 	}
 	n.Replace = switchedOn(annotations, apis.ReplaceAnnotationKey, &n.Problems)
 	var value string

@@ -42,6 +42,9 @@ func (r Reader) Pod(pod *corev1.Pod) Pod {
 		p.readSafeToEvict(pod.Annotations, apis.AutoscalerSafeToEvictAnnotationKey, r.HonorAutoscaler)
 		p.readSafeToEvict(pod.Annotations, apis.SafeToEvictAnnotationKey, true)
 	}
+	if r.Stock && r.HonorAutoscaler {
+		p.honorBesideStock(pod.Annotations)
+	}
 	if len(pod.Annotations) > 0 && r.Reads(apis.SkipRescheduleAnnotationKey) {
 		r.readSkipReschedule(pod, &p)
 	}

@@ -50,7 +50,8 @@ const (
 	// cordoned it.
 	ClosedAnnotationKey = coreapis.Group + "/closed"
 	// CompanionHoldAnnotationKey, on a Node or a Pod, says that its do-not-disrupt is the companion's. It holds JSON:
-	// {} or, where the object had another value of do-not-disrupt before, such as {"replaced":"30m"}.
+	// {} or, where the object had another value of do-not-disrupt before, such as {"replaced":"30m"}. It has
+	// "timed":true where the companion wrote a duration.
 	CompanionHoldAnnotationKey = coreapis.Group + "/companion-hold"
 	// NodeRankAnnotationKey, on a Pod, repeats the pod-deletion-cost that --rank-all-nodes has written. A cost that
 	// differs from it is the user's.

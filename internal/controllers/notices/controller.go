@@ -44,11 +44,17 @@ type queue = workqueue.TypedRateLimitingInterface[delivery]
 type Controller struct {
 	keys     keys.Reader
 	recorder events.Recorder
+	concerns func(client.Object) bool
 }
 
 // NewController returns a Controller that reads annotations with the reader and publishes to the recorder.
 func NewController(reader keys.Reader, recorder events.Recorder) *Controller {
-	return &Controller{keys: reader, recorder: recorder}
+	return &Controller{keys: reader, recorder: recorder, concerns: func(client.Object) bool { return true }}
+}
+
+// Only returns a Controller that tells an object nothing for as long as the function is false of it.
+func (c *Controller) Only(concerns func(client.Object) bool) *Controller {
+	return &Controller{keys: c.keys, recorder: c.recorder, concerns: concerns}
 }
 
 // Name implements operatorpkg's controller.Controller.
@@ -81,9 +87,13 @@ func (c *Controller) enqueue(q queue, object client.Object, known []notice) {
 }
 
 func (c *Controller) notices(object client.Object) []notice {
-	return append(c.onValues(object), lo.Map(c.keys.Ignored(object.GetAnnotations()), func(message string, _ int) notice {
+	all := append(c.onValues(object), lo.Map(c.keys.Ignored(object.GetAnnotations()), func(message string, _ int) notice {
 		return notice{eventType: corev1.EventTypeWarning, reason: apis.EventKeyIgnored, message: message}
 	})...)
+	if len(all) == 0 || !c.concerns(object) {
+		return nil
+	}
+	return all
 }
 
 func (c *Controller) onValues(object client.Object) []notice {

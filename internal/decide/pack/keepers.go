@@ -8,6 +8,8 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
@@ -77,7 +79,7 @@ func choose(pool *inventory.Pool, now time.Time) Keepers {
 	floors := floorsOf(pool)
 	keepers := needed(candidates, floors, now)
 	// A hold that moves is lifted only once the new one is in place.
-	if !lo.EveryBy(lo.Keys(keepers), func(n *inventory.Node) bool { return n.Held || n.DisabledBy != "" }) {
+	if !lo.EveryBy(lo.Keys(keepers), (*inventory.Node).KeptFromStock) {
 		for _, n := range candidates {
 			if n.Held && keepers[n] == nil {
 				keepers[n] = lo.Map(floors, func(f floor, _ int) corev1.ResourceName { return f.name })
@@ -91,7 +93,8 @@ func choose(pool *inventory.Pool, now time.Time) Keepers {
 func needed(candidates []*inventory.Node, floors []floor, now time.Time) Keepers {
 	above := lo.Map(floors, func(f floor, _ int) float64 { return lo.SumBy(candidates, f.size) - f.amount })
 	keepers := Keepers{}
-	best := slices.SortedFunc(slices.Values(candidates), func(a, b *inventory.Node) int { return betterKeeper(a, b, now) })
+	pinned := sets.New(lo.Filter(candidates, func(n *inventory.Node, _ int) bool { return pinnedByPod(n, candidates) })...)
+	best := slices.SortedFunc(slices.Values(candidates), func(a, b *inventory.Node) int { return betterKeeper(a, b, pinned, now) })
 	for _, n := range slices.Backward(best) {
 		for i, f := range floors {
 			if size := f.size(n); size > max(0, above[i]) || above[i] < 0 && n.LostCapacity(f.name) {
@@ -108,14 +111,29 @@ func needed(candidates []*inventory.Node, floors []floor, now time.Time) Keepers
 	return keepers
 }
 
+// pinnedByPod reports whether one of the node's pods may not be evicted, or selects none of the other nodes.
+func pinnedByPod(n *inventory.Node, all []*inventory.Node) bool {
+	if len(n.Protections) > 0 || n.Waiting() || len(n.Guarded) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(n.Movable, func(pod *corev1.Pod) bool {
+		affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+		return !slices.ContainsFunc(all, func(other *inventory.Node) bool {
+			matches, _ := affinity.Match(other.Node)
+			return matches && other != n
+		})
+	})
+}
+
 // betterKeeper prefers the nodes that would stay anyway, so that a floor costs as little as under the extension, and
 // then those that are held already, so that holds seldom move.
-func betterKeeper(a, b *inventory.Node, now time.Time) int {
+func betterKeeper(a, b *inventory.Node, pinned sets.Set[*inventory.Node], now time.Time) int {
 	first := func(is func(*inventory.Node) bool) int { return lo.Ternary(is(b), 1, 0) - lo.Ternary(is(a), 1, 0) }
 	return cmp.Or(
 		first((*inventory.Node).InService),
 		first(func(n *inventory.Node) bool { return !n.Drifted() }),
 		first(func(n *inventory.Node) bool { return n.DisabledBy != "" }),
+		first(pinned.Has),
 		first(func(n *inventory.Node) bool {
 			return !n.Empty() || now.Sub(n.Claim.Status.LastPodEventTime.Time) < idleAfter
 		}),

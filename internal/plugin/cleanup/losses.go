@@ -16,7 +16,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
-// stampCaveat is needed because a user's "true" written over a stamp changes nothing that could be seen.
+// stampCaveat is needed because a user's "true" written over a stamp of that value changes nothing that could be seen.
 const stampCaveat = "Cleanup takes the companion's do-not-disrupt off a pod even if you have set it again. " +
 	"To make it your own beforehand, run kubectl annotate pod NAME " + marks.CompanionHoldAnnotationKey + "-"
 
@@ -56,10 +56,14 @@ func losses(s *cluster.Snapshot) *sweep {
 		asks := n.PoolKeys.Rollout
 		return (asks.Paced() || asks.PaceUnknown) && n.Drifted() && n.Due == inventory.NotDue && !n.Leaving()
 	})
-	if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return len(n.Stamped) > 0 }) {
+	if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return slices.ContainsFunc(n.Stamped, stampedTrue) }) {
 		result.Warnings = append(result.Warnings, stampCaveat)
 	}
 	return result
+}
+
+func stampedTrue(pod *corev1.Pod) bool {
+	return pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
 }
 
 func surging(n *inventory.Node) bool { return len(n.Surges) > 0 }
@@ -77,7 +81,7 @@ func unprotectedOn(p cluster.Provider, n *inventory.Node) []unprotected {
 		key := lo.CoalesceOrEmpty(asks.DoNotDisruptKey, asks.OnCompletionKey, lo.Ternary(asks.OnCompletion(n.PoolKeys), apis.JobsRunToCompletionAnnotationKey, ""),
 			lo.Ternary(marks.Held(pod), marks.CompanionHoldAnnotationKey, ""))
 		// A timed do-not-disrupt may run out before the pod ends.
-		staysProtected := pod.Annotations[v1.DoNotDisruptAnnotationKey] == "true" && !marks.Held(pod)
+		staysProtected := marks.Kept(pod) && !marks.Held(pod)
 		return unprotected{Described: print.Describe("Pod", pod), Node: n.Name(), Key: key}, key != "" && !staysProtected
 	})
 }

@@ -105,7 +105,8 @@ func SilenceWarning(lease presence.Lease) string {
 func (p Provider) settingsFor(how Reading) inventory.Settings {
 	switch {
 	case p.Controller.Stock() && how == AsExtended:
-		return inventory.SettingsFrom(marks.Settings{})
+		honor := p.Controller.Lease.Settings.HonorClusterAutoscalerAnnotations
+		return inventory.SettingsFrom(marks.Settings{HonorClusterAutoscalerAnnotations: honor})
 	case p.Controller.Kind == StockController:
 		return inventory.Settings{Keys: keys.Reader{Stock: true}}
 	default:

@@ -25,14 +25,18 @@ func (a *Result) addStock(p cluster.Provider) {
 	caveat := stockCaveat
 	if c := p.Controller.Companion(); c != nil {
 		a.Companion = &companion{Version: c.Version, OnCompletion: c.OnCompletion, Floors: c.Floors}
-		caveat = a.Companion.caveat()
+		caveat = a.Companion.caveat(p.Keys.HonorAutoscaler)
 	}
 	a.caveats = lo.Union(a.caveats, []string{caveat})
 }
 
-func (c *companion) caveat() string {
+func (c *companion) caveat(honorsAutoscaler bool) string {
 	powers := "It only explains, so the extension's keys have no effect"
-	if flags := lo.Compact([]string{lo.Ternary(c.OnCompletion, "--on-completion", ""), lo.Ternary(c.Floors, "--floors", "")}); len(flags) > 0 {
+	flags := lo.Compact([]string{
+		lo.Ternary(c.OnCompletion, "--on-completion", ""), lo.Ternary(c.Floors, "--floors", ""),
+		lo.Ternary(honorsAutoscaler, "--honor-cluster-autoscaler-annotations", ""),
+	})
+	if len(flags) > 0 {
 		powers = fmt.Sprintf("It has %s, and the extension's other keys have no effect", strings.Join(flags, " and "))
 	}
 	return fmt.Sprintf("This is stock Karpenter with the companion %s. %s. These cannot be known from outside Karpenter: "+
