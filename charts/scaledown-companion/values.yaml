@@ -11,10 +11,11 @@ installCRDs: true
 # The replicas elect a leader.
 replicas: 2
 
-# The powers. With both off, the companion changes no decision of Karpenter's. Each brings the rights that it needs, and
-# takes them away again: read docs/upgrade.md first.
+# The powers. With all off, the companion changes no decision of Karpenter's. When one is switched off, the companion
+# lifts what it wrote.
 onCompletion: false
 floors: false
+honorClusterAutoscalerAnnotations: false
 
 # How the DisruptionBlocked condition is mirrored onto Nodes; see docs/flags.md.
 nodeConditions: true
@@ -28,18 +29,21 @@ keepRemovals: 168h
 # debug, info or error.
 logLevel: info
 
-# A MutatingAdmissionPolicy that gives on-completion pods do-not-disrupt as they are created. It needs onCompletion, and
-# Kubernetes 1.36, or 1.34 with a feature gate.
+# A MutatingAdmissionPolicy that gives on-completion pods do-not-disrupt as they are created. It comes with onCompletion
+# wherever the API server serves it: from Kubernetes 1.36, or 1.34 with a feature gate. With enabled: true, the chart
+# refuses a cluster that does not; false leaves the policy out.
 admissionPolicy:
-  enabled: false
+  enabled: null
 
 # No memory limit, since the companion's memory grows with the number of pods and nodes.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-priorityClassName: ""
+# As in Karpenter's own chart, so that the companion runs wherever and whenever Karpenter does.
+priorityClassName: system-cluster-critical
+tolerations:
+  - {key: CriticalAddonsOnly, operator: Exists}
 podAnnotations: {}
 nodeSelector: {}
-tolerations: []
 # Nodes that are not Karpenter's come first, since any pod keeps a node of a WhenEmpty pool. The key is not
 # karpenter.sh/nodepool, because Karpenter launches no node for a pod that even prefers to be without that label.
 affinity:

@@ -89,23 +89,51 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 	)
 
 	It("keeps a job that starts while it is dead, by its admission policy", Label("long"), func() {
-		values := []string{"onCompletion=true", "admissionPolicy.enabled=true"}
+		values := []string{"onCompletion=true"}
 		installCompanion(values...).kill()
 		applyTemplate("admission-policy.yaml", values...)
 		DeferCleanup(func() { kubectl("delete mutatingadmissionpolicies,mutatingadmissionpolicybindings companion") })
+		m := dynamicPool("pool", 2, never, Key(apis.JobsRunToCompletionAnnotationKey, "true"))
 		Eventually(func(g Gomega) {
-			trial := Pod(Named("trial"), OnCompletion)
+			trial := Pod(Named("trial"), OfJob)
 			g.Expect(kube.Create(ctx, trial, client.DryRunAll)).To(Succeed())
 			g.Expect(*trial).To(beStamped)
 		}).Should(Succeed())
-		m := dynamicPool("pool", 2, never)
-		j, control := startJob(on(m[0]), OnCompletion), startJob(on(m[1]))
+		j := startJob(on(m[0]))
+		place(m[1])
 		edit("pool", open, NewTemplate)
 		expectGone(m[1])
-		Eventually(control.status).Should(HaveField("Failed", BeEquivalentTo(1)))
 		Consistently(history.Removed, 20*time.Second).Should(ConsistOf(m[1].claim))
 		j.succeed()
 		expectGone(m[0])
+	})
+
+	It("keeps a job past its deadline on which a user has written do-not-disrupt", Label("long"), func() {
+		needsStock("v1.14.0", "a stamp that differs from a user's")
+		installCompanion("onCompletion=true")
+		m := dynamicPool("pool", 2, never, Key(apis.MaxCompletionWaitAnnotationKey, "10s"))
+		j := startStampedJob(on(m[0]), OnCompletion)
+		startStampedJob(on(m[1]), OnCompletion)
+		kubectl("annotate pod %s --overwrite karpenter.sh/do-not-disrupt=true", j.pods()[0].Name)
+		edit("pool", open, NewTemplate)
+		expectGone(m[1])
+		Consistently(history.Removed, 20*time.Second).ShouldNot(ContainElement(m[0].claim))
+		j.succeed()
+		expectGone(m[0])
+	})
+
+	It("keeps what cluster-autoscaler's annotations protect", Label("long"), func() {
+		installCompanion("honorClusterAutoscalerAnnotations=true")
+		m := dynamicPool("pool", 3, never)
+		j := startStampedJob(on(m[0]), Annotated(apis.AutoscalerSafeToEvictAnnotationKey, "false"))
+		kubectl("annotate node %s %s=true", m[1].node, apis.AutoscalerScaleDownDisabledAnnotationKey)
+		Eventually(heldNodes).Should(ConsistOf(m[1].node))
+		edit("pool", open, NewTemplate)
+		expectGone(m[2])
+		Consistently(history.Removed, 20*time.Second).Should(ConsistOf(m[2].claim))
+		j.succeed()
+		kubectl("annotate node %s %s-", m[1].node, apis.AutoscalerScaleDownDisabledAnnotationKey)
+		expectGone(m...)
 	})
 
 	It("logs once that it may not write Nodes, and goes on", Label("long"), func() {

@@ -85,24 +85,19 @@ var _ = Describe("The companion's chart", func() {
 		onCompletion, floors, conditions, annotations := bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0
 		values := fmt.Sprintf("onCompletion=%t,floors=%t,nodeConditions=%t,annotateUnremovableNodes=%t", onCompletion, floors, conditions, annotations)
 
-		It("gives the flags, and no more rights than they need, with "+values, func(ctx context.Context) {
+		It("gives the flags, the rights that they need and those to lift what any wrote, with "+values, func(ctx context.Context) {
 			rendered := lo.Must(renderCompanion(ctx, "--set="+values))
 			Expect(objectIn[appsv1.Deployment](rendered, "Deployment").Spec.Template.Spec.Containers[0].Args).To(ContainElements(
 				fmt.Sprint("--on-completion=", onCompletion), fmt.Sprint("--floors=", floors),
 				fmt.Sprint("--node-conditions=", conditions), fmt.Sprint("--annotate-unremovable-nodes=", annotations)))
 
-			want := append(recordRights(), "patch nodeclaims/status.karpenter.sh", "create events", "patch events")
+			want := append(recordRights(), "patch nodeclaims/status.karpenter.sh", "create events", "patch events",
+				"patch nodes", "patch nodes/status", "patch pods")
 			for _, resource := range []string{"nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "nodes", "pods", "poddisruptionbudgets.policy"} {
 				want = append(want, "list "+resource, "watch "+resource)
 			}
-			if conditions {
-				want = append(want, "patch nodes/status")
-			}
-			if annotations || onCompletion || floors {
-				want = append(want, "patch nodes")
-			}
 			if onCompletion {
-				want = append(want, "patch pods", "patch nodeclaims.karpenter.sh", "list daemonsets.apps", "watch daemonsets.apps")
+				want = append(want, "patch nodeclaims.karpenter.sh", "list daemonsets.apps", "watch daemonsets.apps")
 			}
 			Expect(rightsIn(objectIn[rbacv1.ClusterRole](rendered, "ClusterRole").Rules)).To(ConsistOf(want))
 			Expect(roleRightsIn(rendered, "ops")).To(ConsistOf("create leases.coordination.k8s.io",
@@ -125,7 +120,7 @@ var _ = Describe("The companion's chart", func() {
 		})
 
 		It("only explains, and mirrors as the extension does", func() {
-			Expect(pod.Containers[0].Args).To(ContainElements("--on-completion=false", "--floors=false"))
+			Expect(pod.Containers[0].Args).To(ContainElements("--on-completion=false", "--floors=false", "--honor-cluster-autoscaler-annotations=false"))
 			Expect(rendered).NotTo(ContainSubstring("MutatingAdmissionPolicy"))
 			flags := &coreoptions.FlagSet{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 			new(options.Flags).AddFlags(flags)
@@ -140,6 +135,11 @@ var _ = Describe("The companion's chart", func() {
 			account := rbacv1.Subject{Kind: "ServiceAccount", Namespace: "ops", Name: pod.ServiceAccountName}
 			Expect(objectIn[rbacv1.ClusterRoleBinding](rendered, "ClusterRoleBinding").Subjects).To(ConsistOf(account))
 			Expect(objectsIn[rbacv1.RoleBinding](rendered, "RoleBinding")).To(And(HaveLen(2), HaveEach(HaveField("Subjects", ConsistOf(account)))))
+		})
+
+		It("has the priority class and the toleration of Karpenter's own chart", func() {
+			Expect(pod.PriorityClassName).To(Equal("system-cluster-critical"))
+			Expect(pod.Tolerations).To(ConsistOf(corev1.Toleration{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists}))
 		})
 
 		It("runs without privileges", func() {
@@ -182,7 +182,22 @@ var _ = Describe("The companion's chart", func() {
 		Entry(nil, "unremovableAnnotationPrefix=a b", "'/unremovableAnnotationPrefix': 'a b' does not match"),
 		Entry(nil, "admissionPolicy=true", "'/admissionPolicy': got boolean, want object"),
 		Entry(nil, "alerts.blockedHours=0", "'/alerts/blockedHours': minimum: got 0, want 1"),
-		Entry(nil, "admissionPolicy.enabled=true", "admissionPolicy.enabled is true, but onCompletion is false"),
+		Entry(nil, "honorClusterAutoscalerAnnotations=yes", "'/honorClusterAutoscalerAnnotations': got string, want boolean"),
+	)
+
+	It("passes on the flag for cluster-autoscaler's annotations", func(ctx context.Context) {
+		Expect(renderCompanion(ctx, "--set=honorClusterAutoscalerAnnotations=true")).To(ContainSubstring("- --honor-cluster-autoscaler-annotations=true\n"))
+	})
+
+	DescribeTable("has the admission policy", func(ctx context.Context, has bool, args ...string) {
+		Expect(strings.Contains(lo.Must(renderCompanion(ctx, args...)), "kind: MutatingAdmissionPolicy")).To(Equal(has))
+	},
+		Entry("with onCompletion, from 1.36", true, "--set=onCompletion=true", "--kube-version=1.36.0"),
+		Entry("and earlier, where it is served", true,
+			"--set=onCompletion=true", "--kube-version=1.34.0", "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"),
+		Entry("not where it is not served", false, "--set=onCompletion=true", "--kube-version=1.34.0"),
+		Entry("not where it is switched off", false, "--set=onCompletion=true,admissionPolicy.enabled=false", "--kube-version=1.36.0"),
+		Entry("not once onCompletion is switched off", false, "--set=admissionPolicy.enabled=true", "--kube-version=1.36.0"),
 	)
 
 	It("gives the admission policy the API version that the cluster serves, and refuses where there is none", func(ctx context.Context) {
@@ -228,7 +243,8 @@ var _ = Describe("The companion's chart", func() {
 			return notes
 		}
 		Expect(notes("")).To(And(ContainSubstring("changes no decision"), ContainSubstring("uninstall companion"), Not(ContainSubstring("replicas=0"))))
-		Expect(notes("floors=true")).To(And(ContainSubstring("min-nodes"), ContainSubstring("replicas=0"), Not(ContainSubstring("changes no decision"))))
+		Expect(notes("floors=true")).To(And(ContainSubstring("min-nodes"), Not(ContainSubstring("replicas=0")), Not(ContainSubstring("changes no decision"))))
+		Expect(notes("onCompletion=true,admissionPolicy.enabled=false")).To(ContainSubstring("There is no admission policy"))
 		Expect(notes("replicas=0")).To(And(ContainSubstring("stopped"), ContainSubstring("kubectl scaledown cleanup")))
 	})
 })

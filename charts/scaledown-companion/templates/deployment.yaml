@@ -39,6 +39,7 @@ spec:
             - --zap-log-level={{ .Values.logLevel }}
             - --on-completion={{ .Values.onCompletion }}
             - --floors={{ .Values.floors }}
+            - --honor-cluster-autoscaler-annotations={{ .Values.honorClusterAutoscalerAnnotations | default false }}
             - --node-conditions={{ .Values.nodeConditions }}
             - --annotate-unremovable-nodes={{ .Values.annotateUnremovableNodes }}
             - --unremovable-annotation-prefix={{ .Values.unremovableAnnotationPrefix }}

@@ -17,14 +17,9 @@ rules:
   # The DisruptionBlocked condition.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  {{- if .Values.nodeConditions }}
-  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  {{- end }}
-  {{- if or .Values.annotateUnremovableNodes .Values.onCompletion .Values.floors }}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  {{- end }}
+  # These stay when a power is switched off, because the companion must then take away what that power wrote.
+  - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
   {{- if .Values.onCompletion }}
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   {{- end }}
