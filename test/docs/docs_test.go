@@ -59,7 +59,7 @@ var _ = Describe("The reference lists exactly", func() {
 		set.VisitAll(func(f *flag.Flag) { rows = append(rows, "--"+f.Name+"` | `"+f.DefValue) })
 		Expect(matches("", "(?m)^\\| `(--[^`]+` \\| `[^`]*)`", extension)).To(ConsistOf(rows))
 
-		own := matches("--", `(?:\{|Var\(.+?, )"([a-z-]+)",`, read("internal/options/companion.go", "internal/companion/run.go"))
+		own := matches("--", `(?:\{\s*|Var\(.+?, )"([a-z-]+)",`, read("internal/options/companion.go", "internal/companion/run.go"))
 		Expect(listed(companion)).To(ConsistOf(lo.Union(own, []string{"--keep-removals", "--kubeconfig", "--zap-log-level"})),
 			"the first is shared with the extension, and the last two are controller-runtime's")
 	})
