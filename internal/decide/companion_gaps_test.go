@@ -39,6 +39,15 @@ var _ = Describe("Beside stock", func() {
 			MachineOption(func(m *Machine) { m.Node.Labels["disk"] = "ssd" })),
 	)
 
+	It("a pool is warned that its floor may not outlast a rollout, once a node has drifted", func() {
+		notes := func(options ...MachineOption) []explain.Note {
+			inv := besideStock(Pool("pool", Key(apis.MinNodesAnnotationKey, "1")), machine("a", options...)).Inventory()
+			return explain.PoolNotes(inv, inv.Pools["pool"])
+		}
+		Expect(notes()).To(BeEmpty())
+		Expect(notes(Drifted)).To(ConsistOf(HaveField("Message", ContainSubstring("can fall below its floor"))))
+	})
+
 	It("a fence reopens no closed node, and closes no other", func() {
 		pool := Pool("pool", Replicas(2), NodeLimit(0))
 		pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets, v1.Budget{Nodes: marks.FenceBudget})

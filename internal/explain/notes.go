@@ -42,6 +42,11 @@ func PoolNotes(inv *inventory.Inventory, pool *inventory.Pool) []Note {
 		messages = append(messages, "the extension's condition "+apis.ConditionTypeScaleDownController+" is left over, so the companion's "+
 			"admission policy passes over the pool until its spec next changes; any edit of a budget does that")
 	}
+	if inv.Keys.Companion.Floors && pool.Keys.HasFloors() && pool.Consolidates() &&
+		slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted) {
+		messages = append(messages, "the pool can fall below its floor in this rollout, because Karpenter replaces only "+
+			"the drifted nodes that pods need; a floor that outlasts a rollout needs the extension")
+	}
 	return notesOn(poolObject(pool), messages)
 }
 
