@@ -207,7 +207,7 @@ func (h *holder) nextLook(m machine) time.Duration {
 	}
 	if m.entry != nil {
 		for _, pod := range m.entry.Awaited {
-			times = append(times, m.entry.Deadline, inventory.StuckOn(pod, m.node).Deadline)
+			times = append(times, m.entry.DeadlineOf(pod), inventory.StuckOn(pod, m.node).Deadline)
 		}
 	}
 	if times = lo.Compact(times); len(times) == 0 {

@@ -94,6 +94,8 @@ var (
 //   - Each command of static drift holds a place under limits.nodes, which only starting it gives back.
 //   - Drift takes a node in spite of protected pods and PodDisruptionBudgets if it has a terminationGracePeriod.
 //   - Its scheduler takes a PreferNoSchedule taint for a hard one.
+//   - Its scheduler leaves out a pool whose NodeClass is not Ready, and says so nowhere.
+//   - The queue launches a replacement that has no pods, and waits for it as for any other.
 //   - A pod that a DaemonSet owns needs no new place, and does not make a node non-empty.
 
 // How stock's static pools behave, which decide/fence relies on:
@@ -107,5 +109,6 @@ var (
 //   - It takes the steps that decide/rules_drain.go lists, and dates them in the conditions Drained, VolumesDetached
 //     and InstanceTerminating.
 //   - It evicts, deletes and patches through the client that it was given, and retries a failure within a minute.
+//   - Under a terminationGracePeriod it deletes each pod that pod's own grace period before the end.
 //   - It stops waiting for a Terminating pod one minute after the end of the pod's grace period.
 //   - termination.Controller is built from nothing but what wiring.watchTermination gives it.

@@ -44,6 +44,8 @@ func (m Method) CauseFor(n *inventory.Node) Cause {
 func CauseShownBy(n *inventory.Node) Cause {
 	reason := inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	switch {
+	case n.Interruption != inventory.NotInterrupted:
+		return CauseInterrupted
 	case reason.IsTrue() && Cause(reason.Reason) == CauseDrifted:
 		return ByDrift.CauseFor(n)
 	case reason.IsTrue() && slices.Contains([]Cause{CauseEmpty, CauseUnderutilized, CauseUnhealthy}, Cause(reason.Reason)):

@@ -16,7 +16,7 @@ import (
 // Cause is why Karpenter wants a node gone.
 type Cause string
 
-// The causes. The last three are only ever found on a node whose removal has begun.
+// The causes. The last four are only ever found on a node whose removal has begun.
 const (
 	CauseNone       Cause = ""
 	CauseScaledDown Cause = "ScaledDown"
@@ -28,6 +28,8 @@ const (
 	CauseUnderutilized Cause = "Underutilized"
 	CauseExpired       Cause = "Expired"
 	CauseUnhealthy     Cause = "Unhealthy"
+	// CauseInterrupted is for a node that its provider has deleted on a notice from the cloud.
+	CauseInterrupted Cause = inventory.InterruptedCause
 	// CauseDeleted is for a deleted node that does not show who deleted it.
 	CauseDeleted Cause = "Deleted"
 )

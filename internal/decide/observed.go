@@ -97,6 +97,8 @@ const (
 
 	// NoStaticReplacement is for a static pool that cannot launch a node beside the ones that it has.
 	NoStaticReplacement
+	// NoReplacementForFloor is for a drifted node that a floor needs, in a pool that can launch no other.
+	NoReplacementForFloor
 )
 
 // Verdict is core's answer about a unit. The zero value means that it has not been asked.

@@ -37,6 +37,7 @@ var rules = []struct {
 	{nodeStage, beforeDrain, doNotDisruptNode},
 	{nodeStage, always, doNotDisruptPods},
 	{nodeStage, always, podDisruptionBudgets},
+	{nodeStage, always, budgetsAfterDeadline},
 	{nodeStage, always, awaitingCompletion},
 	{nodeStage, always, heldByCompanion},
 	{nodeStage, byReplicas | byCore, notInitialized},
@@ -66,6 +67,7 @@ var rules = []struct {
 	{turnStage, byAnyDrift, rolloutPaused},
 	{turnStage, byAnyDrift, awaitingTurn},
 	{turnStage, byAnyDrift, awaitingMarks},
+	{turnStage, ByConsolidation, outOfTurn},
 
 	{limitStage, byCore, budgetExhausted},
 	{limitStage, byAnyStart, capReached},

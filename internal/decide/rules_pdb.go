@@ -29,11 +29,24 @@ const (
 	switchOnSurge     WayOut = "If two copies may run for a moment, run Karpenter with --surge-before-evicting and give the pods karpenter.sh/surge: \"true\", so that each gets a Ready successor first. Otherwise relax the PodDisruptionBudget."
 )
 
-func podDisruptionBudgets(s subject) []Blocker {
-	if len(s.heldByPDBs()) == 0 {
+func podDisruptionBudgets(s subject) []Blocker { return s.blockersOf(s.heldByPDBs()) }
+
+// budgetsAfterDeadline names the budgets that will hold a closed node's jobs once their wait is over, while there is
+// still time to mend those. Until then it is the jobs that keep the node.
+func budgetsAfterDeadline(s subject) []Blocker {
+	found := s.blockersOf(s.GuardedLater)
+	for i := range found {
+		found[i].Advisory = true
+		found[i].Sentence = append(found[i].Sentence, say(". That will matter once the wait for completion is over"))
+	}
+	return found
+}
+
+func (s subject) blockersOf(held []inventory.Undrainable) []Blocker {
+	if len(held) == 0 {
 		return nil
 	}
-	several, one := lo.FilterReject(s.heldByPDBs(), func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
+	several, one := lo.FilterReject(held, func(u inventory.Undrainable, _ int) bool { return len(u.PDBs) > 1 })
 	var found []Blocker
 	if pdbs, pods := split(several); len(pods) > 0 {
 		found = append(found, s.withDeadline(Blocker{
@@ -68,7 +81,8 @@ func (s subject) mayPassPDBs() bool {
 // passes names the key that lets the node's replacement start although the pod's budget is closed, if one does.
 func (s subject) passes(u inventory.Undrainable) string {
 	switch {
-	case !s.mayPassPDBs() || len(u.PDBs) > 1:
+	// Any tenant can annotate a budget, and a drain that never ends uses a place in the pool's. So the pool has to agree.
+	case !s.mayPassPDBs() || len(u.PDBs) > 1 || !s.PoolKeys.Rollout.PassesPDBs:
 		return ""
 	case s.cycle.inv.Keys.PDB(u.PDBs[0]).OpensOnDrain:
 		return apis.OpensOnDrainAnnotationKey
@@ -94,6 +108,8 @@ func (s subject) whyNotPassed(pdb *policyv1.PodDisruptionBudget) []Clause {
 		return nil
 	case !s.mayPassPDBs():
 		return []Clause{say(". %s does not apply to a NodeClaim with a terminationGracePeriod", key)}
+	case !s.PoolKeys.Rollout.PassesPDBs:
+		return []Clause{say(". %s counts only in a NodePool with %s", key, apis.DrainPastBusyPDBsAnnotationKey)}
 	default:
 		return []Clause{say(". It has been closed since %s, which is longer than %s, %s", words.Time(since), key, busyFor)}
 	}

@@ -31,7 +31,7 @@ var _ = Describe("A node whose pod has a closed PodDisruptionBudget", func() {
 		Entry("if that is busy", decide.CauseDrifted, guarded(Pool("pool", pastBusy), busy, Drifted)),
 		Entry("also in a static pool", decide.CauseDrifted, guarded(Pool("pool", pastBusy, Replicas(1)), busy, Drifted)),
 		Entry("also for its age", decide.CauseAged, guarded(Pool("pool", pastBusy, aged), busy)),
-		Entry("if that opens on a drain", decide.CauseRequested, guarded(Pool("pool"), opening, ToReplace)),
+		Entry("if that opens on a drain", decide.CauseRequested, guarded(Pool("pool", pastBusy), opening, ToReplace)),
 		Entry("if it has really drifted and has a grace period", decide.CauseDrifted, guarded(Pool("pool"), pdbs{ShutPDB("db", "db")}, Drifted, ToReplace, Grace(time.Hour))),
 	)
 
@@ -44,6 +44,7 @@ var _ = Describe("A node whose pod has a closed PodDisruptionBudget", func() {
 			guarded(Pool("pool", pastBusy), pdbs{BusyPDB("db", "db", 5*time.Minute)}, Drifted)),
 		Entry("if that could never open", "never allow it", guarded(Pool("pool", pastBusy), pdbs{ShutPDB("db", "db")}, Drifted)),
 		Entry("if a second one selects the pod", "More than one", guarded(Pool("pool", pastBusy), append(pdbs{busy[0]}, OpeningOnDrain(ShutPDB("two", "db"), "true")), Drifted)),
+		Entry("if only the budget says that it opens on a drain", "counts only in a NodePool with", guarded(Pool("pool"), opening, Drifted)),
 		Entry("for consolidation", "allows no disruption", guarded(Pool("pool", pastBusy), opening)),
 		Entry("under an unusable duration", `drain-past-busy-pdbs is "long"`, guarded(Pool("pool", Key(apis.DrainPastBusyPDBsAnnotationKey, "long")), busy, Drifted)),
 		Entry("under an unusable opens-on-drain", "never allow it", guarded(Pool("pool"), pdbs{OpeningOnDrain(ShutPDB("db", "db"), "yes")}, Drifted)),

@@ -19,6 +19,7 @@ import (
 const (
 	removePodAnnotation WayOut = "Wait for the pod. Removing its annotation frees the node, and lets the pod be evicted even in the middle of its work."
 	waitForJobs         WayOut = "Wait for the pods to end. Deleting them frees the node sooner, and loses their work."
+	endLeftovers        WayOut = "If the containers that still run do no work, delete the pod. A Job may then run it again. As native sidecars, which are initContainers with restartPolicy: Always, they would end with the work."
 )
 
 // startsDespitePods reports whether the method begins a removal that protected pods and PodDisruptionBudgets will then
@@ -60,24 +61,64 @@ func doNotDisruptPods(s subject) []Blocker {
 	})
 }
 
+// awaitingCompletion has one blocker for the pods that share a time and a way out, so that both are true of each pod.
 func awaitingCompletion(s subject) []Blocker {
 	if !s.Waiting() {
 		return nil
 	}
+	type wait struct {
+		until     int64
+		leftovers bool
+	}
+	alike := lo.PartitionBy(podObjects(s.Awaited), func(o Object) wait {
+		pod, _ := o.Object.(*corev1.Pod)
+		return wait{until: s.awaitedUntil(pod).Unix(), leftovers: len(inventory.LeftoversOf(pod).Running) > 0}
+	})
+	return lo.Map(alike, func(pods []Object, _ int) Blocker { return s.waitFor(pods) })
+}
+
+// awaitedUntil gives no time on a node that is neither closed nor deleted. Its message says when it expires.
+func (s subject) awaitedUntil(pod *corev1.Pod) time.Time {
+	if s.TaintMode != inventory.Closed && !s.Deleting {
+		return time.Time{}
+	}
+	return s.SignalAt(pod)
+}
+
+func (s subject) waitFor(pods []Object) Blocker {
 	state := string(s.WaitState())
-	pods := podObjects(s.Awaited)
+	first, _ := pods[0].Object.(*corev1.Pod)
 	b := s.withDeadline(Blocker{
-		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + firstOf(pods), Objects: pods, Until: s.Deadline,
+		Reason: apis.ReasonAwaitingCompletion, Brief: state + "; " + firstOf(pods), Objects: pods, Until: s.awaitedUntil(first),
 		WayOut: waitForJobs, Routine: true,
 		Sentence: []Clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
 	})
-	return []Blocker{b}
+	left := inventory.LeftoversOf(first)
+	if len(left.Running) == 0 {
+		return b
+	}
+	running := words.Some(left.Running, 3)
+	b.Brief, b.WayOut = b.Brief+"; "+running+" still running", endLeftovers
+	b.Sentence = append(b.Sentence, say(". Containers of %s that still run: %s", pods[0], running))
+	if len(left.Ended) > 0 {
+		b.Sentence = append(b.Sentence, say("; that have ended: %s", words.Some(left.Ended, 3)))
+	}
+	if len(left.Failing) > 0 {
+		b.Sentence = append(b.Sentence, say("; that cannot start: %s", words.Some(left.Failing, 3)))
+	}
+	return b
 }
 
-// withDeadline says when a pod stops holding the node: by its own time, or by that of a drain that will not wait longer.
+// withDeadline says when a blocker ends: by its own time, or by that of a drain that will not wait longer. For pods that
+// is when the first of them is told to stop, which is its own grace period before the end of the drain.
 func (s subject) withDeadline(b Blocker) Blocker {
-	if forced := s.DrainDeadline(); !forced.IsZero() && s.Deleting && (b.Until.IsZero() || forced.Before(b.Until)) {
-		b.Until = forced
+	if s.Deleting {
+		b.Until = inventory.Sooner(b.Until, s.DrainDeadline())
+		for _, o := range b.Objects {
+			if pod, isPod := o.Object.(*corev1.Pod); isPod && pod.Spec.NodeName == s.Name() {
+				b.Until = inventory.Sooner(b.Until, inventory.ForcedAt(s.Claim, pod))
+			}
+		}
 	}
 	if !b.Until.IsZero() {
 		b.Sentence = append(b.Sentence, say(" until %s", words.Time(b.Until)))

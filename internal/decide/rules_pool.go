@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -125,6 +126,9 @@ func (c *cycle) floorsBroken(r *route) []corev1.ResourceName {
 	return *r.floors
 }
 
+// expiryNotice is how long before its expiry a node that a floor needs says that the floor will lose it.
+const expiryNotice = 24 * time.Hour
+
 func atFloor(s subject) []Blocker {
 	var found []Blocker
 	var amounts []string
@@ -141,6 +145,11 @@ func atFloor(s subject) []Blocker {
 		found = append(found, s.byPool(
 			Blocker{Reason: apis.ReasonMinimalResourceLimitExceeded, Brief: floors, WayOut: lowerMinResources, Lasting: s.Held, Routine: true},
 			say("NodePool %s needs %s for its min-resources, %s", s.Pool.Name, s.unitName(), floors)))
+	}
+	if expiry := s.ExpiresAt(); len(found) > 0 && inventory.Passed(expiry, s.cycle.inv.Now.Add(expiryNotice)) && !inventory.Passed(s.ReplaceAt, expiry) {
+		found[0].Routine = false
+		found[0].Sentence = append(found[0].Sentence, say(". But it expires within a day, and a floor launches nothing for an expired node. "+
+			"Under the extension, a replace-after below expireAfter has it replaced in time"))
 	}
 	return found
 }

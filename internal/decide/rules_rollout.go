@@ -64,6 +64,19 @@ func awaitingTurn(s subject) []Blocker {
 	return []Blocker{stuck, s.byPool(wait, say("The node waits until those old nodes are gone%s", pause))}
 }
 
+// outOfTurn keeps consolidation from evicting pods in a second domain during a turn. Unlike the others here, its blocker
+// is not lasting: steering a node evicts nothing.
+func outOfTurn(s subject) []Blocker {
+	ro := s.cycle.rollouts[s.Pool]
+	if ro == nil || !ro.underWay() || ro.inBatches() || s.Domain() == ro.turn.Domain || s.cycle.keptByPool(s.route) {
+		return nil
+	}
+	turn := ro.name(ro.turn.Domain)
+	return []Blocker{s.byPool(
+		Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "after " + turn, WayOut: waitForTurn, Routine: true},
+		say("NodePool %s is replacing %s, and consolidation evicts no pod elsewhere until those old nodes are gone", s.Pool.Name, turn))}
+}
+
 // ahead returns the domain that the unit has to wait for, if it has to wait.
 func (ro *rollout) ahead(r *route) (_ marks.Domain, waits bool) {
 	n := r.nodes[0]

@@ -6,6 +6,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -27,6 +28,7 @@ const (
 	enableSpotToSpot WayOut = "Turn on Karpenter's SpotToSpotConsolidation feature gate."
 	allowMoreSpot    WayOut = "Let the NodePool use at least 15 instance types that are cheaper than this node."
 	lowerMinValues   WayOut = "Lower minValues in the NodePool's requirements."
+	allowNewNode     WayOut = "Let the NodePool launch a node, for instance by raising its limits. Lowering the floor frees the node too, and leaves the pool smaller."
 	leaveBalanced    WayOut = "Use WhenEmptyOrUnderutilized, or lower the pods' disruption-cost."
 )
 
@@ -112,12 +114,17 @@ func coreRefuses(s subject) []Blocker {
 
 func (s subject) refusal(v Verdict) Blocker {
 	var b Blocker
-	switch v.Finding {
-	case OnlyBootingNodes:
+	switch cause, unready := s.Pool.NodeClassUnready(); {
+	case unready && s.needsNewNode(v):
+		b = s.nodeClassUnready(cause)
+	case v.Finding == NoReplacementForFloor:
+		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "none can be launched for the floor", WayOut: allowNewNode},
+			say("A floor of NodePool %s needs the node, and no replacement can be launched. Karpenter says: %s", s.Pool.Name, v.Quote))
+	case v.Finding == OnlyBootingNodes:
 		b = awaiting(s.cycle.stillBooting(v), "The pods would move to a node that is still starting, and Karpenter waits until it is ready: ")
-	case PoolAtLimits, NoMatchingNode, NoPlaceUnknown:
+	case v.Finding == PoolAtLimits || v.Finding == NoMatchingNode || v.Finding == NoPlaceUnknown:
 		b = s.noPlace(v)
-	case PreferenceUnmet:
+	case v.Finding == PreferenceUnmet:
 		pods := podObjects(ownPods(s.route, v))
 		b = Blocker{
 			Reason: apis.ReasonNoCheaperReplacement, Brief: v.Quote, Objects: pods, WayOut: dropPreference, Routine: true,
@@ -128,6 +135,29 @@ func (s subject) refusal(v Verdict) Blocker {
 	}
 	b.Observed = true
 	return b
+}
+
+// needsNewNode reports whether the verdict could be different if the unit's own pool could launch a node.
+func (s subject) needsNewNode(v Verdict) bool {
+	switch v.Finding {
+	case OnlyBootingNodes, PreferenceUnmet:
+		return false
+	case PoolAtLimits, NoMatchingNode, NoPlaceUnknown:
+		return len(ownPods(s.route, v)) > 0
+	default:
+		return true
+	}
+}
+
+// nodeClassUnready stands in for core's verdict. Core leaves such a pool out of a simulation without a word, and so
+// blames whatever keeps the other pools from taking the pods.
+func (s subject) nodeClassUnready(cause string) Blocker {
+	ref := s.Pool.Spec.Template.Spec.NodeClassRef
+	class := Object{Kind: ref.Kind, Object: &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}}
+	return Blocker{
+		Reason: apis.ReasonNoPlaceToMovePods, Brief: fmt.Sprintf("%s %s is not Ready", ref.Kind, ref.Name), Objects: []Object{class}, WayOut: mendNodeClass,
+		Sentence: []Clause{say("NodePool %s can launch no replacement, because its %s %s is not Ready: %s", s.Pool.Name, ref.Kind, ref.Name, quote(cause))},
+	}
 }
 
 func (s subject) noPlace(v Verdict) Blocker {

@@ -23,7 +23,7 @@ const (
 var causeWords = map[decide.Cause]string{
 	decide.CauseScaledDown: "scaled down", decide.CauseDrifted: "drifted", decide.CauseEmpty: "empty", decide.CauseUnderutilized: "underused",
 	decide.CauseExpired: "expired", decide.CauseUnhealthy: "unhealthy", decide.CauseDeleted: "deleted",
-	decide.CauseAged: "past replace-after", decide.CauseRequested: "replacement requested",
+	decide.CauseAged: "past replace-after", decide.CauseRequested: "replacement requested", decide.CauseInterrupted: "interrupted",
 }
 
 // CauseWords says why the node is wanted gone, and is empty if it is not.

@@ -1,22 +1,20 @@
 package inventory
 
 import (
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 )
 
-// stuckAfter is how long a pod must have been unable to end before it loses its protection.
-const stuckAfter = 10 * time.Minute
+// tellTime is more than it takes to tell a pod that has just landed of its node's deadline.
+const tellTime = 5 * time.Second
 
-// MaxWait returns how long a closed node waits for its on-completion pods, or nil if it waits for ever.
+// MaxWait returns how long a closed node waits for its on-completion pods, or nil if it waits for ever. A node that is
+// closed only for its age or a request has no default; its closure then holds no wait, and so gives no deadline.
 func MaxWait(pool keys.Pool, claim *v1.NodeClaim) *time.Duration {
 	switch {
 	case pool.MaxCompletionWait != nil:
@@ -28,63 +26,104 @@ func MaxWait(pool keys.Pool, claim *v1.NodeClaim) *time.Duration {
 	}
 }
 
-// DeadlineUnder returns when the node's on-completion pods lose their protection. Zero means never.
-//
-// A longer wait counts at once. A new or shorter one counts only once it is in the record, with a deadline of its own,
-// because the pods have not been told of it before.
-func (s TaintState) DeadlineUnder(wait *time.Duration) time.Time {
-	switch {
-	case s.TaintMode != Closed || s.TaintedAt.IsZero() || wait == nil:
-		return time.Time{}
-	case s.Closure == nil || s.Closure.Wait == nil:
-		return time.Time{}
-	default:
-		return s.Closure.Deadline.Add(max(0, *wait-s.Closure.Wait.Duration))
-	}
-}
-
 // Passed reports whether there is a deadline and it has come.
 func Passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
-// Stuck is about a pod that cannot end as things are. The zero value is for one that can.
-type Stuck struct {
-	Cause string
-	// Deadline is when the pod loses its protection if nothing changes.
+// Sooner returns the earlier of two deadlines, where zero means never.
+func Sooner(a, b time.Time) time.Time {
+	if a.IsZero() || Passed(b, a) {
+		return b
+	}
+	return a
+}
+
+// Terms say for how long a node protects its on-completion pods. The inventory and the view both go by them.
+type Terms struct {
+	// Deadline is when a closed node's pods lose their protection. Zero means never.
 	Deadline time.Time
+
+	// wait is what a pod gets that lands too late for the Deadline.
+	wait      time.Duration
+	node      *corev1.Node
+	claim     *v1.NodeClaim
+	withdrawn bool
 }
 
-// startFailures are the kubelet's reasons for a container that it has failed to pull or create.
-var startFailures = sets.New("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError",
-	"RegistryUnavailable", "SignatureValidationFailed", "CreateContainerConfigError", "CreateContainerError")
+// OpenTerms are those of a Node that is neither closed nor deleted. They need no NodeClaim.
+func OpenTerms(node *corev1.Node) Terms { return Terms{node: node} }
 
-// StuckOn tells whether a pod is stuck on its node.
-func StuckOn(pod *corev1.Pod, node *corev1.Node) Stuck {
-	var stuck Stuck
-	if since := failingSince(pod); !since.IsZero() {
-		stuck = Stuck{Cause: "one of its containers cannot be pulled or created", Deadline: since.Add(stuckAfter)}
+// TermsOf returns the terms of any node.
+//
+// A longer wait counts at once. A new or shorter one counts only once it is in the record, with a deadline of its own,
+// because the pods have not been told of it before.
+func TermsOf(node *corev1.Node, claim *v1.NodeClaim, state TaintState, pool keys.Pool, interruption Interruption) Terms {
+	t := Terms{node: node, claim: claim, withdrawn: interruption == InterruptionImminent}
+	wait, recorded := MaxWait(pool, claim), lo.FromPtr(state.Closure).Wait
+	if state.TaintMode == Closed && !state.TaintedAt.IsZero() && wait != nil && recorded != nil {
+		t.wait = max(*wait, recorded.Duration)
+		t.Deadline = state.Closure.Deadline.Add(t.wait - recorded.Duration)
 	}
-	ready := nodeutils.GetCondition(node, corev1.NodeReady)
-	if deadline := ready.LastTransitionTime.Add(stuckAfter); ready.Status != corev1.ConditionTrue && !ready.LastTransitionTime.IsZero() && !Passed(stuck.Deadline, deadline) {
-		stuck = Stuck{Cause: "its node is NotReady", Deadline: deadline}
-	}
-	return stuck
+	return t
 }
 
-// failingSince is zero unless a container fails to start. A waiting container has no timestamp, so this is the last
-// sign of progress: the pod's start, or a container's start or end.
-func failingSince(pod *corev1.Pod) time.Time {
-	containers := pod.Status.ContainerStatuses
-	// Once a main container runs, the init containers that are left are sidecars, without which the pod can still end.
-	if !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Running != nil }) {
-		containers = slices.Concat(pod.Status.InitContainerStatuses, containers)
-	}
-	if !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return startFailures.Has(lo.FromPtr(c.State.Waiting).Reason) }) {
+// Protects reports whether an on-completion pod still has its protection.
+func (t Terms) Protects(pod *corev1.Pod, now time.Time) bool {
+	return !t.withdrawn && !Passed(t.DeadlineOf(pod), now) && (t.node == nil || !Passed(StuckOn(pod, t.node).Deadline, now))
+}
+
+// DeadlineOf is the Deadline, unless the pod has landed too late to be told of that. It then has a whole wait of its own.
+func (t Terms) DeadlineOf(pod *corev1.Pod) time.Time {
+	if t.Deadline.IsZero() {
 		return time.Time{}
 	}
-	since := lo.FromPtr(pod.Status.StartTime).Time
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		since = lo.Latest(since, lo.FromPtr(c.State.Running).StartedAt.Time,
-			lo.FromPtr(c.State.Terminated).FinishedAt.Time, lo.FromPtr(c.LastTerminationState.Terminated).FinishedAt.Time)
+	if landed := landedAt(pod); landed.After(t.Deadline.Add(-min(t.wait, tellTime))) {
+		// The API rounds the landing down to a second.
+		return landed.Add(time.Second + t.wait)
 	}
-	return since
+	return t.Deadline
+}
+
+// SignalAt is the earliest time at which the pod may be told to stop: at its deadline, or when core ends it in time
+// for the node's terminationGracePeriod. Zero means never.
+func (t Terms) SignalAt(pod *corev1.Pod) time.Time {
+	return Sooner(t.DeadlineOf(pod), ForcedAt(t.claim, pod))
+}
+
+func landedAt(pod *corev1.Pod) time.Time {
+	landed := pod.CreationTimestamp.Time
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue {
+			landed = lo.Latest(landed, c.LastTransitionTime.Time)
+		}
+	}
+	return landed
+}
+
+// ForcedAt is when core deletes a pod whatever protects it, in the drain that has begun or that expiry will begin. That
+// is the pod's own grace period before the end of the node's. Zero means never.
+func ForcedAt(claim *v1.NodeClaim, pod *corev1.Pod) time.Time {
+	start, end := lo.FromPtr(claim.DeletionTimestamp).Time, drainDeadline(claim)
+	if start.IsZero() {
+		start = expiresAt(claim)
+	}
+	if period := claim.Spec.TerminationGracePeriod; end.IsZero() && period != nil && !start.IsZero() {
+		end = start.Add(period.Duration)
+	}
+	if end.IsZero() {
+		return time.Time{}
+	}
+	grace := time.Duration(lo.FromPtr(pod.Spec.TerminationGracePeriodSeconds)) * time.Second
+	return lo.Latest(end.Add(-grace), Sooner(start, end))
+}
+
+func drainDeadline(claim *v1.NodeClaim) time.Time {
+	deadline, _ := time.Parse(time.RFC3339, claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
+	return deadline
+}
+
+func expiresAt(claim *v1.NodeClaim) time.Time {
+	if after := claim.Spec.ExpireAfter.Duration; after != nil {
+		return claim.CreationTimestamp.Add(*after)
+	}
+	return time.Time{}
 }

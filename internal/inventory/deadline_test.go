@@ -7,8 +7,11 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -29,4 +32,65 @@ var _ = Describe("A pod that started an hour ago is stuck", func() {
 		Entry("no time, where only a sidecar fails", failing, running, time.Time{}),
 		Entry("no time, where nothing fails", running, waiting, time.Time{}),
 	)
+
+	ago := Now.Add(-time.Hour)
+	DescribeTable("among several containers", func(policy corev1.RestartPolicy, want time.Time, containers ...corev1.ContainerStatus) {
+		pod := Pod(Containers(containers...))
+		pod.Spec.RestartPolicy, pod.Status.StartTime = policy, new(metav1.NewTime(ago))
+		Expect(inventory.StuckOn(pod, NewMachine("pool", "a").Node).Deadline).To(Equal(want))
+	},
+		Entry("once only a proxy runs", corev1.RestartPolicyNever, Now.Add(10*time.Minute), Exited("a", 0, ago), Exited("b", 1, Now), Runs("istio-proxy", ago)),
+		Entry("not while an unknown one runs too", corev1.RestartPolicyNever, time.Time{}, Exited("a", 0, ago), Runs("b", ago), Runs("istio-proxy", ago)),
+		Entry("not while the work is to be restarted", corev1.RestartPolicyOnFailure, time.Time{}, Exited("a", 1, ago), Runs("istio-proxy", ago)),
+		Entry("not where a proxy is all its work", corev1.RestartPolicyNever, time.Time{}, Runs("envoy", ago)),
+		Entry("not while the work runs beside one that cannot start", corev1.RestartPolicyNever, time.Time{}, Runs("a", ago), Unpulled("b")),
+		Entry("where only a proxy runs beside one that cannot start", corev1.RestartPolicyNever, ago.Add(10*time.Minute), Runs("istio-proxy", ago), Unpulled("b")),
+	)
 })
+
+var _ = Describe("A job's signal", func() {
+	expiring := func(m *Machine) { m.Claim.Spec.ExpireAfter = v1.MustParseNillableDuration("2h") }
+	forced := OnClaim(v1.NodeClaimTerminationTimestampAnnotationKey, Now.Format(time.RFC3339))
+	DescribeTable("with a grace period of its own of 4 minutes, comes", func(want time.Time, options ...MachineOption) {
+		job := Pod(OnCompletion, StopsWithin(4*time.Minute))
+		n := ClusterOf(Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "3h")), NewMachine("pool", "a", append(options, Running(job))...)).Inventory().Nodes[0]
+		Expect(n.SignalAt(n.Pods[0])).To(BeTemporally("==", want))
+	},
+		Entry("never on a node that stays", time.Time{}, Grace(time.Hour)),
+		Entry("never in a drain without an end", time.Time{}, Deleting),
+		Entry("that long before the end of a drain", Now.Add(time.Minute-time.Second), Deleting, Grace(5*time.Minute)),
+		Entry("at the start of a drain that is shorter", Now.Add(-time.Second), Deleting, Grace(time.Minute)),
+		Entry("at once where repair or the provider has ended the drain", Now.Add(-time.Second), Deleting, Grace(time.Hour), forced),
+		Entry("at the deadline of a closed node", Now.Add(3*time.Hour), ClosedFor(0, 3*time.Hour), expiring),
+		Entry("earlier where that expires first", Now.Add(61*time.Minute), ClosedFor(0, 3*time.Hour), expiring, Grace(5*time.Minute)),
+	)
+
+	It("comes no sooner than a whole wait after a landing that was too late to be told the deadline", func() {
+		Property(func(t *rapid.T, g Gomega) {
+			seconds := func(label string, from int) time.Duration {
+				return time.Duration(rapid.IntRange(from, 100).Draw(t, label)) * time.Second
+			}
+			wait, closedFor, landedAgo := seconds("wait", 1), seconds("closed", 0), seconds("landed", 0)
+			m := NewMachine("pool", "a", ClosedFor(closedFor, wait), Running(Pod(OnCompletion, LandedAt(Now.Add(-landedAgo)))))
+			n := ClusterOf(Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, wait.String())), m).Inventory().Nodes[0]
+			signal := n.SignalAt(n.Pods[0])
+			g.Expect(n.Waiting()).To(Equal(Now.Before(signal)))
+			g.Expect(signal.Sub(Now.Add(-landedAgo))).To(BeNumerically(">=", min(wait, 5*time.Second)))
+			if !Now.Add(-landedAgo).Before(n.Deadline) {
+				g.Expect(signal.Sub(Now.Add(-landedAgo))).To(BeNumerically(">=", wait))
+			}
+		})
+	})
+})
+
+var _ = DescribeTable("An event of a NodeClaim says", func(reason, kind string, want inventory.Interruption) {
+	event := Notice(NewMachine("pool", "a").Claim, reason)
+	event.Type = kind
+	Expect(inventory.InterruptionsIn([]*corev1.Event{event}).ByClaim["a"]).To(Equal(want))
+},
+	Entry("that spot capacity is taken back", "SpotInterrupted", corev1.EventTypeWarning, inventory.InterruptionImminent),
+	Entry("that a reservation is", "CapacityReservationInstanceInterrupted", corev1.EventTypeWarning, inventory.InterruptionImminent),
+	Entry("that the cloud has terminated the instance", "InstanceTerminating", corev1.EventTypeWarning, inventory.InterruptionImminent),
+	Entry("nothing, where core does that", "InstanceTerminating", corev1.EventTypeNormal, inventory.NotInterrupted),
+	Entry("only that the provider has deleted it", "TerminatingOnInterruption", corev1.EventTypeWarning, inventory.InterruptionAnnounced),
+)

@@ -35,6 +35,8 @@ type Objects struct {
 	// Marked holds the provider IDs that core, in its memory, has decided to remove. Its conditions say the same,
 	// but other writers can drop those.
 	Marked sets.Set[string]
+	// Interruptions has the provider's notices.
+	Interruptions Interruptions
 }
 
 // Settings are the controller's flags that bear on the entries.
@@ -75,7 +77,7 @@ type Inventory struct {
 	Pending []PendingPod
 	// SkipIgnored are the pods on these nodes, and the pending ones, whose skip-reschedule does not count.
 	SkipIgnored []*corev1.Pod
-	// InterruptionsUnread means that any deleted node may be Interrupted.
+	// InterruptionsUnread means that any deleted node may have been interrupted.
 	InterruptionsUnread bool
 
 	// timedIgnored means that an unmodified Karpenter runs which is too old to read a duration in do-not-disrupt.
@@ -98,6 +100,9 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	inv := &Inventory{
 		Settings: settings,
 		Now:      now,
+
+		InterruptionsUnread: objects.Interruptions.Unread,
+
 		Pools:    make(map[string]*Pool, len(objects.NodePools)),
 		Nodes:    make([]*Node, 0, len(objects.NodeClaims)),
 		pods:     objects.Pods,
@@ -122,6 +127,10 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 			n.PoolKeys = FormerPoolKeys(reader, claim)
 		}
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
+		if claim.DeletionTimestamp != nil {
+			// Events expire, so the record stands in for them.
+			n.Interruption = max(objects.Interruptions.ByClaim[claim.UID], recorded.interrupted[claim.UID])
+		}
 		if n.Node != nil {
 			n.readNode(reader, recorded.closures[claim.UID], now)
 		}

@@ -68,9 +68,9 @@ type Node struct {
 	TaintState
 	// QuietSince is when the node was tainted, or last saw a pod come or go.
 	QuietSince time.Time
-	// Deadline is when a closed node's on-completion pods lose their protection. Zero means never.
-	Deadline time.Time
-	Overdue  bool
+	Terms
+	// Overdue means that the Deadline has passed. A pod that landed later may still be awaited.
+	Overdue bool
 
 	// Pods are all that are bound to the node. The lists below divide up those that matter.
 	Pods []*corev1.Pod
@@ -97,10 +97,12 @@ type Node struct {
 	// Guarded are the pods for whose PodDisruptionBudgets core starts no disruption. It is stricter than the eviction
 	// API, which lets pending pods go, and unready ones while enough others are healthy.
 	Guarded []Undrainable
+	// GuardedLater are the awaited pods with a deadline, whose PodDisruptionBudgets will never let them go after it.
+	GuardedLater []Undrainable
 	// Surges are for the pods that ask for one or are released. Until FindSurges has run, they have only their pods.
 	Surges []*Surge
-	// Interrupted means that the cloud is about to take the machine. It is read only where surges are on.
-	Interrupted bool
+	// Interruption is set only where the NodeClaim has been deleted.
+	Interruption Interruption
 	// Undone is the record of the last surge that was undone, if there is a usable one.
 	Undone *marks.Undone
 	// Succeeding are the surges of other nodes whose successor runs here.
@@ -153,9 +155,14 @@ func (n *Node) readNode(reader keys.Reader, closure *marks.Closure, now time.Tim
 	if !n.Deleting && !n.Node.DeletionTimestamp.IsZero() {
 		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time
 	}
-	n.Deadline = n.DeadlineUnder(MaxWait(n.PoolKeys, n.Claim))
+	n.Terms = n.TermsUnder(n.TaintState)
 	n.Overdue = Passed(n.Deadline, now)
 	n.QuietSince = lo.Latest(n.TaintedAt, n.Claim.Status.LastPodEventTime.Time)
+}
+
+// TermsUnder returns the terms that the node's pods would have under that taint and record.
+func (n *Node) TermsUnder(state TaintState) Terms {
+	return TermsOf(n.Node, n.Claim, state, n.PoolKeys, n.Interruption)
 }
 
 // Name is the name that an operator knows the machine by: its Node's, or its NodeClaim's until there is one.
@@ -179,10 +186,7 @@ func (n *Node) DoNotDisrupt() bool {
 func (n *Node) Protected() bool { return n.DoNotDisrupt() || len(n.Protections) > 0 }
 
 // DrainDeadline is when the drain stops waiting for any pod. It is zero if there is none.
-func (n *Node) DrainDeadline() time.Time {
-	deadline, _ := time.Parse(time.RFC3339, n.Claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey])
-	return deadline
-}
+func (n *Node) DrainDeadline() time.Time { return drainDeadline(n.Claim) }
 
 // Waiting reports whether on-completion pods keep the node.
 func (n *Node) Waiting() bool { return len(n.Awaited) > 0 }
@@ -211,12 +215,7 @@ func (n *Node) Drained() bool {
 }
 
 // ExpiresAt is when core deletes the node for its age. Zero means never.
-func (n *Node) ExpiresAt() time.Time {
-	if after := n.Claim.Spec.ExpireAfter.Duration; after != nil {
-		return n.Claim.CreationTimestamp.Add(*after)
-	}
-	return time.Time{}
-}
+func (n *Node) ExpiresAt() time.Time { return expiresAt(n.Claim) }
 
 // LaunchError is what the cloud answered to a launch that core is still retrying, if anything.
 func (n *Node) LaunchError() string {

@@ -75,9 +75,18 @@ func (o *overlap) judgeAll() {
 
 // countingBoth returns the pod's spreads in which a pod on a leaving node bars its successor from any other node.
 func countingBoth(pod *corev1.Pod) []Spread {
-	return lo.Filter(SpreadsOf(pod), func(spread Spread, _ int) bool {
-		return spread.Hard() && spread.TopologyKey != corev1.LabelHostname && lo.FromPtr(spread.NodeTaintsPolicy) != corev1.NodeInclusionPolicyHonor
-	})
+	return lo.Filter(SpreadsOf(pod), func(spread Spread, _ int) bool { return spread.Hard() && countsLeavingPods(spread) })
+}
+
+func countsLeavingPods(spread Spread) bool {
+	return spread.TopologyKey != corev1.LabelHostname && lo.FromPtr(spread.NodeTaintsPolicy) != corev1.NodeInclusionPolicyHonor
+}
+
+// SoftSpreadAtRisk returns the key of a ScheduleAnyway spread that the surge may leave less even, or "". The scheduler
+// counts the old pod, and so prefers other domains for the successor.
+func (s *Surge) SoftSpreadAtRisk() string {
+	spread, found := lo.Find(SpreadsOf(s.Pod), func(spread Spread) bool { return !spread.Hard() && countsLeavingPods(spread) })
+	return lo.Ternary(found && s.Deployment != nil && lo.FromPtr(s.Deployment.Spec.Replicas) > 1, spread.TopologyKey, "")
 }
 
 // obstacle also sets InSpread.

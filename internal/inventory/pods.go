@@ -67,11 +67,11 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 		}
 		onCompletion := asks.OnCompletion(n.PoolKeys)
 		running := onCompletion && podutils.IsActive(pod)
-		awaited := running && !n.Overdue && !Passed(StuckOn(pod, n.Node).Deadline, r.clock.Now())
+		awaited := running && n.Protects(pod, r.clock.Now())
 		if awaited {
 			n.Awaited = append(n.Awaited, pod)
 		}
-		completing := awaited || running && n.TaintMode == Closed
+		completing := awaited || running && n.TaintMode == Closed && !n.withdrawn
 		switch {
 		case completing:
 			n.Completing = append(n.Completing, pod)
@@ -83,8 +83,12 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 			n.Stopping = append(n.Stopping, pod)
 		}
 		r.readSurge(n, pod, asks)
-		if protected := r.readProtection(n, pod, asks, completing); !protected && !awaited {
+		switch protected := r.readProtection(n, pod, asks, completing); {
+		case protected:
+		case !awaited:
 			r.readPDBs(n, pod)
+		case !n.Deadline.IsZero():
+			r.readLaterPDBs(n, pod)
 		}
 	}
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
@@ -144,6 +148,14 @@ func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
 	}
 	if undrainable {
 		n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
+	}
+}
+
+// readLaterPDBs leaves out a budget that is merely busy, since that may be open by the deadline.
+func (r podReader) readLaterPDBs(n *Node, pod *corev1.Pod) {
+	pdbs := r.inv.pdbs.selecting(pod)
+	if len(pdbs) > 1 || len(pdbs) == 1 && !CanOpen(pdbs[0]) && !apiWouldEvict(pod, pdbs, pdbs[0].Status.DisruptionsAllowed) {
+		n.GuardedLater = append(n.GuardedLater, Undrainable{Pod: pod, PDBs: pdbs})
 	}
 }
 

@@ -1,10 +1,13 @@
 package inventory
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -76,6 +79,12 @@ func (p *Pool) Static() bool { return p.Spec.Replicas != nil }
 // Consolidates reports whether the pool gives up nodes that it does not need.
 func (p *Pool) Consolidates() bool {
 	return !p.Static() && p.Spec.Disruption.ConsolidateAfter.Duration != nil
+}
+
+// NodeClassUnready reports whether core has found the pool's NodeClass missing or not Ready, and gives core's words for it.
+func (p *Pool) NodeClassUnready() (cause string, unready bool) {
+	c, found := lo.Find(p.Status.Conditions, func(c status.Condition) bool { return c.Type == v1.ConditionTypeNodeClassReady })
+	return cmp.Or(c.Message, c.Reason), found && !c.IsTrue()
 }
 
 // Reorders reports whether the pool has asked for anything that changes which of its nodes go first.

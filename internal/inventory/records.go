@@ -28,12 +28,18 @@ type records struct {
 	named map[string][]types.UID
 	// closures is keyed by the NodeClaim's UID.
 	closures map[types.UID]*marks.Closure
+	// interrupted has the same key. A record does not say how urgent the notice was.
+	interrupted map[types.UID]Interruption
 }
+
+// InterruptedCause is the cause in the record of an interrupted node.
+const InterruptedCause = "Interrupted"
 
 func readRecords(all []*v1alpha1.NodeRemoval) records {
 	found := records{
 		committed: map[types.UID][]types.UID{}, named: map[string][]types.UID{},
 		turns: map[types.UID]*marks.Turn{}, closures: map[types.UID]*marks.Closure{},
+		interrupted: map[types.UID]Interruption{},
 	}
 	for _, record := range all {
 		pool := record.Spec.NodePoolUID
@@ -49,6 +55,9 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 			}
 			if node.Named && record.Status.Phase == v1alpha1.PhaseWaiting {
 				found.named[record.Spec.NodePool] = append(found.named[record.Spec.NodePool], node.UID)
+			}
+			if record.Spec.Cause == InterruptedCause {
+				found.interrupted[node.UID] = InterruptionAnnounced
 			}
 			if node.Closure != nil {
 				found.closures[node.UID] = marks.ClosureFrom(node.Closure)

@@ -129,9 +129,8 @@ func (inv *Inventory) lacksOnlySpare(n *Node, u Undrainable) bool {
 // FindSurges completes the nodes' Surges, and takes the pods whose PodDisruptionBudget a surge opens out of Guarded and
 // Undrainable. It is not part of Build, because few clusters need their workloads read.
 func (inv *Inventory) FindSurges(workloads Workloads) {
-	inv.InterruptionsUnread, inv.released = workloads.InterruptionsUnread, map[types.UID][]*Surge{}
+	inv.released = map[types.UID][]*Surge{}
 	for _, n := range inv.Nodes {
-		n.Interrupted = workloads.Interrupted.Has(n.Claim.UID)
 		n.Surges = slices.DeleteFunc(n.Surges, func(s *Surge) bool { return !inv.judge(s, workloads) })
 		// The same pod is named each time.
 		slices.SortFunc(n.Surges, byPodName)

@@ -96,3 +96,8 @@ func (n *Node) WaitState() WaitState {
 func HasDisruptedTaint(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&v1.DisruptedNoScheduleTaint) })
 }
+
+// HasDriftedTaint reports whether the Node has the taint of --steer-from-drifted-nodes.
+func HasDriftedTaint(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == apis.DriftedTaintKey })
+}

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
@@ -22,10 +21,6 @@ type Workloads struct {
 	VolumeClaims map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	// Unreadable is set where a right to read them is missing. It is then the obstacle of every surge.
 	Unreadable Obstacle
-	// Interrupted has the NodeClaims whose machines the provider has said that the cloud is about to take.
-	// InterruptionsUnread means that the right to read that is missing.
-	Interrupted         sets.Set[types.UID]
-	InterruptionsUnread bool
 }
 
 // Workload is a pod's owners. Either is nil where the pod has none, or it is being deleted.

@@ -65,6 +65,7 @@ func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.
 	}
 	l.openForOthers(s)
 	for _, e := range l.underWay() {
+		e.noteInterruption(s)
 		e.describe(s, l.ended)
 		l.advance(e, s)
 	}

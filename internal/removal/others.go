@@ -52,7 +52,7 @@ func (s sight) causeByOthers(n *inventory.Node) decide.Cause {
 	switch {
 	case n.Deleting && lo.HasKey(s.repaired, n.Claim.UID):
 		return decide.CauseUnhealthy
-	case shown == decide.CauseUnhealthy || !n.Deleting:
+	case shown == decide.CauseUnhealthy || shown == decide.CauseInterrupted || !n.Deleting:
 		return shown
 	case inventory.Passed(n.ExpiresAt(), n.LeavingSince):
 		return decide.CauseExpired
@@ -126,6 +126,17 @@ func (l *Ledger) handToOthers(e *entry, s sight) {
 		e.setCause(s.causeByOthers(n), []*inventory.Node{n})
 	case !s.blind:
 		e.setCause(decide.CauseDeleted, nil)
+	}
+}
+
+// noteInterruption corrects the cause of a drain that no method has chosen. The provider's event can come after its
+// delete, and a node that drains for another cause can be interrupted while it waits for its jobs.
+func (e *entry) noteInterruption(s sight) {
+	if e.Method != 0 || len(e.Record.Spec.Nodes) != 1 || e.Cause() == decide.CauseInterrupted {
+		return
+	}
+	if n := s.present[e.Record.Spec.Nodes[0].UID]; n != nil && n.Interruption != inventory.NotInterrupted {
+		e.setCause(decide.CauseInterrupted, []*inventory.Node{n})
 	}
 }
 

@@ -106,7 +106,7 @@ func beginSurge(together []*entry, s sight) {
 
 // drainedByOthers reports whether the entry's one node has expired, or been deleted by a user or a provider.
 func (e *entry) drainedByOthers() bool {
-	byOthers := e.Cause() == decide.CauseExpired || e.Cause() == decide.CauseDeleted
+	byOthers := slices.Contains([]decide.Cause{decide.CauseExpired, decide.CauseDeleted, decide.CauseInterrupted}, e.Cause())
 	return byOthers && e.Phase() == v1alpha1.PhaseCommitted && !e.Record.Status.MustFinish
 }
 
@@ -123,7 +123,7 @@ func (e *entry) followDrain(s sight) {
 
 // isUrgent is true of a deleted node that is broken, or about to be taken away. Its pods need their signal at once.
 func (r Removal) isUrgent(n *inventory.Node) bool {
-	return !n.Ready || n.Interrupted || r.Cause() == decide.CauseUnhealthy
+	return !n.Ready || n.Interruption != inventory.NotInterrupted || r.Cause() == decide.CauseUnhealthy
 }
 
 // hasTime reports whether a deleted node is known not to be urgent.

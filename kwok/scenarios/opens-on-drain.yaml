@@ -48,6 +48,8 @@ steps:
       launched: {count: 0, since: old}
       kept: old
 
+  # Both the pool's owner and the budget's have to agree.
+  - kubectl annotate nodepool db karpenter.sh/drain-past-busy-pdbs=5m
   - kubectl annotate pdb primary karpenter.sh/opens-on-drain=true
   - kubectl wait nodeclaim ${old} --for=jsonpath={.metadata.deletionTimestamp} --timeout=60s
   - expect:

@@ -31,7 +31,7 @@ const (
 	// AnyOwner is the value of jobs-run-to-completion that also covers every pod whose restartPolicy is not Always.
 	AnyOwner = "any-owner"
 	// MaxCompletionWaitAnnotationKey holds how long a closed node waits for its pods: a duration or "Never". The
-	// default is the NodeClaim's terminationGracePeriod, or else "Never".
+	// default is "Never" for age and requests, and otherwise the NodeClaim's terminationGracePeriod if it has one.
 	MaxCompletionWaitAnnotationKey = coreapis.Group + "/max-completion-wait"
 	// AtomicScaleDownAnnotationKey set to "true" makes the whole pool one group, which goes whole or not at all.
 	AtomicScaleDownAnnotationKey = coreapis.Group + "/atomic-scale-down"

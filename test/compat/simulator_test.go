@@ -45,9 +45,21 @@ var _ = withRelease("The release's scenario", func() {
 	})
 
 	for _, file := range releasedScenarios {
-		It(filepath.Base(file)+" meets its expectations today", func() { outputOf(today.simulate("run", file)) })
+		It(filepath.Base(file)+" meets its expectations today", func() { outputOf(today.simulate("run", upgraded(file))) })
 	}
 })
+
+// upgraded takes the changelog's step for a scenario that relies on opens-on-drain alone.
+func upgraded(file string) string {
+	const optIn, agreement = "  - kubectl annotate pdb primary karpenter.sh/opens-on-drain", "  - kubectl annotate nodepool db karpenter.sh/drain-past-busy-pdbs=0s\n"
+	before, after, found := strings.Cut(string(lo.Must(os.ReadFile(file))), optIn)
+	if !found {
+		return file
+	}
+	changed := filepath.Join(GinkgoT().TempDir(), filepath.Base(file))
+	Expect(os.WriteFile(changed, []byte(before+agreement+optIn+after), 0o600)).To(Succeed())
+	return changed
+}
 
 var _ = forEachRelease("The scenarios of", func(c checkout) {
 	It("open today", func() {

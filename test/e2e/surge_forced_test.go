@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -16,14 +15,12 @@ import (
 )
 
 // interrupt does what a provider does when the cloud gives notice for a machine.
-func interrupt(m machine) {
+func interrupt(m machine, reason string) {
 	GinkgoHelper()
 	claim := lo.Must(lo.Find(claims(), func(claim v1.NodeClaim) bool { return claim.Name == m.claim }))
-	create(&corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: m.claim + "."}, Reason: "SpotInterrupted",
-		InvolvedObject: corev1.ObjectReference{Kind: "NodeClaim", Name: claim.Name, UID: claim.UID},
-	})
+	create(Notice(&claim, reason))
 	kubectl("delete nodeclaim %s --wait=false", m.claim)
+	create(Notice(&claim, "TerminatingOnInterruption"))
 }
 
 // breakDown gives the node a fault that the KWOK provider tolerates for 30 seconds.
@@ -79,14 +76,14 @@ var _ = Describe("A surge is not waited for", longSurge, func() {
 		force(old[0])
 		expectEvictedFirst(old[0], web)
 		Expect(events(apis.EventSurgeStarted)()).To(BeEmpty())
-	}, Entry("an interruption", interrupt), Entry("repair", breakDown))
+	}, Entry("an interruption", func(m machine) { interrupt(m, "InstanceUnhealthy") }), Entry("repair", breakDown))
 
 	It("by an interruption that comes while it is under way", func() {
 		old := poolOf(dynamicKind, 1, waitingAtMost(time.Hour))
 		web := serve("web", nil, Surging, Annotated(startTimeKey, "1h"))
 		edit("pool", NewTemplate, Budget("100%"))
 		web.successor()
-		interrupt(old[0])
+		interrupt(old[0], "SpotInterrupted")
 		expectEvictedFirst(old[0], web)
 	})
 })

@@ -22,11 +22,11 @@ var _ = Describe("A closed PodDisruptionBudget", func() {
 			join(NewMachine("pool", "a", Drifted, guarded))
 			r := extended()
 			Expect(r.disrupt()).To(BeEmpty())
-			if pdb.Spec.MaxUnavailable == nil {
-				change(pool, pastBusy)
-			} else {
+			if pdb.Spec.MaxUnavailable != nil {
 				annotate(pdb, apis.OpensOnDrainAnnotationKey, "true")
+				Expect(r.disrupt()).To(BeEmpty(), "the pool has to agree")
 			}
+			change(pool, pastBusy)
 			Expect(r.disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
 			Expect(fresh(pdb).Status.DisruptionsAllowed).To(BeZero())
 		},

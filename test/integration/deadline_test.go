@@ -84,6 +84,38 @@ var _ = Describe("A closed node's deadline", func() {
 		Expect(published(apis.EventAwaitingCompletion)).To(And(HaveLen(1), toldDeadline("late", time.Hour)))
 	})
 
+	It("leaves a job that lands after it a whole wait, also when that is then shortened", func() {
+		pool, m := Pool("pool", ConsolidateAfter("Never"), Key(key, "1h")), NewMachine("pool", "a", Working, Drifted)
+		create(pool)
+		join(m)
+		r := extended().settle().after(2 * time.Hour)
+		bind(m, Pod(Named("late"), OnCompletion, LandedAt(clock.Now())))
+		Expect(r.after(50 * time.Minute).chosen()).To(BeEmpty())
+		Expect(published(apis.EventAwaitingCompletion)).To(toldDeadline("late", 3*time.Hour+time.Second))
+		annotate(pool, key, "5m")
+		Expect(r.synced().chosen()).To(BeEmpty())
+		Expect(started()).To(BeEmpty())
+		clock.Step(5 * time.Minute)
+		Expect(started()).To(ConsistOf("a"))
+	})
+
+	DescribeTable("follows from the terminationGracePeriod", func(kind PoolOption, cause MachineOption, want OmegaMatcher) {
+		create(Pool("pool", kind))
+		join(NewMachine("pool", "a", Working, Grace(time.Minute), cause, func(m *Machine) {
+			if inventory.Condition(m.Claim, v1.ConditionTypeDrifted) == nil {
+				m.Claim.StatusConditions().SetTrueWithReason(v1.ConditionTypeDrifted, apis.DriftReasonReplaceRequested, "")
+			}
+		}))
+		Expect(started()).To(BeEmpty())
+		Expect(closed()).To(ConsistOf("a"))
+		clock.Step(time.Hour)
+		Expect(started()).To(want)
+	},
+		Entry("under real drift", ConsolidateAfter("Never"), Drifted, ConsistOf("a")),
+		Entry("not on request", ConsolidateAfter("Never"), ToReplace, BeEmpty()),
+		Entry("in a scale-down, whatever was requested", Replicas(0), ToReplace, ConsistOf("a")),
+	)
+
 	DescribeTable("is not shortened by a wipe of the Node's annotation", func(then func(rig) rig, deadline time.Duration) {
 		pool, m := Pool("pool", Replicas(0), Key(key, "Never")), NewMachine("pool", "a", Working)
 		create(pool)
@@ -154,6 +186,21 @@ var _ = Describe("A job that cannot end", func() {
 		Entry("for want of its image, in a static scale-down", Replicas(0), waiting("ImagePullBackOff")),
 		Entry("for want of its Secret, under drift", ConsolidateAfter("Never"), waiting("CreateContainerConfigError")),
 	)
+})
+
+var _ = Describe("A job's container that outlives its work", func() {
+	It("keeps the node until the pod is deleted", Label("wayout:endLeftovers"), func() {
+		anHourAgo := Now.Add(-time.Hour)
+		m := NewMachine("pool", "a", Drifted, Running(Pod(OnCompletion, RestartingNever, Sidecar("uploader"),
+			Containers(Exited("main", 0, anHourAgo), Runs("uploader", anHourAgo)))))
+		create(Pool("pool"))
+		join(m)
+		r := extended().settle()
+		Expect(r.chosen()).To(BeEmpty())
+		r.expectAdvice("a", "endLeftovers")
+		remove(m.Pods[0])
+		r.seeGo("a")
+	})
 })
 
 var _ = DescribeTable("Repair, on a node with a job,", func(policyLimit, claimLimit *time.Duration, want OmegaMatcher) {

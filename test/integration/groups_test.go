@@ -254,8 +254,6 @@ var _ = DescribeTable("A pool's key lets go",
 	Entry("empty nodes down to min-nodes", 2, apis.MinNodesAnnotationKey, "2"),
 	Entry("underused nodes down to min-nodes", 2, apis.MinNodesAnnotationKey, "2", Busy),
 	Entry("underused nodes down to min-resources", 1, apis.MinResourcesAnnotationKey, "cpu=9", Busy),
-	Entry("drifted nodes whatever the floor", 3, apis.MinNodesAnnotationKey, "4", Drifted),
 	Entry("no empty node under an unusable floor", 0, apis.MinNodesAnnotationKey, "two"),
-	Entry("drifted nodes under an unusable floor", 3, apis.MinResourcesAnnotationKey, "cpu", Drifted),
 	Entry("no node at all under an unusable key for groups", 0, apis.AtomicGroupLabelAnnotationKey, "rack=x", Drifted),
 )

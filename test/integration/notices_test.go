@@ -63,14 +63,14 @@ var _ = Describe("A notice", func() {
 
 	It("goes to a NodePool or a pod with an unusable value, and to a pod that waits for spare room", func() {
 		create(
-			Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "2d")),
+			Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "2 days")),
 			Pod(Named("typo"), Annotated(apis.SafeToEvictAnnotationKey, "on-complete")),
 			Pod(Named("filler"), Unschedulable, SkipReschedule, OfReplicaSet),
 			Pod(Named("bare"), Unschedulable, SkipReschedule),
 		)
 		run(newManager(), notices.NewController(keys.Reader{}, recorder))
 		Eventually(warned).Should(ConsistOf(
-			`NodePool/pool: karpenter.sh/max-completion-wait is "2d", but must be a duration such as "90m" or "48h", or "Never"; it counts as "Never"`,
+			`NodePool/pool: karpenter.sh/max-completion-wait is "2 days", but must be a duration such as "90m" or "48h", or "Never"; it counts as "Never"`,
 			`Pod/typo: karpenter.sh/safe-to-evict is "on-complete", but must be "on-completion", "true" or "false"; it counts as "on-completion"`,
 		))
 		Eventually(published).WithArguments(apis.EventWaitingForSpareRoom).Should(ConsistOf(HavePrefix("Pod/filler: No node is launched")))

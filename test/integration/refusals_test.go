@@ -20,6 +20,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -134,12 +135,14 @@ var _ = Describe("A write that the cluster refuses", func() {
 		create(Pool("pool"))
 		join(m)
 		allow := freezeNode(m.Node, "nodes", "no foreign taints")
-		steerer := rollout.NewController(kube, clock, cloudProvider, true)
-		Expect(steerer.Reconcile(ctx, fresh(m.Node))).To(HaveField("RequeueAfter", time.Minute))
+		steerer := part[*rollout.Controller](extended(func(o *options.Options) { o.SteerFromDriftedNodes = true }))
+		Expect(steerer.Reconcile(ctx)).To(HaveField("RequeueAfter", Not(BeZero())))
 		Expect(linesWith("no foreign taints")).To(HaveLen(1))
 		allow()
+		Expect(steerer.Reconcile(ctx)).Error().NotTo(HaveOccurred())
+		Expect(fresh(m.Node).Spec.Taints).To(BeEmpty())
 		clock.Step(time.Minute)
-		Expect(steerer.Reconcile(ctx, fresh(m.Node))).To(BeZero())
+		Expect(steerer.Reconcile(ctx)).Error().NotTo(HaveOccurred())
 		Expect(fresh(m.Node).Spec.Taints).To(ConsistOf(HaveField("Key", apis.DriftedTaintKey)))
 	})
 })

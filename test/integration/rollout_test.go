@@ -16,7 +16,6 @@ import (
 	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
-	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -25,9 +24,7 @@ import (
 var _ = Describe("Steering from drifted nodes", func() {
 	steering := func(o *options.Options) { o.SteerFromDriftedNodes = true }
 	taintAll := func(r rig) rig {
-		for _, node := range nodes() {
-			Expect(part[*rollout.Controller](r).Reconcile(ctx, &node)).Error().NotTo(HaveOccurred())
-		}
+		r.reconcile("scaledown.rollout")
 		return r.synced()
 	}
 	BeforeEach(func() { create(Pool("pool", ConsolidateAfter("Never"))) })
@@ -38,6 +35,37 @@ var _ = Describe("Steering from drifted nodes", func() {
 		Expect(r.disrupt()).To(BeEmpty())
 		clock.Step(5 * time.Second)
 		Expect(taintAll(r).disrupt()).To(ConsistOf(HaveField("Replacements", HaveLen(1))))
+	})
+
+	DescribeTable("lifts the taint", func(stop PoolOption) {
+		m := NewMachine("pool", "a", Drifted)
+		join(m)
+		r := taintAll(extended(steering))
+		Expect(fresh(m.Node).Spec.Taints).To(HaveLen(1))
+		pool := fresh(Pool("pool"))
+		stop(pool)
+		Expect(kube.Update(ctx, pool)).To(Succeed())
+		taintAll(r)
+		Expect(fresh(m.Node).Spec.Taints).To(BeEmpty())
+	},
+		Entry("under a budget of 0", Budget("0")),
+		Entry("while the pace is unusable", Key(apis.RolloutPauseAnnotationKey, "long")),
+	)
+
+	It("does not stall a pool at its limits, whose pods fit on its other drifted nodes", func() {
+		create(Pool("full", ConsolidateAfter("Never"), NodeLimit(1), func(pool *v1.NodePool) { pool.Spec.Template.Labels = map[string]string{"team": "a"} }))
+		join(Alike(2, "full", "n", Drifted, Labeled("team", "a"), Running(Pod(Selecting("team", "a"))))...)
+		r := taintAll(extended(steering))
+		Expect(r.disrupt()).To(BeEmpty())
+		Expect(taintAll(r).disrupt()).To(ConsistOf(HaveField("Replacements", BeEmpty())))
+	})
+
+	It("waits for the taints when a window opens, and no longer if they do not come", func() {
+		join(Alike(2, "pool", "n", Busy, Drifted)...)
+		r := extended(steering)
+		Expect(r.disrupt()).To(BeEmpty())
+		clock.Step(5 * time.Second)
+		Expect(r.disrupt()).To(HaveLen(1))
 	})
 
 	It("taints only drifted nodes, and only under the flag", func() {

@@ -61,9 +61,9 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   {{- end }}
-  {{- if .Values.settings.surgeBeforeEvicting }}
-  # A deleted node's drain surges only if the provider has announced no interruption.
+  # The provider announces an interruption in an event. Jobs then get their signal at once.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  {{- if .Values.settings.surgeBeforeEvicting }}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
   {{- end }}
   {{- if or $writesPods $undoes }}

@@ -24,9 +24,9 @@ rules:
   {{- if or $writesPods $undoes }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
-  {{- if .Values.rbac.surgeBeforeEvicting }}
-  # A deleted node's drain surges only if the provider has announced no interruption.
+  # The provider announces an interruption in an event. Jobs then get their signal at once.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  {{- if .Values.rbac.surgeBeforeEvicting }}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list, watch]}
   {{- end }}
 ---

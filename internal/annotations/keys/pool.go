@@ -98,7 +98,8 @@ var scaleDownKeys = []poolKey{
 		name: apis.MaxCompletionWaitAnnotationKey, want: `a duration such as "90m" or "48h", or "Never"`, effect: `it counts as "Never"`,
 		read: func(p *Pool, value string) bool {
 			p.MaxCompletionWait = &v1.NillableDuration{}
-			if wait, err := time.ParseDuration(normalize(value)); err == nil && wait >= 0 {
+			var wait time.Duration
+			if readDuration(value, 0, &wait) {
 				p.MaxCompletionWait.Duration = &wait
 				return true
 			}

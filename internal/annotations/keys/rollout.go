@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	str2duration "github.com/xhit/go-str2duration/v2"
 	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -25,6 +26,8 @@ type Rollout struct {
 	// PaceUnknown means that one of those two is unusable, so that it might be no node's turn.
 	PaceUnknown bool
 
+	// PassesPDBs means that drain-past-busy-pdbs is set, without which no opens-on-drain counts.
+	PassesPDBs bool
 	// BusyFor is how long a PodDisruptionBudget may have been closed and still count as busy.
 	BusyFor time.Duration
 }
@@ -37,7 +40,7 @@ const replacesNone = "the pool replaces no node for drift, age or a request"
 var rolloutKeys = []poolKey{
 	{
 		name: apis.ReplaceAfterAnnotationKey, effect: "no node is replaced for its age",
-		want: `a duration of at least a minute, such as "720h", or a time such as "2030-01-31T02:00:00Z"`,
+		want: `a duration of at least a minute, such as "25d", or a time such as "2030-01-31T02:00:00Z"`,
 		read: func(p *Pool, value string) bool {
 			if at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(value))); err == nil {
 				// A creationTimestamp has whole seconds, and a replacement must not look older than this.
@@ -65,12 +68,16 @@ var rolloutKeys = []poolKey{
 	},
 	{
 		name: apis.DrainPastBusyPDBsAnnotationKey, want: `a duration such as "5m"`, effect: "every closed PodDisruptionBudget keeps its nodes",
-		read: func(p *Pool, value string) bool { return readDuration(value, 0, &p.Rollout.BusyFor) },
+		read: func(p *Pool, value string) bool {
+			p.Rollout.PassesPDBs = readDuration(value, 0, &p.Rollout.BusyFor)
+			return p.Rollout.PassesPDBs
+		},
 	},
 }
 
+// readDuration takes Go's units, and also "d" for 24 hours and "w" for 7 such days.
 func readDuration(value string, least time.Duration, into *time.Duration) bool {
-	duration, err := time.ParseDuration(normalize(value))
+	duration, err := str2duration.ParseDuration(normalize(value))
 	if err != nil || duration < least {
 		return false
 	}

@@ -36,8 +36,13 @@ func count(s *inventory.Surge, o metrics.SurgeOutcome) {
 
 func (nf *notifier) started(s *inventory.Surge, record marks.Released) {
 	nf.told.Forget(s.Pod.UID)
-	nf.publish(s, corev1.EventTypeNormal, apis.EventSurgeStarted, fmt.Sprintf(
-		"Node %s is to be removed. Pod %s runs on, and waits until %s for a Ready successor", s.Node.Name(), s.Pod.Name, words.Time(record.Deadline)))
+	eventType, message := corev1.EventTypeNormal, fmt.Sprintf(
+		"Node %s is to be removed. Pod %s runs on, and waits until %s for a Ready successor", s.Node.Name(), s.Pod.Name, words.Time(record.Deadline))
+	if key := s.SoftSpreadAtRisk(); key != "" {
+		eventType = corev1.EventTypeWarning
+		message += fmt.Sprintf(". The ScheduleAnyway spread over %s counts both pods, and may end up less even. Give it nodeTaintsPolicy: Honor", key)
+	}
+	nf.publish(s, eventType, apis.EventSurgeStarted, message)
 }
 
 // ended takes the plan that ends an attempt.

@@ -59,7 +59,7 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, cause steering
 		if taken, err := c.taints.WouldTake(ctx, n.Node, marking.Apply(n)); !taken {
 			return n.TaintState, err
 		}
-		if untold = c.deliverDeadline(ctx, n, deadline); untold != nil {
+		if untold = c.deliverDeadline(ctx, n, marking.Closure); untold != nil {
 			marking.Closure.Wait, marking.Closure.Deadline = lo.FromPtr(n.Closure).Wait, lo.FromPtr(n.Closure).Deadline
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -44,11 +45,20 @@ func closedWarning(pod *corev1.Pod, deadline time.Time) podWarning {
 	return podWarning{pod, fmt.Sprintf("Node %s is closed and waits for this pod to end%s", pod.Spec.NodeName, until)}
 }
 
+func drainingWarning(pod *corev1.Pod, signal time.Time) podWarning {
+	return podWarning{pod, fmt.Sprintf("Node %s is being removed, and its terminationGracePeriod lets this pod run until %s; it is then told to stop",
+		pod.Spec.NodeName, signal.UTC().Format(time.RFC3339))}
+}
+
 func warningsFor(n *inventory.Node, state inventory.TaintState, now time.Time) []podWarning {
 	var warnings []podWarning
+	terms := n.TermsUnder(state)
 	for _, pod := range n.Completing {
-		if state.TaintMode == inventory.Closed {
-			warnings = append(warnings, closedWarning(pod, state.DeadlineUnder(inventory.MaxWait(n.PoolKeys, n.Claim))))
+		switch signal := terms.SignalAt(pod); {
+		case n.Deleting && !signal.Equal(terms.DeadlineOf(pod)):
+			warnings = append(warnings, drainingWarning(pod, signal))
+		case state.TaintMode == inventory.Closed:
+			warnings = append(warnings, closedWarning(pod, signal))
 		}
 		if stuck := inventory.StuckOn(pod, n.Node); inventory.Passed(stuck.Deadline, now.Add(stuckNotice)) {
 			warnings = append(warnings, podWarning{pod, fmt.Sprintf("This pod cannot end while %s; if that lasts until %s, the pod can be evicted",
@@ -60,9 +70,10 @@ func warningsFor(n *inventory.Node, state inventory.TaintState, now time.Time) [
 
 // deliverDeadline does not leave the events to the recorder's queue: after a crash, the next leader could find the
 // deadline passed and drain the node with nobody told.
-func (c *Controller) deliverDeadline(ctx context.Context, n *inventory.Node, deadline time.Time) error {
+func (c *Controller) deliverDeadline(ctx context.Context, n *inventory.Node, closure *marks.Closure) error {
+	terms := n.TermsUnder(inventory.TaintState{TaintMode: inventory.Closed, TaintedAt: closure.Since, Closure: closure})
 	for _, pod := range n.Completing {
-		w := closedWarning(pod, deadline)
+		w := closedWarning(pod, terms.SignalAt(pod))
 		// A namespace that is being deleted takes no events, and takes the pod with it.
 		if err := c.recorder.Deliver(ctx, w.event()); err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return fmt.Errorf("telling pod %s its deadline, which does not count until then, %w", klog.KObj(pod), err)

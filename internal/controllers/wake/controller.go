@@ -97,7 +97,9 @@ func (c *Controller) matters(ctx context.Context, before, after client.Object) b
 		was, _ := before.(*corev1.Node)
 		admissionWas, _ := inventory.TaintModeOf(was)
 		admission, _ := inventory.TaintModeOf(after)
-		return c.nodeKeysChanged(before, after) || admissionWas == inventory.Closed && admission != inventory.Closed
+		takesPodsAgain := admissionWas == inventory.Closed && admission != inventory.Closed ||
+			inventory.HasDriftedTaint(was) && !inventory.HasDriftedTaint(after)
+		return c.nodeKeysChanged(before, after) || takesPodsAgain
 	case *corev1.Pod:
 		was, _ := before.(*corev1.Pod)
 		asks := c.keys.Pod(after)

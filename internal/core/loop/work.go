@@ -7,7 +7,6 @@ import (
 
 	"github.com/awslabs/operatorpkg/reconciler"
 	"github.com/samber/lo"
-	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
@@ -36,15 +35,9 @@ func (l *Loop) findWork(ctx context.Context) (work, error) {
 	for n := range l.parts.Cluster.Nodes() {
 		found.drifted = found.drifted || n.NodeClaim != nil && inventory.IsTrue(n.NodeClaim, v1.ConditionTypeDrifted)
 	}
-	if !found.drifted {
-		return found, nil
-	}
-	pdbs, keys := &policyv1.PodDisruptionBudgetList{}, l.source.Keys
-	if err := l.source.Cache.List(ctx, pdbs, client.UnsafeDisableDeepCopy); err != nil {
-		return work{}, fmt.Errorf("listing poddisruptionbudgets, %w", err)
-	}
-	found.passesPDBs = slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool { return keys.Pool(pool.Annotations).Rollout.BusyFor > 0 }) ||
-		slices.ContainsFunc(pdbs.Items, func(pdb policyv1.PodDisruptionBudget) bool { return keys.PDB(&pdb).OpensOnDrain })
+	found.passesPDBs = found.drifted && slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool {
+		return l.source.Keys.Pool(pool.Annotations).Rollout.PassesPDBs
+	})
 	return found, nil
 }
 

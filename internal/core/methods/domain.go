@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
@@ -30,18 +31,21 @@ func (d *staticDrift) keepInDomain(ctx context.Context, pool *inventory.Pool, co
 	for _, command := range commands {
 		value := command.Candidates[0].Labels()[label]
 		for _, replacement := range command.Replacements {
-			chosenAtLaunch := label == corev1.LabelTopologyZone || replacement.Requirements.Has(label)
-			if value == "" || !chosenAtLaunch || !replacement.Requirements.Get(label).Has(value) || replacement.Requirements.Get(label).MinValues() != nil {
-				continue
-			}
-			// The commands of one call share the map.
-			narrowed := maps.Clone(replacement.Requirements)
-			narrowed.Add(scheduling.NewRequirement(label, corev1.NodeSelectorOpIn, value))
-			if canLaunch(instanceTypes, narrowed) {
-				replacement.Requirements = narrowed
-			}
+			replacement.Requirements = within(replacement.Requirements, label, value, instanceTypes)
 		}
 	}
+}
+
+// within returns the requirements narrowed to one value of a label, or as they are where no such node could be launched.
+func within(requirements scheduling.Requirements, label, value string, instanceTypes []*cloudprovider.InstanceType) scheduling.Requirements {
+	chosenAtLaunch := label == corev1.LabelTopologyZone || requirements.Has(label)
+	if value == "" || !chosenAtLaunch || !requirements.Get(label).Has(value) || requirements.Get(label).MinValues() != nil {
+		return requirements
+	}
+	// The static commands of one call share the map.
+	narrowed := maps.Clone(requirements)
+	narrowed.Add(scheduling.NewRequirement(label, corev1.NodeSelectorOpIn, value))
+	return lo.Ternary(canLaunch(instanceTypes, narrowed), narrowed, requirements)
 }
 
 func canLaunch(instanceTypes []*cloudprovider.InstanceType, requirements scheduling.Requirements) bool {

@@ -32,7 +32,10 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 	if err != nil || p == nil {
 		return nil, err
 	}
-	p, err = d.askWaitingGroups(ctx, p, d.driftVerdicts, d.replace)
+	decisions := p.decisions
+	p, err = d.askWaitingGroups(ctx, p, d.driftVerdicts, func(ctx context.Context, unit []*coredisruption.Candidate) (coredisruption.Command, error) {
+		return d.replace(ctx, decisions, unit)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +45,7 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 			return nil, nil
 		}
 		for _, u := range picked {
-			command, err := d.replace(ctx, p.candidatesOf(u))
+			command, err := d.replace(ctx, p.decisions, p.candidatesOf(u))
 			if err != nil {
 				return nil, err
 			}
@@ -57,7 +60,7 @@ func (d *drift) ComputeCommands(ctx context.Context, budgets map[string]int, can
 }
 
 // replace asks core for the command that replaces one unit, and notes the verdict.
-func (d *drift) replace(ctx context.Context, candidates []*coredisruption.Candidate) (command coredisruption.Command, err error) {
+func (d *drift) replace(ctx context.Context, decisions *decide.Decisions, candidates []*coredisruption.Candidate) (command coredisruption.Command, err error) {
 	if len(candidates) > 1 || d.ParallelDrift {
 		command, err = d.replaceTogether(ctx, candidates)
 	}
@@ -65,10 +68,15 @@ func (d *drift) replace(ctx context.Context, candidates []*coredisruption.Candid
 	if len(candidates) == 1 && err == nil && command.Decision() == coredisruption.NoOpDecision {
 		command, err = first(d.Method.ComputeCommands(ctx, countByPool(candidates), candidates...))
 	}
-	if err != nil {
-		d.driftVerdicts.putAll(candidates, failed)
+	verdict := failed
+	if err == nil {
+		if command.Decision() == coredisruption.NoOpDecision {
+			return command, nil
+		}
+		nodes := lo.Map(candidates, func(c *coredisruption.Candidate, _ int) *inventory.Node { return decisions.Node(c.NodeClaim.UID) })
+		command, verdict, err = d.keepFloors(ctx, nodes, command)
 	}
-	d.driftVerdicts.putAll(command.Candidates, canGo)
+	d.driftVerdicts.putAll(candidates, verdict)
 	return command, err
 }
 
@@ -109,14 +117,26 @@ func (s *Set) beginDrift(ctx context.Context, method decide.Method, class string
 	if err != nil {
 		return nil, err
 	}
-	inv := p.decisions.Inventory
-	// The taint follows the condition, which for a node that has long been too old is later than DriftedAt.
-	steered := func(n *inventory.Node) bool {
-		marked := inventory.Condition(n.Claim, v1.ConditionTypeDrifted)
-		return p.candidate(n) != nil && marked.IsTrue() && inv.Now.Sub(marked.LastTransitionTime.Time) >= steeringTime
-	}
-	if s.SteerFromDrifted && !slices.ContainsFunc(inv.Nodes, steered) {
+	if s.SteerFromDrifted && s.awaitsSteering(p) {
 		return nil, nil
 	}
 	return s.withGroups(ctx, p, class, func(context.Context, *coredisruption.Candidate) bool { return true })
+}
+
+// awaitsSteering reports whether drift should pass, because a rollout's nodes are still being found or tainted. The
+// taint is only an aid, so a Node that cannot be written holds nothing up for longer than steeringTime.
+func (s *Set) awaitsSteering(p *pass) bool {
+	inv := p.decisions.Inventory
+	untainted := lo.SomeBy(p.decisions.SteeredForDrift().UnsortedList(), func(n *inventory.Node) bool {
+		return n.Node != nil && !n.Leaving() && !inventory.HasDriftedTaint(n.Node)
+	})
+	if !untainted || s.untaintedSince.IsZero() {
+		s.untaintedSince = lo.Ternary(untainted, inv.Now, time.Time{})
+	}
+	// The taint follows the condition, which for a node that has long been too old is later than DriftedAt.
+	found := slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool {
+		marked := inventory.Condition(n.Claim, v1.ConditionTypeDrifted)
+		return p.candidate(n) != nil && marked.IsTrue() && inv.Now.Sub(marked.LastTransitionTime.Time) >= steeringTime
+	})
+	return !found || untainted && inv.Now.Sub(s.untaintedSince) < steeringTime
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,6 +60,8 @@ type Set struct {
 	issued []coredisruption.Command
 	// decided are the decisions that the pass began with, until a method has used them.
 	decided *decide.Decisions
+	// untaintedSince is when drift first found a node that should be steered and is not.
+	untaintedSince time.Time
 }
 
 // NewSet returns a Set.

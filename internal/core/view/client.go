@@ -14,6 +14,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
 
 // Role is what a reader wants objects for.
@@ -52,6 +53,9 @@ func roleOf(ctx context.Context) Role {
 // Client is the client that core is given.
 type Client struct {
 	client.Client
+	// Interruptions is nil where none are read.
+	Interruptions *fetch.Interruptions
+
 	keys  keys.Reader
 	clock clock.PassiveClock
 }

@@ -16,9 +16,9 @@ import (
 // host is what a node adds to the meaning of its pods' annotations.
 type host struct {
 	// node is nil where the Node is gone.
-	node    *corev1.Node
-	pool    keys.Pool
-	overdue bool
+	node  *corev1.Node
+	pool  keys.Pool
+	terms inventory.Terms
 }
 
 // hosts spares one List from looking a node up again for each of its pods.
@@ -42,6 +42,7 @@ func (c *Client) readHost(ctx context.Context, name string) (host, error) {
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, h.node, client.UnsafeDisableDeepCopy); err != nil {
 		return host{}, client.IgnoreNotFound(err)
 	}
+	h.terms = inventory.OpenTerms(h.node)
 	poolName := h.node.Labels[v1.NodePoolLabelKey]
 	if poolName == "" {
 		return h, nil
@@ -53,7 +54,7 @@ func (c *Client) readHost(ctx context.Context, name string) (host, error) {
 	}
 	h.pool = c.keys.Pool(pool.Annotations)
 	poolGone, taint := err != nil, inventory.TaintStateOf(h.node)
-	// The NodeClaim matters only for a deadline, and for a drain that may have outlasted its pool.
+	// The NodeClaim matters only for a deadline, and for a drain, which may be an interruption or outlast its pool.
 	if !poolGone && taint.TaintMode != inventory.Closed && h.node.DeletionTimestamp.IsZero() {
 		return h, nil
 	}
@@ -64,6 +65,6 @@ func (c *Client) readHost(ctx context.Context, name string) (host, error) {
 	if poolGone || !inventory.BelongsTo(claim, pool) {
 		h.pool = inventory.FormerPoolKeys(c.keys, claim)
 	}
-	h.overdue = inventory.Passed(taint.DeadlineUnder(inventory.MaxWait(h.pool, claim)), c.clock.Now())
+	h.terms = inventory.TermsOf(h.node, claim, taint, h.pool, c.Interruptions.Of(ctx, claim).ByClaim[claim.UID])
 	return h, nil
 }

@@ -11,7 +11,6 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -56,10 +55,7 @@ func (c *Client) completing(ctx context.Context, pod *corev1.Pod, asks keys.Pod,
 		return false, nil
 	}
 	h, err := c.hostOf(ctx, pod, known)
-	if err != nil || !asks.OnCompletion(h.pool) || h.overdue {
-		return false, err
-	}
-	return h.node == nil || !inventory.Passed(inventory.StuckOn(pod, h.node).Deadline, c.clock.Now()), nil
+	return err == nil && asks.OnCompletion(h.pool) && h.terms.Protects(pod, c.clock.Now()), err
 }
 
 // TolerateSoftTaints is for a pod whose spread has nodeTaintsPolicy: Honor. Core's countDomains reads Nodes itself, and

@@ -94,11 +94,15 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	live, copier := fetch.Paged(host.Live), poolkeys.NewController(host.Client, settings.Keys, NodeClasses(host.CloudProvider))
 	memory := observe.NewMemory(host.Cluster, host.Clock)
 	workloads := fetch.NewWorkloadCache(host.Client, host.Options.SurgeBeforeEvicting)
-	source := fetch.Source{Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: memory.Marked}
+	source := fetch.Source{
+		Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: memory.Marked,
+		Interruptions: fetch.NewInterruptions(live),
+	}
 	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: host.Options.KeepRemovals, Core: memory})
 	history, watched := records.NewWriter(removals, host.Client, live, host.CloudProvider, host.Clock), observe.Client(host.Client, removals)
 	gated := gate.New(observe.Client(copier.Client(), removals), removals, history, host.Clock)
 	translated := view.New(gated, settings.Keys, host.Clock)
+	translated.Interruptions = source.Interruptions
 	reworded := observe.Recorder(ctx, translated.Recorder(ctx, host.Recorder), removals)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
@@ -155,9 +159,10 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		surges.NewController(removals, gate.Barrier{Cluster: host.Cluster, Client: watched}, simulator, live, host.Client, host.OwnRecorder, host.Clock),
 		copier,
 		workloads,
+		source.Interruptions,
 		notices.NewController(source.Keys, host.OwnRecorder),
 		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))).WithForbiddenWorkloads(workloads.Forbidden),
-		rollout.NewController(host.Client, host.Clock, host.CloudProvider, host.Options.SteerFromDriftedNodes),
+		rollout.NewController(removals, host.Client, host.Clock, host.Options.SteerFromDriftedNodes),
 		status.NewController(removals, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),
 	), nil

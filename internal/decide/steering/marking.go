@@ -48,7 +48,7 @@ func (c Closer) Mark(n *inventory.Node, cause Cause, reopened bool) Marking {
 	if want != inventory.Closed {
 		return m
 	}
-	m.Closure = c.record(n, m.Since)
+	m.Closure = c.record(n, m.Since, cause)
 	// Such a DaemonSet shows only in its pod, which is away for a moment in each roll. So the record remembers it.
 	m.Closure.ForeignDaemonSet = m.Closure.ForeignDaemonSet || slices.ContainsFunc(n.Pods, func(pod *corev1.Pod) bool {
 		return keys.OfDaemonSet(pod) && !podutils.IsOwnedByDaemonSet(pod) && !toleratesClosing(pod.Spec)
@@ -73,18 +73,27 @@ func (c Closer) MarkLeaving(n *inventory.Node) Marking {
 }
 
 // record returns the node's record with the deadline that follows from the pool's present wait.
-func (c Closer) record(n *inventory.Node, since time.Time) *marks.Closure {
+func (c Closer) record(n *inventory.Node, since time.Time, cause Cause) *marks.Closure {
 	record := &marks.Closure{Since: since.UTC(), ForeignDaemonSet: lo.FromPtr(n.Closure).ForeignDaemonSet}
 	wait := inventory.MaxWait(n.PoolKeys, n.Claim)
-	if wait == nil {
+	if wait == nil || n.PoolKeys.MaxCompletionWait == nil && !takesDefaultWait(n, cause) {
 		return record
 	}
 	record.Wait, record.Deadline = &metav1.Duration{Duration: *wait}, n.Deadline.UTC()
 	shortened := n.Closure != nil && n.Closure.Wait != nil && *wait < n.Closure.Wait.Duration
-	if n.Deadline.IsZero() || shortened && !n.Overdue {
+	if n.Deadline.IsZero() || shortened && (!n.Overdue || n.Waiting()) {
 		record.Deadline = c.nextSecond().Add(*wait).UTC()
 	}
 	return record
+}
+
+// takesDefaultWait reports whether the node's terminationGracePeriod bounds its wait. It does not for age and requests,
+// which are no reason to end a job. A node that is leaving keeps what it had, whatever it was closed for.
+func takesDefaultWait(n *inventory.Node, cause Cause) bool {
+	if n.Leaving() {
+		return lo.FromPtr(n.Closure).Wait != nil
+	}
+	return cause != Drifted || n.DueWithGroup() == inventory.NotDue
 }
 
 // nextSecond rounds up to what the API keeps, so that no deadline comes early.

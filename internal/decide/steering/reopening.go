@@ -134,6 +134,10 @@ func peersIn(inv *inventory.Inventory) func(*corev1.Pod, *inventory.Node) bool {
 	}
 	awaited := sets.New[awaitedOwner]()
 	for _, n := range inv.Nodes {
+		// Each peer that landed after the deadline would have a wait of its own, and the node would never go.
+		if n.Overdue {
+			continue
+		}
 		for _, job := range n.Awaited {
 			if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
 				awaited.Insert(awaitedOwner{n.GroupMembers()[0], owner.UID})

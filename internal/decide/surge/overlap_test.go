@@ -77,6 +77,17 @@ var _ = Describe("A surge in a hard spread", func() {
 		Entry("if minDomains shuts the only zone", noRoom, 1, []int{0}, func(c *corev1.TopologySpreadConstraint) { c.MinDomains = new(int32(2)) }),
 	)
 
+	DescribeTable("is told from one in a soft spread, which is warned of", func(want string, counts []int, taints corev1.NodeInclusionPolicy) {
+		c := spreadOut(1, counts, func(c *corev1.TopologySpreadConstraint) {
+			c.WhenUnsatisfiable, c.NodeTaintsPolicy = corev1.ScheduleAnyway, &taints
+		})
+		Expect(c.Inventory().Nodes[0].Surges[0].SoftSpreadAtRisk()).To(Equal(want))
+	},
+		Entry("where it has other pods", corev1.LabelTopologyZone, []int{0, 1}, corev1.NodeInclusionPolicyIgnore),
+		Entry("not if it honours taints", "", []int{0, 1}, corev1.NodeInclusionPolicyHonor),
+		Entry("not for a single replica", "", []int{0, 0}, corev1.NodeInclusionPolicyIgnore),
+	)
+
 	It("is refused if the only open zone is full", func() {
 		c := spreadOut(1, []int{0, 0}, asItIs)
 		Running(Pod(CPU("4")))(c.Machines[2])

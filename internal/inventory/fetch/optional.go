@@ -31,6 +31,8 @@ const pageSize = 250
 type optionalKind struct {
 	resource schema.GroupVersionResource
 	example  runtime.Object
+	// namespace is empty for all.
+	namespace string
 	// selector is a field selector, or empty. Where absent is not nil, the objects of which it is true are left out too.
 	selector string
 	absent   func(runtime.Object) bool
@@ -55,7 +57,7 @@ func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
 		return nil, err
 	}
 	o := &optionalInformer{resource: k.resource.GroupResource()}
-	plain := toolscache.NewFilteredListWatchFromClient(api, k.resource.Resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
+	plain := toolscache.NewFilteredListWatchFromClient(api, k.resource.Resource, k.namespace, func(options *metav1.ListOptions) {
 		options.FieldSelector = k.selector
 	})
 	o.informer = toolscache.NewSharedIndexInformer(&toolscache.ListWatch{

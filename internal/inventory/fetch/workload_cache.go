@@ -9,9 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -27,18 +24,7 @@ var (
 		resource: appsv1.SchemeGroupVersion.WithResource("deployments"), example: &appsv1.Deployment{},
 		trim: trimWorkload, without: "refusing surges",
 	}
-	// interruptionReasons are those of the events with which the AWS provider says that the cloud is about to take a
-	// NodeClaim's machine. It then deletes the NodeClaim, and nothing else tells that from a user's delete.
-	interruptionReasons = []string{"SpotInterrupted", "CapacityReservationInstanceInterrupted", "TerminatingOnInterruption"}
 )
-
-func interruptions(reason string) optionalKind {
-	return optionalKind{
-		resource: corev1.SchemeGroupVersion.WithResource("events"), example: &corev1.Event{},
-		selector: "involvedObject.kind=NodeClaim,reason=" + reason, trim: cache.TransformStripManagedFields(),
-		without: "not surging in the drain of a deleted node, which may be an interruption,",
-	}
-}
 
 // WorkloadCache reads ReplicaSets and Deployments from informers of its own, and all else from the manager's cache.
 // A provider's chart need not grant those two kinds, and the manager's cache would wait for them for ever. This one
@@ -47,7 +33,6 @@ type WorkloadCache struct {
 	client.Reader
 	enabled                  bool
 	replicaSets, deployments *optionalInformer
-	interruptions            []*optionalInformer
 }
 
 // NewWorkloadCache wraps the manager's cache. Unless it is enabled and registered, it only passes reads on.
@@ -62,13 +47,6 @@ func (c *WorkloadCache) Register(_ context.Context, m manager.Manager) (err erro
 	}
 	if c.replicaSets, err = replicaSets.addTo(m); err != nil {
 		return err
-	}
-	for _, reason := range interruptionReasons {
-		events, err := interruptions(reason).addTo(m)
-		if err != nil {
-			return err
-		}
-		c.interruptions = append(c.interruptions, events)
 	}
 	c.deployments, err = deployments.addTo(m)
 	return err
@@ -85,21 +63,6 @@ func (c *WorkloadCache) Get(ctx context.Context, key client.ObjectKey, into clie
 		}
 	}
 	return c.Reader.Get(ctx, key, into, opts...)
-}
-
-// Interrupted returns the NodeClaims whose machines the cloud is about to take.
-func (c *WorkloadCache) Interrupted(ctx context.Context) (sets.Set[types.UID], error) {
-	claims := sets.New[types.UID]()
-	for _, events := range c.interruptions {
-		store, err := events.store(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, stored := range store.List() {
-			claims.Insert(stored.(*corev1.Event).InvolvedObject.UID)
-		}
-	}
-	return claims, nil
 }
 
 // Forbidden names a resource that may not be read at present, such as "replicasets.apps". It is empty if there is none.

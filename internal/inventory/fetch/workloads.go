@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/awslabs/operatorpkg/object"
 	"github.com/samber/lo"
@@ -36,11 +35,6 @@ func Surges(ctx context.Context, inv *inventory.Inventory, cache client.Reader) 
 				return fmt.Errorf("reading the workload of pod %s, %w", client.ObjectKeyFromObject(pod), err)
 			}
 		}
-	}
-	if workloads, ok := cache.(*WorkloadCache); ok && slices.ContainsFunc(inv.Nodes, func(n *inventory.Node) bool { return n.Deleting }) {
-		// A drain that is not known to have time for a surge gets none, so no error need hold up the others.
-		interrupted, err := workloads.Interrupted(ctx)
-		found.Interrupted, found.InterruptionsUnread = interrupted, err != nil
 	}
 	inv.FindSurges(found)
 	return nil

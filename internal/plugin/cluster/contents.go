@@ -51,7 +51,8 @@ func (c Client) Read(ctx context.Context) (Contents, error) {
 	} else if err != nil {
 		return Contents{}, err
 	}
-	objects.Removals = removals
+	// Without the right to read events, the records still show most interruptions.
+	objects.Removals, objects.Interruptions = removals, fetch.NewInterruptions(c.pages).Of(ctx, objects.NodeClaims...)
 	contents.Objects, contents.Now = objects, c.Clock.Now()
 	contents.Complaints = LeaseComplaints(contents.Leases, contents.LeasesErr)
 	// Stock has no records, so it does not matter there that they cannot be listed.

@@ -64,7 +64,7 @@ spec:
               cause:
                 description: |-
                   Cause is why the nodes go, in the words of "kubectl scaledown why": ScaledDown, Drifted, Aged, Requested, Empty,
-                  Underutilized, Expired, Unhealthy or Deleted.
+                  Underutilized, Expired, Unhealthy, Interrupted or Deleted.
                 type: string
               driftReason:
                 description: DriftReason is Karpenter's reason for drift, such as

@@ -40,7 +40,7 @@ type NodeRemovalSpec struct {
 	// Nodes go together. The list is empty only in a record that does nothing but carry a rollout's turn.
 	Nodes []Node `json:"nodes,omitempty"`
 	// Cause is why the nodes go, in the words of "kubectl scaledown why": ScaledDown, Drifted, Aged, Requested, Empty,
-	// Underutilized, Expired, Unhealthy or Deleted.
+	// Underutilized, Expired, Unhealthy, Interrupted or Deleted.
 	Cause string `json:"cause"`
 	// DriftReason is Karpenter's reason for drift, such as NodePoolDrifted.
 	DriftReason string `json:"driftReason,omitempty"`
