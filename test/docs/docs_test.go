@@ -16,6 +16,7 @@ import (
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -70,6 +71,12 @@ var _ = Describe("The reference lists exactly", func() {
 		Expect(listed(ofConditions)).To(ConsistOf(matches("", `Reason\w+ +Reason = "(\w+)"`, source)))
 		Expect(listed(ofConditions)[:len(explain.Reasons)]).To(Equal(lo.Map(explain.Reasons, func(r apis.Reason, _ int) string { return string(r) })))
 		Expect(listed(ofEvents)).To(ConsistOf(matches("", `Event\w+ += "(\w+)"`, source)))
+	})
+
+	It("the proxies that do not keep a job's node", func() {
+		_, names, _ := strings.Cut(read("docs/on-completion.md"), "The known proxies and agents")
+		names, _, _ = strings.Cut(names, "\n\n")
+		Expect(matches("", "`([^`]+)`", names)).To(ConsistOf(inventory.Proxies.UnsortedList()))
 	})
 
 	It("the metrics and the alerts", func() {
