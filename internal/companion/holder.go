@@ -198,12 +198,15 @@ func (h *holder) patch(ctx context.Context, refusals *refusal.Pauses, changed cl
 	}
 }
 
-// nextLook is the time until a pod loses its protection or a refused write is tried again, or 0 if neither will happen.
+// nextLook is the time until a pod may lose its protection or a refused write is tried again, or 0 if neither will happen.
 func (h *holder) nextLook(m machine) time.Duration {
 	now := h.source.Clock.Now()
 	var times []time.Time
 	if m.node != nil && h.nodeRefusals.Paused(m.node) || lo.SomeBy(m.pods, func(pod *corev1.Pod) bool { return h.podRefusals.Paused(pod) }) {
 		times = append(times, now.Add(refusal.Pause))
+	}
+	if m.entry != nil && m.entry.Deleting && m.entry.Waiting() {
+		times = append(times, now.Add(noticePeriod))
 	}
 	if m.entry != nil {
 		for _, pod := range m.entry.Awaited {

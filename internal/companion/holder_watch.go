@@ -28,6 +28,9 @@ import (
 const (
 	parallelNodes = 16
 	retryDelay    = 100 * time.Millisecond
+	// noticePeriod is how often a drain that waits for jobs is looked at. A provider's notice of an interruption can
+	// arrive after its delete, and changes none of the node's objects.
+	noticePeriod = time.Second
 )
 
 func (h *holder) Register(_ context.Context, m manager.Manager) error {

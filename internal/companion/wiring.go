@@ -58,14 +58,18 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 		Companion:                         marks.Companion{Version: version.String(), OnCompletion: flags.OnCompletion, Floors: flags.Floors},
 	}
 	kube, role := m.GetClient(), newRole()
-	source := fetch.Source{Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role, Marked: func() sets.Set[string] { return nil }}
 	live := fetch.Paged(m.GetAPIReader())
+	source := fetch.Source{
+		Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role,
+		Marked: func() sets.Set[string] { return nil }, Interruptions: fetch.NewInterruptions(live),
+	}
 	// A companion that stands down has no NodeClass kind, which leaves the controllers that it shares with the extension nothing to do.
 	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: flags.KeepRemovals, Role: role})
 
 	holds := newHolder(source, kube, role)
 	keeper := &floors{source: source, engine: removals, holds: holds, woken: make(chan event.GenericEvent, 1)}
 	controllers := []controller.Controller{
+		source.Interruptions,
 		removals,
 		records.NewWriter(removals, kube, live, nil, clk),
 		holds,

@@ -38,7 +38,7 @@ func (s subject) besideStock(found []Blocker) []Blocker {
 		b.WayOut = b.WayOut.BesideStock()
 		switch b.Reason {
 		case apis.ReasonAwaitingCompletion:
-			if pods := podObjects(exposedPods(s.cycle.inv, s.Node)); len(pods) > 0 {
+			if pods := podObjects(b.among(exposedPods(s.cycle.inv, s.Node))); len(pods) > 0 {
 				b.exposed(say(notWritten + "can evict ").naming(pods))
 			}
 			s.warnOfDrains(b)
@@ -61,9 +61,18 @@ func (b *Blocker) exposed(why Clause) {
 	b.Sentence = append(b.Sentence, why)
 }
 
+// among returns those of the pods that the blocker is about.
+func (b *Blocker) among(pods []*corev1.Pod) []*corev1.Pod {
+	return lo.Filter(pods, func(pod *corev1.Pod, _ int) bool {
+		return slices.ContainsFunc(b.Objects, func(o Object) bool { return o.Object == inventory.Object(pod) })
+	})
+}
+
 // warnOfDrains names the removals from which no stamp keeps the node's jobs.
 func (s subject) warnOfDrains(b *Blocker) {
-	tolerating := lo.Filter(s.Awaited, func(pod *corev1.Pod, _ int) bool { return podutils.ToleratesDisruptedNoScheduleTaint(pod) })
+	tolerating := lo.Filter(b.among(s.Awaited), func(pod *corev1.Pod, _ int) bool {
+		return podutils.ToleratesDisruptedNoScheduleTaint(pod)
+	})
 	grace := s.Claim.Spec.TerminationGracePeriod
 	if wait := inventory.MaxWait(s.PoolKeys, s.Claim); s.Pool != nil && s.Pool.Static() && !s.Leaving() &&
 		grace != nil && (wait == nil || *wait > grace.Duration) {
@@ -83,10 +92,9 @@ func (s subject) warnOfDrains(b *Blocker) {
 
 // warnOfMissingStamps names those of the blocker's pods that only a key protects which Karpenter does not read.
 func (s subject) warnOfMissingStamps(b *Blocker) {
-	bare := lo.FilterMap(s.Protections, func(p inventory.Protection, _ int) (*corev1.Pod, bool) {
-		return p.Pod, p.Key != v1.DoNotDisruptAnnotationKey && !marks.Kept(p.Pod) && stampOverdue(s.cycle.inv, p.Pod) &&
-			slices.ContainsFunc(b.Objects, func(o Object) bool { return o.Object == inventory.Object(p.Pod) })
-	})
+	bare := b.among(lo.FilterMap(s.Protections, func(p inventory.Protection, _ int) (*corev1.Pod, bool) {
+		return p.Pod, p.Key != v1.DoNotDisruptAnnotationKey && !marks.Kept(p.Pod) && stampOverdue(s.cycle.inv, p.Pod)
+	}))
 	if len(bare) > 0 && (!s.KeptFromStock() || s.Deleting) {
 		b.exposed(say(notWritten + "can evict ").naming(podObjects(bare)))
 	}

@@ -169,6 +169,18 @@ var _ = Describe("Beside stock, the companion", Label("companion"), func() {
 		expectGone(m)
 	})
 
+	It("lets a job have its signal at once on a spot notice, and not on a scheduled change", Label("long"), func() {
+		installCompanion("onCompletion=true")
+		m := dynamicPool("pool", 2, never)
+		spot, scheduled := startStampedJob(on(m[0]), OnCompletion), startStampedJob(on(m[1]), OnCompletion)
+		interrupt(m[1], "InstanceUnhealthy")
+		interrupt(m[0], "SpotInterrupted")
+		Eventually(spot.status, "20s").Should(HaveField("Failed", BeEquivalentTo(1)))
+		Eventually(records).Should(And(HaveLen(2), HaveEach(HaveField("Spec.Cause", "Interrupted"))))
+		scheduled.succeed()
+		expectGone(m...)
+	})
+
 	It("closes drifted nodes within the budget, and lets a job be evicted at its deadline and not before, across a crash", Label("long"), func() {
 		const wait = 45 * time.Second
 		companion := installCompanion("onCompletion=true")

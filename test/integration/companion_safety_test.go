@@ -171,6 +171,24 @@ var _ = Describe("The companion, as it comes,", func() {
 		}).WithPolling(10 * time.Millisecond).Should(ConsistOf(kept))
 	}, Entry(nil, "--floors", "b"), Entry(nil, "--on-completion", "a", "a-0"))
 
+	It("lifts the stamps of the jobs whose machine is about to be taken, whether the notice or the delete comes first", func() {
+		companionsPool()
+		early, late := NewMachine("pool", "early", grace, Working), NewMachine("pool", "late", Working)
+		scheduled := NewMachine("pool", "scheduled", Working)
+		join(early, late, scheduled)
+		startCompanion(config, bothPowers)
+		create(Notice(early.Claim, "SpotInterrupted"), Notice(scheduled.Claim, "TerminatingOnInterruption"))
+		Eventually(heldByCompanion).Should(ConsistOf("early", "early-0", "late-0", "scheduled-0"))
+		for _, m := range []*Machine{scheduled, late, early} {
+			Expect(kube.Delete(ctx, m.Claim)).To(Succeed())
+		}
+		Eventually(heldByCompanion).Should(ConsistOf("late-0", "scheduled-0"))
+		// The wait lets the writes that follow a delete end, since each of those would bring another look.
+		Consistently(heldByCompanion, 3*time.Second).Should(ConsistOf("late-0", "scheduled-0"))
+		create(Notice(late.Claim, "SpotInterrupted"))
+		Eventually(heldByCompanion, 5*time.Second).Should(ConsistOf("scheduled-0"))
+	})
+
 	It("counts a node that a pod pins towards the floor", func() {
 		companionsPool(Key(apis.MinNodesAnnotationKey, "3"))
 		join(Alike(3, "pool", "old", Busy, Held)...)

@@ -91,7 +91,7 @@ var _ = Describe("The companion's chart", func() {
 				fmt.Sprint("--on-completion=", onCompletion), fmt.Sprint("--floors=", floors),
 				fmt.Sprint("--node-conditions=", conditions), fmt.Sprint("--annotate-unremovable-nodes=", annotations)))
 
-			want := append(recordRights(), "patch nodeclaims/status.karpenter.sh", "create events", "patch events",
+			want := append(recordRights(), "patch nodeclaims/status.karpenter.sh", "create events", "patch events", "list events", "watch events",
 				"patch nodes", "patch nodes/status", "patch pods")
 			for _, resource := range []string{"nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "nodes", "pods", "poddisruptionbudgets.policy"} {
 				want = append(want, "list "+resource, "watch "+resource)

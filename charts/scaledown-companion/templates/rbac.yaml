@@ -17,6 +17,8 @@ rules:
   # The DisruptionBlocked condition.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # The provider announces an interruption in an event. The stamps of that node's jobs are then lifted.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # These stay when a power is switched off, because the companion must then take away what that power wrote.
   - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
   {{- if .Values.onCompletion }}
