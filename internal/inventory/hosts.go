@@ -6,6 +6,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
 )
 
 // hostFinder finds the nodes that a pod can use without trying every pod on every node.
@@ -14,16 +15,19 @@ type hostFinder struct {
 	byLabel map[string]map[string][]*Node
 	// found is keyed by all that the answer depends on.
 	found map[string][]*Node
+	rooms map[*Node]corev1.ResourceList
 }
 
 func newHostFinder(active []*Node) hostFinder {
 	// A node that was closed for a scale-down reopens if it stays. One that was closed for drift does not.
 	nodes := lo.Filter(active, func(n *Node, _ int) bool { return n.InService() && (n.TaintMode != Closed || !n.DriftedWithGroup()) })
-	return hostFinder{nodes: nodes, byLabel: map[string]map[string][]*Node{}, found: map[string][]*Node{}}
+	return hostFinder{nodes: nodes, byLabel: map[string]map[string][]*Node{}, found: map[string][]*Node{}, rooms: map[*Node]corev1.ResourceList{}}
 }
 
 func (f hostFinder) hosts(pod *corev1.Pod, limits []*corev1.NodeSelector) []*Node {
+	requests := resources.RequestsForPods(pod)
 	key := string(lo.Must(json.Marshal(limits))) + string(lo.Must(json.Marshal(corev1.PodSpec{
+		Overhead:     requests,
 		NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations, Affinity: &corev1.Affinity{NodeAffinity: lo.FromPtr(pod.Spec.Affinity).NodeAffinity},
 	})))
 	if hosts, known := f.found[key]; known {
@@ -38,8 +42,16 @@ func (f hostFinder) hosts(pod *corev1.Pod, limits []*corev1.NodeSelector) []*Nod
 			return matches
 		})
 	}
+	hosts = lo.Filter(hosts, func(n *Node, _ int) bool { return resources.Fits(requests, f.room(n)) })
 	f.found[key] = hosts
 	return hosts
+}
+
+func (f hostFinder) room(n *Node) corev1.ResourceList {
+	if f.rooms[n] == nil {
+		f.rooms[n] = n.Room(func(*corev1.Pod) bool { return true })
+	}
+	return f.rooms[n]
 }
 
 // candidates returns at least the nodes that match. With local volumes no two selectors are alike, but each names one node.

@@ -16,7 +16,7 @@ type Volumes map[types.NamespacedName]*corev1.PersistentVolume
 // Pin is a pod that its volumes tie to some of its pool's nodes, mostly those of one zone.
 type Pin struct {
 	Pod *corev1.Pod
-	// Others are the active nodes that the pod could move to, given room. Pins share this slice, which may include Own.
+	// Others are the active nodes that the pod could move to, each with room for it. Pins share this slice, which may include Own.
 	Others []*Node
 	// Own is the node that the pod runs on, or nil if that is leaving.
 	Own *Node
