@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +24,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -85,6 +89,11 @@ var _ = Describe("The plugin's remove --stock", func() {
 		Expect(storedSpec(pool)).To(Equal(lo.Assign(before, map[string]any{"replicas": replicas})))
 		Expect(fresh(pool).Annotations).NotTo(HaveKey(marks.FenceAnnotationKey))
 		Expect(deleted()).To(ConsistOf(gone))
+		for _, m := range []*Machine{a, b} {
+			if !slices.Contains(gone, m.Claim.Name) && slices.Contains(namesOf(lo.ToSlicePtr(claims())), m.Claim.Name) {
+				Expect(fresh(m.Node).Spec.Taints).NotTo(ContainElement(HaveField("Key", marks.FenceAnnotationKey)))
+			}
+		}
 	}
 	// atDelete acts once, just before the delete of that NodeClaim is passed on.
 	atDelete := func(name string, act func(*http.Request)) {
@@ -95,13 +104,16 @@ var _ = Describe("The plugin's remove --stock", func() {
 			}
 		})
 	}
-	interruptBetweenDeletes := func() {
+	// cutOffBetweenDeletes has every request refused from the second delete on, which leaves what a kill would.
+	cutOffBetweenDeletes := func() {
 		GinkgoHelper()
+		spoil := func(request *http.Request, _ string) { request.Header.Set("Impersonate-User", "nobody") }
 		atDelete("b", func(request *http.Request) {
-			sh.interrupt()
-			<-request.Context().Done()
+			spoil(request, "")
+			sh.before = spoil
 		})
-		Expect(sh.run(command)).To(failWith(130, "launches and replaces no node until its fence is lifted"))
+		Expect(sh.run(command)).To(failWith(1, "launches and replaces no node until its fence is lifted"))
+		sh.onRequest(nil)
 		Expect(deleted()).To(ConsistOf("a"))
 	}
 	startJobOn := func(m *Machine) { bind(m, Pod(Named("train"), OnCompletion)) }
@@ -161,7 +173,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("shows an interrupted fence, refuses other removals meanwhile, and finishes when repeated", func() {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		const advice = "finish with kubectl scaledown remove --stock a b"
 		for _, line := range []string{"why", "why c", "why --nodepool=gpu", "plan gpu --replicas=1"} {
 			Expect(sh.field(line, "warnings")).To(ContainSubstring(advice), line)
@@ -177,7 +189,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("is ended by cleanup, which deletes nothing more", func() {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		annotate(pool, marks.ProbeAnnotationKey, "left")
 		Expect(sh.out("cleanup --dry-run")).To(MatchRegexp(`NodePool gpu +annotation %s, annotation %s\n`, marks.FenceAnnotationKey, marks.ProbeAnnotationKey))
 		Expect(fresh(pool).Annotations).To(HaveKey(marks.FenceAnnotationKey))
@@ -186,21 +198,21 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("is named by a cleanup that the companion refuses", func() {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		announceCompanion(marks.Companion{})
 		Expect(sh.run("cleanup")).To(And(HaveField("Code", 3), HaveField("Err", ContainSubstring("finish with kubectl scaledown remove --stock a b"))))
 	})
 
 	It("holds up all of cleanup until Karpenter has seen the deletions", func() {
 		stock.counting.Store(false)
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		annotate(b.Claim, marks.SuccessorOfAnnotationKey, "old")
 		Expect(sh.run("cleanup --timeout=1ms --fence-timeout=1ms")).To(failWith(5, "Karpenter has not seen the deleted nodes"))
 		Expect(fresh(b.Claim).Annotations).To(HaveKey(marks.SuccessorOfAnnotationKey))
 	})
 
 	It("keeps a node that has taken a job since the interruption", func() {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		startJobOn(b)
 		Expect(sh.run(command)).To(failWith(1, "1 of 2 nodes were deleted, the fence is lifted, and replicas is 3 instead of 2"))
 		expectLifted(3, "a")
@@ -212,8 +224,70 @@ var _ = Describe("The plugin's remove --stock", func() {
 		expectLifted(4)
 	})
 
+	It("keeps new pods off the nodes from before its last look at their pods", func() {
+		var closedAtLook []string
+		sh.onRequest(func(request *http.Request, _ string) {
+			if strings.HasSuffix(request.URL.Path, "/pods") {
+				closedAtLook = lo.FilterMap(nodes(), func(node corev1.Node, _ int) (string, bool) {
+					return node.Name, !inventory.Tolerates(nil, node.Spec.Taints)
+				})
+			}
+		})
+		sh.out(command)
+		Expect(closedAtLook).To(ConsistOf("a", "b"))
+	})
+
+	It("keeps a node that a job is still being bound to, and leaves it its user's cordon and taints", func() {
+		patch(a.Node, `{"spec":{"unschedulable":true}}`)
+		patch(b.Node, `{"spec":{"taints":[{"key":"theirs","effect":"PreferNoSchedule"}]}}`)
+		create(Pod(Named("train"), OnCompletion, func(pod *corev1.Pod) {
+			pod.Status = corev1.PodStatus{Phase: corev1.PodPending, NominatedNodeName: "b"}
+		}))
+		Expect(sh.run(command)).To(failWith(3, "on-completion pod default/train"))
+		expectLifted(4)
+		Expect(fresh(a.Node).Spec.Unschedulable).To(BeTrue())
+		Expect(fresh(b.Node).Spec.Taints).To(ConsistOf(HaveField("Key", "theirs")))
+	})
+
+	It("needs a cordon where it may not taint", func() {
+		mayDo("deleter", []string{"list", "get", "patch", "delete"}, "nodepools", "nodeclaims")
+		mayList("viewer", "*")
+		patch(&rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "viewer"}}, `{"subjects":[{"kind":"User","name":"deleter"}]}`)
+		Eventually(sh.run).WithArguments("why --as=deleter").Should(HaveField("Code", 0))
+		Expect(sh.run("remove a --stock --yes --as=deleter")).To(failWith(3, "the right to patch nodes, or a cordon"))
+		expectLifted(4)
+		patch(a.Node, `{"spec":{"unschedulable":true}}`)
+		sh.out("remove a --stock --yes --as=deleter")
+		expectLifted(3, "a")
+	})
+
+	It("tells of a taint that has outlasted its fence, which cleanup takes away", func() {
+		cutOffBetweenDeletes()
+		patch(pool, `{"metadata":{"annotations":null},"spec":{"limits":{"nodes":"9"},"disruption":{"budgets":[{"nodes":"100%%"}]}}}`)
+		Expect(sh.field("why", "warnings")).To(ContainSubstring("kubectl taint node b karpenter.sh/remove-fence-"))
+		sh.out("cleanup --timeout=1ms")
+		expectLifted(4, "a")
+	})
+
+	It("lifts the fence on a Ctrl-C that comes before the first delete", func() {
+		stock.validating.Store(false)
+		sh.onRequest(func(*http.Request, string) {
+			if lo.HasKey(fresh(pool).Annotations, marks.FenceAnnotationKey) {
+				sh.interrupt()
+			}
+		})
+		Expect(sh.run(command)).To(failWith(130, "interrupted; no node was removed, and the fence is lifted"))
+		expectLifted(4)
+	})
+
+	It("finishes on a Ctrl-C that comes later", func() {
+		atDelete("a", func(*http.Request) { sh.interrupt() })
+		Expect(sh.out(command)).To(HaveSuffix("NodePool gpu scaled from 4 to 2 replicas.\n"))
+		expectLifted(2, "a", "b")
+	})
+
 	DescribeTable("deletes no more once GitOps has undone part of the fence", func(undo string, replicas int64) {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		patch(pool, `{"spec":%s}`, undo)
 		Expect(sh.run(command)).To(failWith(1, "something else has changed the replicas, limits or budgets of NodePool gpu"))
 		expectLifted(replicas, "a")
@@ -238,7 +312,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 	})
 
 	It("tells of an interrupted fence that has lost its record", func() {
-		interruptBetweenDeletes()
+		cutOffBetweenDeletes()
 		unannotate(pool, marks.FenceAnnotationKey)
 		for _, line := range []string{"why", "cleanup --dry-run"} {
 			Expect(sh.field(line, "warnings")).To(ContainSubstring("of an earlier fence; take it out, and check limits.nodes"), line)

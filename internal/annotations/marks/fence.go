@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -12,6 +13,9 @@ import (
 
 // FenceBudget is the nodes of the budget that a fence adds. Core reads it as 0, and the spelling tells it from a user's.
 const FenceBudget = "00"
+
+// FenceTaint keeps new pods off the nodes of a fence. Unlike a cordon, it can never be mistaken for a user's.
+var FenceTaint = corev1.Taint{Key: FenceAnnotationKey, Effect: corev1.TaintEffectNoSchedule}
 
 // Fence is the record on a static NodePool whose launches and disruptions are barred while named nodes are deleted.
 type Fence struct {

@@ -6,6 +6,7 @@ package fence
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -122,7 +123,29 @@ func Undeleted(pool *inventory.Pool, f *marks.Fence) []*inventory.Node {
 	return lo.Reject(Named(pool, f), func(n *inventory.Node, _ int) bool { return n.Deleting })
 }
 
-// ToDelete returns the same nodes, or says why they must stay. Much can have changed since the fence was raised.
+// Tainted reports whether the node has the fence's taint.
+func Tainted(n *inventory.Node) bool {
+	return n.Node != nil && slices.ContainsFunc(n.Node.Spec.Taints, IsTaint)
+}
+
+// IsTaint reports whether the taint is a fence's.
+func IsTaint(taint corev1.Taint) bool { return taint.Key == marks.FenceTaint.Key }
+
+// TakesPods reports whether the node needs that taint. A user's cordon does as well.
+func TakesPods(n *inventory.Node) bool { return n.Node != nil && !n.Cordoned && !Tainted(n) }
+
+// WithArrivals returns the pods by node, with each that is still being bound on the node that the scheduler has chosen.
+func WithArrivals(pods map[string][]*corev1.Pod) map[string][]*corev1.Pod {
+	pods = maps.Clone(pods)
+	for _, pod := range pods[""] {
+		if node := pod.Status.NominatedNodeName; node != "" {
+			pods[node] = append(slices.Clip(pods[node]), pod)
+		}
+	}
+	return pods
+}
+
+// ToDelete returns the undeleted nodes, or says why they must stay. Much can have changed since the fence was raised.
 func ToDelete(pool *inventory.Pool, f *marks.Fence) ([]*inventory.Node, error) {
 	nodes := Undeleted(pool, f)
 	if len(nodes) == 0 {
@@ -130,6 +153,9 @@ func ToDelete(pool *inventory.Pool, f *marks.Fence) ([]*inventory.Node, error) {
 	}
 	if err := cmp.Or(Breach(pool.NodePool, f), obstacle(pool, nodes)); err != nil {
 		return nil, err
+	}
+	if n, found := lo.Find(nodes, TakesPods); found {
+		return nil, fmt.Errorf("node %s still takes new pods, so a job could land on it as it is deleted", n.Name())
 	}
 	if int64(len(pool.Active)-len(nodes)) > f.Target() {
 		return nil, fmt.Errorf("NodePool %s has gained a node; let it settle", pool.Name)

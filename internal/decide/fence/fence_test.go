@@ -43,6 +43,8 @@ func recording(f *marks.Fence) PoolOption {
 
 func stamped(pod *corev1.Pod) { marks.Hold(pod) }
 
+func tainted(m *Machine) { m.Node.Spec.Taints = []corev1.Taint{marks.FenceTaint} }
+
 func counted(nodes int) PoolOption {
 	return func(pool *v1.NodePool) { pool.Status.Nodes = new(int64(nodes)) }
 }
@@ -92,7 +94,8 @@ var _ = Describe("A fence", func() {
 		Expect(nodes).To(BeEmpty())
 	},
 		Entry("once a job has landed", []*Machine{node("a", Working), node("b")}, counted(2), "on-completion pod"),
-		Entry("once the pool has grown", []*Machine{node("a"), node("b"), node("c")}, counted(2), "gained a node"),
+		Entry("once the pool has grown", []*Machine{node("a", Cordoned), node("b"), node("c")}, counted(2), "gained a node"),
+		Entry("while one takes new pods", []*Machine{node("a"), node("b")}, counted(2), "still takes new pods"),
 		Entry("without its limit", []*Machine{node("a"), node("b")}, NodeLimit(5), "something else has changed"),
 		Entry("without its budget", []*Machine{node("a"), node("b")}, Budget("0"), "something else has changed"),
 		Entry("at other replicas", []*Machine{node("a"), node("b")}, Replicas(1), "something else has changed"),
@@ -102,7 +105,7 @@ var _ = Describe("A fence", func() {
 
 	It("deletes the rest of its nodes, also after another node was lost", func() {
 		f := fenceFor(4, node("a"), node("b"))
-		pool := poolOf([]*Machine{node("a", Deleting), node("b"), node("c", Working)}, Replicas(4), fenced, recording(f))
+		pool := poolOf([]*Machine{node("a", Deleting), node("b", tainted), node("c", Working)}, Replicas(4), fenced, recording(f))
 		Expect(fence.ToDelete(pool, f)).To(ConsistOf(HaveField("Claim.Name", "b")))
 	})
 

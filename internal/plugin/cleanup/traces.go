@@ -61,6 +61,7 @@ var (
 				eraseCordon(node),
 				eraseHold(node),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.DriftedTaintKey}, key),
+				eraseItem(&node.Spec.Taints, trace{taintTrace, marks.FenceTaint.Key}, key),
 				eraseItem(&node.Spec.Taints, trace{taintTrace, apis.AwaitingCompletionTaintKey}, key),
 				eraseAnnotations(node, slices.Concat(marks.Mirrored(node), marks.OnNodeClaims, []string{marks.ClosedAnnotationKey})...),
 			)

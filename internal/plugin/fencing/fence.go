@@ -20,7 +20,11 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
 )
 
-const pollInterval = time.Second
+const (
+	pollInterval = time.Second
+	// graceTime is how long a command goes on after Ctrl-C, so as to leave no fence. A second Ctrl-C ends it at once.
+	graceTime = 30 * time.Second
+)
 
 // Pool is a NodePool under a fence. Each step reads the cluster anew, so a later command can take up where one stopped.
 type Pool struct {
@@ -37,10 +41,21 @@ func TimeoutFlag(flags *pflag.FlagSet, value *time.Duration) {
 }
 
 // CarryOut raises the fence, deletes the nodes and lifts the fence. Where it cannot delete them all, it still lifts it.
-func (f Pool) CarryOut(ctx context.Context, seen *v1.NodePool, resumed bool) (err error) {
+// Ctrl-C keeps all the nodes if it comes before the first delete, and otherwise lets the removal finish.
+func (f Pool) CarryOut(interruptible context.Context, seen *v1.NodePool, resumed bool) (err error) {
+	if err := interruptible.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(interruptible))
+	defer cancel()
+	defer context.AfterFunc(interruptible, func() { time.AfterFunc(graceTime, cancel) })()
 	defer func() {
-		if err != nil && ctx.Err() != nil {
+		switch {
+		case err == nil || interruptible.Err() == nil || errors.Is(err, cluster.ErrPoolChanged):
+		case ctx.Err() != nil:
 			err = exit.With(exit.Interrupted, "interrupted; %s", f.advice())
+		default:
+			err = exit.With(exit.Interrupted, "%s", exit.WithAdvice(err))
 		}
 	}()
 	if !resumed {
@@ -48,7 +63,13 @@ func (f Pool) CarryOut(ctx context.Context, seen *v1.NodePool, resumed bool) (er
 			return err
 		}
 	}
-	hindrance := f.deleteNodes(ctx)
+	nodes, hindrance := f.checkNodes(ctx, interruptible)
+	if interruptible.Err() != nil {
+		hindrance = exit.With(exit.Interrupted, "interrupted")
+	}
+	for i := 0; hindrance == nil && i < len(nodes); i++ {
+		hindrance = f.deleteNode(ctx, nodes[i].Claim)
+	}
 	ending, err := f.End(ctx)
 	if err != nil {
 		return err
@@ -68,34 +89,37 @@ func (f Pool) CarryOut(ctx context.Context, seen *v1.NodePool, resumed bool) (er
 		cause, len(f.Nodes)-len(left), len(f.Nodes), ending.Replicas, f.Target())
 }
 
-func (f Pool) deleteNodes(ctx context.Context) error {
-	acknowledged, err := f.poll(ctx, func(ctx context.Context) (bool, error) {
+// checkNodes returns the nodes to delete. It keeps new pods off them first, so that what it then sees stays true. Only
+// its reads are interruptible, since a taint whose write was cut short could land after the fence had been lifted.
+func (f Pool) checkNodes(ctx, interruptible context.Context) ([]*inventory.Node, error) {
+	if err := f.taintNodes(ctx); err != nil {
+		return nil, err
+	}
+	bound := f.Clock.Now().Add(bindTime)
+	acknowledged, err := f.poll(interruptible, func(ctx context.Context) (bool, error) {
 		pool, err := f.nodePool(ctx)
 		return err == nil && fence.Acknowledged(pool), err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	} else if !acknowledged {
-		return exit.Refuse("NodePool %s got no answer from Karpenter within %s; check that it is running", f.Name, f.Patience)
+		return nil, exit.Refuse("NodePool %s got no answer from Karpenter within %s; check that it is running", f.Name, f.Patience)
 	}
-	contents, err := f.Read(ctx)
+	time.Sleep(bound.Sub(f.Clock.Now()))
+	contents, err := f.Read(interruptible)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	contents.Objects.Pods = fence.WithArrivals(contents.Objects.Pods)
 	_, pool, err := contents.Build(ctx, cluster.AsExtended).StaticPool(f.Name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	nodes, err := fence.ToDelete(pool, f.Fence)
 	if err != nil {
-		return exit.Refuse("%v", err)
+		return nil, exit.Refuse("%v", err)
 	}
-	for _, n := range nodes {
-		if err := f.deleteNode(ctx, n.Claim); err != nil {
-			return err
-		}
-	}
-	return nil
+	return nodes, nil
 }
 
 // deleteNode looks at the pool first, because the fence can be undone at any moment and a delete cannot be locked to it.
@@ -120,7 +144,7 @@ type Ending struct {
 	Kept []*inventory.Node
 }
 
-// End lifts the fence once Karpenter has seen what was deleted. It deletes nothing.
+// End lifts the fence once Karpenter has seen what was deleted, and reopens the other nodes. It deletes nothing.
 func (f Pool) End(ctx context.Context) (Ending, error) {
 	var ending Ending
 	var noticedAt time.Time
@@ -130,6 +154,9 @@ func (f Pool) End(ctx context.Context) (Ending, error) {
 			return false, err
 		}
 		ending = Ending{Replicas: *pool.Spec.Replicas, Kept: fence.Undeleted(pool, f.Fence)}
+		if err := f.untaint(ctx, ending.Kept); err != nil {
+			return false, err
+		}
 		// Where only the record has been dropped, this command is the last that knows the old limit.
 		if !fence.Recorded(pool.NodePool, f.Fence) && fence.Unrecorded(pool.NodePool) == nil {
 			return true, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 )
 
 // This file is about a fence that another command has raised, which may have been interrupted.
@@ -52,6 +53,11 @@ func Warning(pool *v1.NodePool) (string, bool) {
 func Warnings(s *cluster.Snapshot, only string) []string {
 	return slices.Sorted(slices.Values(lo.FilterMap(s.Pools(), func(pool *inventory.Pool, _ int) (string, bool) {
 		warning, fenced := Warning(pool.NodePool)
+		left := lo.Filter(pool.Active, func(n *inventory.Node, _ int) bool { return fence.Tainted(n) })
+		if !fenced && len(left) > 0 {
+			warning, fenced = fmt.Sprintf("An earlier fence still keeps new pods off some nodes; run kubectl taint node %s %s-.",
+				strings.Join(print.NamesOf(left), " "), marks.FenceTaint.Key), true
+		}
 		return warning, fenced && (only == "" || only == pool.Name)
 	})))
 }

@@ -18,8 +18,8 @@ func Command(a *cli.App) *cobra.Command {
 It marks the nodes' NodeClaims and then lowers the pool's replicas, which gives the marks effect. So the command is safe to
 repeat and to interrupt. The nodes are drained as usual; one with on-completion pods is closed, and goes when they have ended.
 
-With --stock it needs no extension. It bars the pool's launches with a fence, deletes the nodes, and then lowers
-replicas and lifts the fence. If it is interrupted, the pool launches nothing until you repeat it or run cleanup.`,
+With --stock it needs no extension. It bars the pool's launches with a fence, taints and deletes the nodes, and then
+lowers replicas and lifts the fence. If it is killed, the pool launches nothing until you repeat it or run cleanup.`,
 		Example: `  kubectl scaledown remove ip-10-3-4 ip-10-3-5 --dry-run
   kubectl scaledown remove ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m
   kubectl scaledown remove ip-10-3-4 --stock`,
