@@ -96,7 +96,7 @@ func whoAsked(cause decide.Cause, n *inventory.Node) string {
 			return entry.Time.Before(&n.Claim.CreationTimestamp)
 		})
 		return cmp.Or(lo.FromPtr(n.Pool.RecordOn(n.Claim)).By, managerOf(since, "replicas"))
-	case cause == decide.CauseRequested:
+	case cause == decide.CauseRequested, cause == decide.CauseDrifted:
 		return managerOf(slices.Concat(n.Claim.ManagedFields, lo.FromPtr(n.Node).ManagedFields), apis.ReplaceAnnotationKey)
 	default:
 		return ""

@@ -35,5 +35,9 @@ var _ = Describe("kubectl scaledown replace", func() {
 		Eventually(podsOf("web")).Should(ConsistOf(beRunning))
 		Expect(history.Removed()).To(ConsistOf(claimsOf(static[1], dynamic[0])))
 		Expect(history.Launched()).To(HaveLen(5))
+
+		By("leaving the replacements out of a selection")
+		Expect(kubectl("scaledown replace --nodepool=web --yes")).To(ContainSubstring("Nothing was changed."))
+		Expect(kubectl("scaledown replace --nodepool=pool --dry-run")).To(ContainSubstring("the replacement of 1 node "))
 	})
 })

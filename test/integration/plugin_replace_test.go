@@ -60,7 +60,9 @@ var _ = Describe("The plugin's replace", func() {
 	Context("in a dry run", func() {
 		BeforeEach(func() { announceExtension() })
 		AfterEach(func() {
-			Expect(sh.sent()).To(ConsistOf(lo.Times(7, func(int) OmegaMatcher { return HavePrefix("GET ") })))
+			// A selector also reads the history.
+			Expect(sh.sent()).To(And(HaveEach(HavePrefix("GET ")), HaveLen(6+lo.Count(sh.sent(), "GET noderemovals"))))
+			Expect(lo.Count(sh.sent(), "GET noderemovals")).To(BeElementOf(1, 2))
 		})
 
 		It("says what would hold each node, and the way out", func() {
@@ -118,11 +120,11 @@ Would request the replacement of 3 nodes (dry run).
 				ContainSubstring("no NodePool manages them: foreign.\n"), ContainSubstring("still starting: booting.\n")))
 		})
 
-		It("warns that a repeated selection may match the replacements", func() {
+		It("leaves out of a selection the nodes that are newer than an open request", func() {
 			Expect(sh.field("replace --nodepool=web --dry-run", "warnings")).To(MatchJSON(`[]`))
 			join(NewMachine("web", "old", Busy, OnClaim(apis.ReplaceAnnotationKey, "true"), markedDue(inventory.DueByRequest)))
 			Expect(sh.out("replace --nodepool=web --dry-run")).To(And(
-				MatchRegexp(`old +web +start +- +already requested\n`), ContainSubstring("may be its replacements: w.\n")))
+				MatchRegexp(`old +web +start +- +already requested\n`), ContainSubstring("count as its replacements: w. ")))
 		})
 	})
 

@@ -3,7 +3,6 @@ package replace
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/exit"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
 // choice is the nodes that the command line of replace stands for. Each has a pool.
@@ -31,7 +31,8 @@ func chooseNamed(s *cluster.Snapshot, names []string, ignoreNotFound bool) (choi
 	return choice{nodes: nodes, notFound: missing}, err
 }
 
-func chooseSelected(s *cluster.Snapshot, q cluster.Selection, confirmed sets.Set[types.UID]) (choice, error) {
+// chooseSelected leaves out the nodes that earlier requests have brought, so that a repeat does not start a second round.
+func chooseSelected(s *cluster.Snapshot, q cluster.Selection, confirmed sets.Set[types.UID], history []*v1alpha1.NodeRemoval) (choice, error) {
 	if q.NodePool != "" {
 		if _, _, err := s.Pool(q.NodePool); err != nil {
 			return choice{}, err
@@ -64,15 +65,10 @@ func chooseSelected(s *cluster.Snapshot, q cluster.Selection, confirmed sets.Set
 	warn("Left out, because no NodePool manages them: %s.", foreign)
 	warn("Left out, because they are still starting: %s.", starting)
 	warn("Left out, because they have come to match only since the command began: %s.", late)
-	warn("These are newer than a request that is still open, and may be its replacements: %s.", print.NamesOf(newerThanRequests(c.nodes)))
+	if renewed := replacementsAmong(c.nodes, history); len(renewed) > 0 {
+		c.nodes = lo.Without(c.nodes, renewed...)
+		warn("Left out, because they have come since an earlier request and count as its replacements: %s. "+
+			"To replace them again, name them: kubectl scaledown replace $(kubectl get nodeclaims -o name -l SELECTOR).", print.NamesOf(renewed))
+	}
 	return c, nil
-}
-
-// newerThanRequests finds the nodes that a repeat of the same selection would replace a second time.
-func newerThanRequests(nodes []*inventory.Node) []*inventory.Node {
-	requested, others := lo.FilterReject(nodes, func(n *inventory.Node, _ int) bool { return n.Due == inventory.DueByRequest })
-	first := lo.Earliest(lo.Map(requested, func(n *inventory.Node, _ int) time.Time { return n.DriftedAt })...)
-	return lo.Filter(others, func(n *inventory.Node, _ int) bool {
-		return len(requested) > 0 && !n.Leaving() && !n.Claim.CreationTimestamp.Time.Before(first)
-	})
 }

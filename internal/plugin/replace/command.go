@@ -44,6 +44,7 @@ func Command(a *cli.App) *cobra.Command {
 budgets, the cap and the pool's rollout. A group goes as a whole. Shows what would hold each node.
 
 It sets ` + apis.ReplaceAnnotationKey + ` on the NodeClaims. Taking that away before a node's drain begins takes the request back.
+A selector leaves out the replacements of earlier requests, so it is safe to repeat. Name them to replace them again.
 It needs the extension.`,
 		Example: `  kubectl scaledown replace ip-10-3-4 --dry-run
   kubectl scaledown replace ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m
@@ -112,12 +113,7 @@ func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets
 		return nil, err
 	}
 	s := contents.Build(ctx, cluster.AsExtended)
-	var chosen choice
-	if len(r.names) > 0 {
-		chosen, err = chooseNamed(s, r.names, r.IgnoreNotFound)
-	} else {
-		chosen, err = chooseSelected(s, r.selected, confirmed)
-	}
+	chosen, err := r.choose(ctx, kube, s, confirmed)
 	if err != nil {
 		return nil, err
 	}
@@ -134,6 +130,17 @@ func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets
 	}
 	plan.foresee(then)
 	return plan, nil
+}
+
+func (r *replacer) choose(ctx context.Context, kube cluster.Client, s *cluster.Snapshot, confirmed sets.Set[types.UID]) (choice, error) {
+	if len(r.names) > 0 {
+		return chooseNamed(s, r.names, r.IgnoreNotFound)
+	}
+	history, err := readHistory(ctx, kube)
+	if err != nil {
+		return choice{}, err
+	}
+	return chooseSelected(s, r.selected, confirmed, history)
 }
 
 // carryOut asks, makes sure that the extension runs, and sets the keys. It returns the plan as it was written.

@@ -42,7 +42,7 @@ func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
 			return nil, err
 		}
 		plan.absence = cmp.Or(plan.absence, s.Absence(n.Pool.NodePool))
-		if print.HasRequest(n.Claim) || n.Node != nil && print.HasRequest(n.Node) {
+		if hasRequest(n) {
 			plan.add(n, requestExisting)
 		} else {
 			// The key also goes on a node that is being disrupted or has drifted, since either can come to nothing.
@@ -56,6 +56,10 @@ func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
 		}
 	}
 	return plan, nil
+}
+
+func hasRequest(n *inventory.Node) bool {
+	return print.HasRequest(n.Claim) || n.Node != nil && print.HasRequest(n.Node)
 }
 
 func (plan *replacePlan) add(n *inventory.Node, state requestState) {

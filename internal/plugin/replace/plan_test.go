@@ -27,7 +27,7 @@ var _ = Describe("A replacement", func() {
 	It("by selection leaves out the nodes that are starting or that nobody has confirmed, and says so", func() {
 		a := NewMachine("pool", "a")
 		s := seen.Snapshot(ClusterOf(Pool("pool"), a, NewMachine("pool", "late"), NewMachine("pool", "starting", Unregistered)))
-		chosen := lo.Must(chooseSelected(s, everything, sets.New(a.Claim.UID)))
+		chosen := lo.Must(chooseSelected(s, everything, sets.New(a.Claim.UID), nil))
 		Expect(print.NamesOf(chosen.nodes)).To(ConsistOf("a"))
 		Expect(chosen.warnings).To(ConsistOf(HaveSuffix(": starting."), HaveSuffix(": late.")))
 	})
