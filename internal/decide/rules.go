@@ -55,6 +55,7 @@ var rules = []struct {
 	{nodeStage, byDrain | byAnyStart, recordRefused},
 
 	{unitStage, always, invalidConfiguration},
+	{unitStage, byReplicas | ByStaticDrift, unusableMark},
 	{unitStage, beforeDrain, groupTooLarge},
 	{unitStage, byAnyStart, groupMemberBlocked},
 	{unitStage, ByStaticDrift, noRoomToReplace},

@@ -33,9 +33,9 @@ func (m Method) Insists(n *inventory.Node) bool {
 	return m == ByScaleDown || reallyDrifted && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
-// heedsProtection is true for a node that "remove" has named. The command refuses a protected node, so protection that
-// comes later counts too. No other node may go in its place, so it waits.
-func (s subject) heedsProtection() bool { return s.method == ByScaleDown && s.Named }
+// heedsProtection is true for a node that "remove" has named or its key has marked. No other node may go in its place,
+// so the pool waits for it.
+func (s subject) heedsProtection() bool { return s.method == ByScaleDown && s.SingledOut() }
 
 func doNotDisruptPods(s subject) []Blocker {
 	protections := lo.Filter(s.Protections, func(p inventory.Protection, _ int) bool {

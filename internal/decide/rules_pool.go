@@ -97,7 +97,7 @@ func noRoomToReplace(s subject) []Blocker {
 func atReplicas(s subject) []Blocker {
 	size := len(s.route.nodes)
 	// The pool would give the node up but for what another rule reports.
-	if s.cycle.pools[s.Pool].short >= size && (s.Pool.Keys.GroupsUnknown || s.Pool.ExceedsCap(size)) || s.cycle.shrinksInStockOrder(s.Pool) {
+	if s.cycle.pools[s.Pool].short >= size && (s.Pool.Keys.GroupsUnknown || s.Pool.ExceedsCap(size) || s.MarkUnusable()) || s.cycle.shrinksInStockOrder(s.Pool) {
 		return nil
 	}
 	return []Blocker{s.byPool(

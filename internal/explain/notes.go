@@ -66,6 +66,9 @@ func UnusedDomainLabel(pool *inventory.Pool) string {
 func NodeNotes(inv *inventory.Inventory, n *inventory.Node) []Note {
 	claim := decide.Object{Kind: "NodeClaim", Object: n.Claim}
 	notes := append(groupNotes(n), notesOn(claim, unusable(inv.Keys.Node(n.Claim.Annotations).Problems))...)
+	if n.Mark == keys.Marked && n.Pool != nil && !n.Pool.Static() {
+		notes = append(notes, Note{Object: claim, Message: apis.RemoveAnnotationKey + " is read only in a static pool; kubectl scaledown replace has a node drained"})
+	}
 	if n.Node == nil {
 		return append(notes, notesOn(claim, mistakes(inv.Keys, claim))...)
 	}

@@ -28,6 +28,7 @@ const (
 var kindsByKey = map[string][]string{
 	v1.DoNotDisruptAnnotationKey:             {"Pod", "Node", "NodeClaim"},
 	apis.DeprovisioningPriorityAnnotationKey: {"NodeClaim", "Node"},
+	apis.RemoveAnnotationKey:                 {"NodeClaim", "Node"},
 	apis.SafeToEvictAnnotationKey:            {"Pod"},
 	apis.SkipRescheduleAnnotationKey:         {"Pod"},
 	apis.JobsRunToCompletionAnnotationKey:    {"NodePool"},

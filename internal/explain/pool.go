@@ -10,6 +10,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/scaledown"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -94,21 +95,35 @@ func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolBlocker, bl
 		if slices.ContainsFunc(protected, (*inventory.Node).DoNotDisrupt) {
 			reason = apis.ReasonScaleDownDisabledAnnotation
 		}
-		causes = append(causes, fmt.Sprintf("%d that remove named must wait for do-not-disrupt", len(protected)))
+		causes = append(causes, fmt.Sprintf("%d that %s must wait for do-not-disrupt", len(protected), asker(protected)))
 	}
 	ends := fmt.Sprintf("%d or more", len(pool.Active))
 	switch {
 	case pack.Size(plan.Remove...) >= pool.Surplus():
 	case pool.Keys.GroupsUnknown:
 		reason, causes = apis.ReasonInvalidConfiguration, append(causes, "a key for its groups is unusable")
+	case slices.ContainsFunc(pool.Active, (*inventory.Node).MarkUnusable):
+		reason, causes = apis.ReasonInvalidConfiguration, append(causes, "a node's "+apis.RemoveAnnotationKey+" is unusable")
 	default:
-		reason, causes = apis.ReasonNoWholeGroupFits, append(causes, "no more whole groups fit the difference and the cap")
+		cause := "no more whole groups fit the difference and the cap"
+		if kept, found := lo.Find(plan.Keep, func(pick order.Pick) bool { return pick.MarkedBy != nil && pick.Group != nil }); found {
+			cause = fmt.Sprintf("group %s, which %s has marked, does not fit the difference and the cap", kept.Group.Name, apis.RemoveAnnotationKey)
+		}
+		reason, causes = apis.ReasonNoWholeGroupFits, append(causes, cause)
 		if lower, ok := scaledown.ReachableReplicas(pool); ok {
 			ends += fmt.Sprintf(", or to %d", lower)
 		}
 	}
 	return PoolBlocker{Reason: reason, Message: fmt.Sprintf("%s, because %s. Drift and repair are paused for this pool meanwhile; to end that now, set replicas to %s",
 		tooLarge(pool, len(pool.Active)), strings.Join(causes, " and "), ends)}, len(causes) > 0
+}
+
+// asker says what has singled the nodes out.
+func asker(nodes []*inventory.Node) string {
+	if lo.EveryBy(nodes, func(n *inventory.Node) bool { return n.MarkedBy != nil || n.NamedByKey() }) {
+		return apis.RemoveAnnotationKey + " has marked"
+	}
+	return "remove named"
 }
 
 func tooLarge(pool *inventory.Pool, nodes int) string {

@@ -150,8 +150,10 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 	for _, pool := range inv.Pools {
 		pool.GroupLabelUnused = !pool.Keys.Atomic && pool.labelUnused(pool.Keys.GroupLabel)
 		pool.DomainLabelUnused = pool.labelUnused(pool.Keys.Rollout.DomainLabel)
+		pool.nameByKeys()
 		pool.formGroups()
 		pool.settleRequest()
+		pool.spreadMarks(recorded)
 	}
 	return inv
 }

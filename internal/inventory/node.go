@@ -49,6 +49,13 @@ type Node struct {
 	Named bool
 	// TakenBack means that the node was requested, but that replicas have since risen to keep it.
 	TakenBack bool
+	// Request is the record by which the node is Named or TakenBack. It is nil where only a copy names the node.
+	Request *marks.Request
+	// Mark is the value of the node's remove key.
+	Mark keys.Mark
+	// MarkedBy is the node whose remove key asks for this one when replicas falls: itself, a member of its group, or the
+	// node that it is replacing. It is nil for a node that is Named, and while replicas is known not to have fallen.
+	MarkedBy *Node
 	// Abandoned means that the node was launched to replace members of a group, or a static node with surging pods, which
 	// are staying after all. LeftBySurge means that they have such pods.
 	Abandoned, LeftBySurge bool
@@ -118,7 +125,8 @@ type Node struct {
 
 func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Zone = n.Claim.Labels[corev1.LabelTopologyZone]
-	n.Priority = reader.Node(n.Claim.Annotations).Priority
+	asks := reader.Node(n.Claim.Annotations)
+	n.Priority, n.Mark = asks.Priority, asks.Remove
 	n.Launched = n.Claim.Status.ProviderID != ""
 	n.Deleting = !n.Claim.DeletionTimestamp.IsZero()
 	n.rebooting, n.instanceTerminating = IsTrue(n.Claim, v1.ConditionTypeRebooting), IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating)
@@ -126,7 +134,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.committed.Has(n.Claim.UID)
 	n.Undone, _ = marks.UndoneOf(n.Claim)
-	n.Named = n.Pool != nil && n.Pool.names(n.Claim)
+	n.readRequest()
 	switch reason := Condition(n.Claim, v1.ConditionTypeDisruptionReason); {
 	case n.Deleting:
 		n.LeavingSince = n.Claim.DeletionTimestamp.Time
@@ -142,6 +150,7 @@ func (n *Node) readNode(reader keys.Reader, closure *marks.Closure, now time.Tim
 	if !reader.Node(n.Claim.Annotations).HasPriority {
 		n.Priority = own.Priority
 	}
+	n.Mark = cmp.Or(n.Mark, own.Remove)
 	if n.Held = marks.Held(n.Node); !n.Held && n.Node.Annotations[v1.DoNotDisruptAnnotationKey] == "true" {
 		n.DisabledBy = v1.DoNotDisruptAnnotationKey
 	} else if own.ScaleDownDisabled {

@@ -26,6 +26,8 @@ type records struct {
 	// named has the NodeClaims that wait after a "remove". It is keyed by the pool's name, since a pool that is created
 	// again adopts its orphans, and would otherwise give up other nodes in their place.
 	named map[string][]types.UID
+	// replacements has the names of the NodeClaims that have been launched for a node, by its NodeClaim's UID.
+	replacements map[types.UID][]string
 	// closures is keyed by the NodeClaim's UID.
 	closures map[types.UID]*marks.Closure
 	// interrupted has the same key. A record does not say how urgent the notice was.
@@ -39,7 +41,8 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 	found := records{
 		committed: map[types.UID][]types.UID{}, named: map[string][]types.UID{},
 		turns: map[types.UID]*marks.Turn{}, closures: map[types.UID]*marks.Closure{},
-		interrupted: map[types.UID]Interruption{},
+		interrupted:  map[types.UID]Interruption{},
+		replacements: map[types.UID][]string{},
 	}
 	for _, record := range all {
 		pool := record.Spec.NodePoolUID
@@ -58,6 +61,9 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 			}
 			if record.Spec.Cause == InterruptedCause {
 				found.interrupted[node.UID] = InterruptionAnnounced
+			}
+			if !record.Status.Phase.Finished() {
+				found.replacements[node.UID] = record.Status.Replacements
 			}
 			if node.Closure != nil {
 				found.closures[node.UID] = marks.ClosureFrom(node.Closure)

@@ -48,13 +48,16 @@ func describeNode(n *inventory.Node) v1alpha1.Node {
 	node := v1alpha1.Node{
 		NodeClaim: n.Claim.Name, UID: n.Claim.UID, Node: n.Claim.Status.NodeName, Zone: n.Zone,
 		InstanceType: n.Claim.Labels[corev1.LabelInstanceTypeStable], CapacityType: n.Claim.Labels[v1.CapacityTypeLabelKey],
-		Named: n.Named,
+		Named: namedByCommand(n),
 	}
 	if n.Node != nil {
 		node.Node = n.Node.Name
 	}
 	return node
 }
+
+// namedByCommand leaves out the remove key, for which a copy would keep users from taking their mark back.
+func namedByCommand(n *inventory.Node) bool { return n.Named && !n.NamedByKey() }
 
 // setCause also sets what depends on the cause. The nodes are those whose objects can tell of that.
 func (e *entry) setCause(cause decide.Cause, nodes []*inventory.Node) {
@@ -95,7 +98,7 @@ func whoAsked(cause decide.Cause, n *inventory.Node) string {
 		since := lo.Reject(n.Pool.ManagedFields, func(entry metav1.ManagedFieldsEntry, _ int) bool {
 			return entry.Time.Before(&n.Claim.CreationTimestamp)
 		})
-		return cmp.Or(lo.FromPtr(n.Pool.RecordOn(n.Claim)).By, managerOf(since, "replicas"))
+		return cmp.Or(lo.FromPtr(n.Request).By, managerOf(since, "replicas"))
 	case cause == decide.CauseRequested, cause == decide.CauseDrifted:
 		return managerOf(slices.Concat(n.Claim.ManagedFields, lo.FromPtr(n.Node).ManagedFields), apis.ReplaceAnnotationKey)
 	default:
@@ -118,7 +121,7 @@ func (e *entry) describe(s sight, ended recent[string, []endedPod]) {
 		n := s.present[node.UID]
 		// A request outlasts a pool that is deleted without its nodes, and counts for the next one of its name.
 		if n != nil && e.Phase() == v1alpha1.PhaseWaiting && n.Pool != nil {
-			e.Record.Spec.Nodes[i].Named, e.Record.Spec.NodePoolUID = n.Named, n.Pool.UID
+			e.Record.Spec.Nodes[i].Named, e.Record.Spec.NodePoolUID = namedByCommand(n), n.Pool.UID
 		}
 		if n == nil || n.Node == nil {
 			continue

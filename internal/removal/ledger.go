@@ -109,7 +109,7 @@ func (l *Ledger) Apply(event Event, at time.Time) { event.applyTo(l, at) }
 func (l *Ledger) Records() []*v1alpha1.NodeRemoval {
 	var records []*v1alpha1.NodeRemoval
 	for _, e := range l.entries {
-		if e.neededForSafety() {
+		if e.neededForSafety() || !e.Phase().Finished() && len(e.Record.Status.Replacements) > 0 {
 			// The lists of pods can be long, and bear on nothing.
 			record := *e.Record
 			record.Status.Pods = nil

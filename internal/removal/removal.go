@@ -106,6 +106,6 @@ func (p *Plan) Of(claim types.UID) (Removal, bool) {
 // TakenOver reports whether all that an earlier release kept on the NodePool is now stored elsewhere.
 func (p *Plan) TakenOver(pool *inventory.Pool) bool {
 	return !p.unstored.Has(pool.UID) && !slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool {
-		return n.Named && !n.Deleting && pool.RecordOn(n.Claim) == nil
+		return n.Named && !n.Deleting && n.Request == nil
 	})
 }

@@ -11,6 +11,9 @@ const (
 	// DeprovisioningPriorityAnnotationKey holds an int32. Higher goes first, the default is 0, and the NodeClaim's
 	// value wins over the Node's.
 	DeprovisioningPriorityAnnotationKey = coreapis.Group + "/deprovisioning-priority"
+	// RemoveAnnotationKey set to "true" marks a node of a static pool as "this node or none". It removes nothing by itself.
+	// When replicas falls, marked nodes go first, and the pool waits for a protected one instead of taking another.
+	RemoveAnnotationKey = coreapis.Group + "/remove"
 )
 
 // Annotations on a Pod.

@@ -44,6 +44,22 @@ var _ = Describe("A static pool", func() {
 		Expect(settled("pool", 1)).To(ConsistOf(nodes[0]))
 	})
 
+	It("waits for a marked node whose job has do-not-disrupt, and takes no other", func() {
+		nodes := staticPool(2)
+		marked, other := nodes[0], nodes[1]
+		training := startJob(on(marked), OnCompletion, Protected)
+		kubectl("annotate nodeclaim %s %s=true", marked.claim, apis.RemoveAnnotationKey)
+		kubectl("scale nodepool pool --replicas=1")
+		Consistently(history.Removed).Should(BeEmpty())
+		Eventually(func() string { return kubectl("get nodepool pool -o jsonpath={.status.conditions}") }).
+			Should(ContainSubstring("has marked must wait for do-not-disrupt"))
+
+		kubectl("annotate pod %s %s=0s --overwrite", training.pods()[0].Name, runTimeKey)
+		Expect(settled("pool", 1)).To(ConsistOf(other))
+		Eventually(training.status).Should(HaveField("Succeeded", BeEquivalentTo(1)))
+		Expect(history.Launched()).To(HaveLen(2))
+	})
+
 	It("keeps a node in each zone", func() {
 		create(Pool("pool", Replicas(0)))
 		// The provider picks zones at random, so offer one at a time. The zero budget keeps drift out of it.

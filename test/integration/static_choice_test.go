@@ -161,7 +161,7 @@ var _ = Describe("A remove that waits for jobs", func() {
 		join(NewMachine("pool", "e"))
 		announceExtension()
 		advice := And(ContainSubstring("field manager "+manager+" owns spec.replicas"),
-			ContainSubstring("kubectl annotate nodeclaim a karpenter.sh/deprovisioning-priority="), ContainSubstring("replicas to 4 in Git"))
+			ContainSubstring("kubectl annotate nodeclaim a karpenter.sh/remove=true"), ContainSubstring("replicas to 4 in Git"))
 		Expect(newShell().out("remove a --yes")).To(lo.Ternary(warns, advice, Not(ContainSubstring("Warning"))))
 	},
 		Entry("another field manager", "kustomize-controller", true),

@@ -22,6 +22,7 @@ const (
 	CapHolds       Promise = "the cap holds"
 	BudgetsHold    Promise = "budgets hold"
 	ReplicasKept   Promise = "a static pool gives up no more than it was asked to"
+	MarksKept      Promise = "a marked node goes or none, and not while it is protected"
 	OneDomain      Promise = "one domain is replaced at a time"
 	PauseKept      Promise = "no pause is cut short"
 	SuccessorFirst Promise = "a surging pod has a successor before it is evicted"

@@ -29,7 +29,7 @@ var mustBeMet = []model.Happening{
 	model.DeleteRefused, model.DeleteLost, model.DeleteLanded, model.ProtectedInWait, model.RequestTakenBack,
 
 	model.JobOverdue, model.GroupCommitted, model.FinishedLater, model.CapReached, model.BudgetReached, model.BeganAfterPause,
-	model.Succeeded, model.SurgeUndone, model.RecordPruned,
+	model.Succeeded, model.SurgeUndone, model.RecordPruned, model.MarkedForRemoval, model.MarkedChosen,
 }
 
 // numberIn reads an environment variable, which is zero if it is not set.

@@ -15,7 +15,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 )
 
-// This file follows internal/controllers/static.
+// This file follows internal/controllers/static. It writes no record of a remove key, so every mark counts at once.
 
 // shrink brings each static pool down to its replicas, once the cache shows the pool as it is and too large.
 func (c *controller) shrink() {
@@ -56,6 +56,7 @@ func (c *controller) removeWave(wave []pack.Unit) {
 	})
 	c.report(removal.Chosen{Method: decide.ByScaleDown, Units: wave, MustRecord: len(surging) > 0})
 	c.checkReplicas(c.machinesIn(wave...))
+	c.checkMarks(c.machinesIn(wave...))
 	for _, u := range wave {
 		c.noteChoice(u, decide.ByScaleDown)
 	}

@@ -33,6 +33,7 @@ const (
 	Crashed          Happening = "controller crashed"
 	ProtectedInWait  Happening = "protected while its removal waits"
 	RequestTakenBack Happening = "request taken back"
+	MarkedForRemoval Happening = "marked for removal"
 	DeletedByUser    Happening = "deleted by a user"
 )
 
@@ -41,6 +42,7 @@ const (
 	JobOverdue      Happening = "job evicted after its deadline"
 	GroupCommitted  Happening = "group committed"
 	FinishedLater   Happening = "deleted for an earlier controller's commit"
+	MarkedChosen    Happening = "marked node chosen"
 	CapReached      Happening = "cap reached"
 	BudgetReached   Happening = "budget reached"
 	BeganAfterPause Happening = "began after another domain's pause"

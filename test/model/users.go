@@ -68,6 +68,9 @@ func (w *world) meddle() {
 			w.note(ProtectedInWait, m.name)
 			w.protect(m)
 		}
+	case move < 12 && m.pool.static():
+		m.editClaim(func(claim *v1.NodeClaim) { claim.Annotations[apis.RemoveAnnotationKey] = "true" })
+		w.note(MarkedForRemoval, m.name)
 	}
 }
 

@@ -52,6 +52,7 @@ var companionFlags = map[string]companionFlag{
 	apis.MinNodesAnnotationKey:                 floorsFlag,
 	apis.MinResourcesAnnotationKey:             floorsFlag,
 	apis.DeprovisioningPriorityAnnotationKey:   "",
+	apis.RemoveAnnotationKey:                   "",
 	apis.AtomicScaleDownAnnotationKey:          "",
 	apis.AtomicGroupLabelAnnotationKey:         "",
 	apis.SkipRescheduleAnnotationKey:           "",

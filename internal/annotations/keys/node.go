@@ -3,6 +3,8 @@ package keys
 import (
 	"strconv"
 
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -14,7 +16,44 @@ type Node struct {
 	// ScaleDownDisabled is cluster-autoscaler's do-not-disrupt.
 	ScaleDownDisabled bool
 	Replace           bool
+	Remove            Mark
 	Problems          []Problem
+}
+
+// Mark is what the remove key says of a node.
+type Mark int
+
+// The values of the remove key.
+const (
+	// MarkAbsent differs from Unmarked, which is "false", in that the Node's value then counts.
+	MarkAbsent Mark = iota
+	Unmarked
+	Marked
+	// MarkUnusable may mean either, so the node stays and no other goes in its place.
+	MarkUnusable
+)
+
+func readMark(annotations map[string]string, problems *[]Problem) Mark {
+	value, present := annotations[apis.RemoveAnnotationKey]
+	if !present {
+		return MarkAbsent
+	}
+	switch is, ok := Word(value); {
+	case is:
+		return Marked
+	case ok:
+		return Unmarked
+	}
+	*problems = append(*problems, Problem{
+		Key: apis.RemoveAnnotationKey, Value: value, Want: wantWord,
+		Effect: "a static pool that shrinks gives up neither this node nor another in its place",
+	})
+	return MarkUnusable
+}
+
+// TemplateMarks reports whether the pool gives each new node the remove key, which is then ignored on all.
+func (r Reader) TemplateMarks(pool *v1.NodePool) bool {
+	return r.Node(pool.Spec.Template.Annotations).Remove >= Marked
 }
 
 // Node reads the annotations of a NodeClaim or a Node.
@@ -27,6 +66,7 @@ func (r Reader) Node(annotations map[string]string) Node {
 		return n
 	}
 	n.Replace = switchedOn(annotations, apis.ReplaceAnnotationKey, &n.Problems)
+	n.Remove = readMark(annotations, &n.Problems)
 	var value string
 	if value, n.HasPriority = annotations[apis.DeprovisioningPriorityAnnotationKey]; !n.HasPriority {
 		return n

@@ -99,6 +99,10 @@ func (r Reader) Conflicts(pool *v1.NodePool) []string {
 				"Take it out of the template, and set %s to the present time to replace them once",
 			apis.ReplaceAnnotationKey, apis.ReplaceAfterAnnotationKey))
 	}
+	if r.TemplateMarks(pool) {
+		messages = append(messages, apis.RemoveAnnotationKey+" is in spec.template.metadata.annotations, where it would mark every node; "+
+			"it is ignored on all the pool's nodes. Take it out of the template, and annotate the NodeClaims that should go")
+	}
 	age, expiry := r.Pool(pool.Annotations).Rollout.ReplaceAfter, pool.Spec.Template.Spec.ExpireAfter.Duration
 	if age > 0 && expiry != nil && age >= *expiry {
 		messages = append(messages, fmt.Sprintf(

@@ -9,7 +9,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-// Request is the record on a NodeClaim that "kubectl scaledown remove" has named.
+// Request is the record on a NodeClaim that "kubectl scaledown remove" has named, or that has the remove key.
 type Request struct {
 	// Replicas are the pool's as of the request or its last change. Higher ones take the request back.
 	Replicas int64 `json:"replicas"`
@@ -22,6 +22,11 @@ type Request struct {
 	By string `json:"by,omitempty"`
 	// At is when, by the plugin's clock. It only tells the record of a repeated command from that of the first.
 	At time.Time `json:"at,omitzero"`
+	// ByKey means that the controller wrote the record for the remove key. It counts only while the node has that key.
+	ByKey bool `json:"byKey,omitempty"`
+	// For goes with ByKey, and lists the NodeClaims that replicas fell for: this one and the rest of its group, which one
+	// write thus names together. It is empty where the pool needed all its nodes at this generation.
+	For []types.UID `json:"for,omitempty"`
 }
 
 // RequestOf reads the record, which is nil where there is none.
@@ -36,6 +41,18 @@ func RequestOf(claim *v1.NodeClaim) (*Request, error) {
 // RequestFor returns the record of a request that left the pool as given.
 func RequestFor(pool *v1.NodePool, by string) *Request {
 	return &Request{Replicas: *pool.Spec.Replicas, Generation: pool.Generation, Pool: pool.UID, By: by}
+}
+
+// Renewed returns the same request for the pool as it is now.
+func (r Request) Renewed(pool *v1.NodePool) *Request {
+	renewed := RequestFor(pool, r.By)
+	renewed.ByKey, renewed.For = r.ByKey, r.For
+	return renewed
+}
+
+// SetRequest writes the record, or removes it for nil.
+func SetRequest(claim *v1.NodeClaim, request *Request) {
+	set(claim, RemoveRequestedAnnotationKey, encode(request))
 }
 
 // RequestPatch is a merge patch that writes the record, or removes it for nil.

@@ -34,8 +34,8 @@ const (
 	SuccessorOfAnnotationKey = coreapis.Group + "/successor-of"
 	// NodePoolKeysAnnotationKey holds as JSON the keys of the NodeClaim's NodePool that outlast the NodePool.
 	NodePoolKeysAnnotationKey = coreapis.Group + "/nodepool-keys"
-	// RemoveRequestedAnnotationKey says that "kubectl scaledown remove" named the NodeClaim. It holds as JSON the
-	// replicas that the request left, and their generation.
+	// RemoveRequestedAnnotationKey says that "kubectl scaledown remove" named the NodeClaim, or whether replicas has
+	// fallen for its remove key. It holds as JSON the replicas that the request left, and their generation.
 	RemoveRequestedAnnotationKey = coreapis.Group + "/remove-requested"
 	// AvoidableCostAnnotationKey holds as JSON what would be saved each hour if the node's blockers were gone. It is
 	// written only under --avoidable-cost.

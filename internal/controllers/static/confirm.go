@@ -83,7 +83,8 @@ func contenders(proposal scaledown.Plan) []order.Pick {
 	last := slices.MaxFunc(picks, func(a, b order.Pick) int { return a.Rank.Compare(b.Rank) }).Rank.Class
 	var challengers []order.Pick
 	for _, pick := range proposal.Keep {
-		atBest := order.Class{Protected: pick.DoNotDisrupt(), Priority: pick.Priority, Tier: min(pick.Rank.Tier, order.Empty)}
+		atBest := pick.Rank.Class
+		atBest.Protected, atBest.Tier = pick.DoNotDisrupt(), min(atBest.Tier, order.Empty)
 		if byClass := atBest.Compare(last); byClass < 0 || byClass == 0 && len(pick.Protections) > 0 {
 			challengers = append(challengers, pick)
 		}

@@ -85,21 +85,24 @@ func (c *Controller) Reconcile(ctx context.Context, nodePool *v1.NodePool) (reco
 	if err == nil {
 		err = c.eraseInert(ctx, nodePool, found.inert)
 	}
-	if err == nil && !found.oversized && !found.requested {
-		return reconcile.Result{RequeueAfter: restingPeriod}, nil
+	period := restingPeriod
+	if err == nil && (found.oversized || found.requested) {
+		period, err = workingPeriod, c.shrink(ctx, nodePool, found.requested)
 	}
-	if err == nil {
-		err = c.shrink(ctx, nodePool, found.requested)
+	if err == nil && found.keyed {
+		err = c.recordKeys(ctx, nodePool)
 	}
-	if err != nil && !errors.Is(err, errPoolChanged) {
+	if errors.Is(err, errPoolChanged) {
+		return reconcile.Result{RequeueAfter: workingPeriod}, nil
+	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: workingPeriod}, nil
+	return reconcile.Result{RequeueAfter: period}, nil
 }
 
 // work is what a pool's NodeClaims show at a glance.
 type work struct {
-	oversized, requested bool
+	oversized, requested, keyed bool
 	// inert have a record of a request for a generation that the pool has not reached.
 	inert []*v1.NodeClaim
 }
@@ -117,7 +120,9 @@ func (c *Controller) findWork(ctx context.Context, nodePool *v1.NodePool) (work,
 			found.inert = append(found.inert, claim)
 		}
 	}
-	return found, nil
+	var err error
+	found.keyed, err = c.usesRemoveKey(ctx, nodePool, undeleted)
+	return found, err
 }
 
 func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool, requested bool) error {
@@ -174,7 +179,9 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		)).
 		Watches(&v1.NodeClaim{},
 			nodepoolutils.NodeClaimEventHandler(nodepoolutils.WithClient(m.GetClient()), nodepoolutils.WithStaticOnly),
-			builder.WithPredicates(predicate.Funcs{UpdateFunc: disruptionAbandoned}),
+			builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+				return disruptionAbandoned(e) || hasRemoveKey(e.ObjectOld) != hasRemoveKey(e.ObjectNew)
+			}}),
 		).
 		WithOptions(controller.Options{MaxConcurrentReconciles: parallelPools, RateLimiter: debounce.Options(firstRetry).RateLimiter}).
 		Complete(reconcile.AsReconciler(m.GetClient(), c))

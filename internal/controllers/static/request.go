@@ -36,8 +36,11 @@ func outdated(pool *inventory.Pool) []*inventory.Node {
 		if !n.Named || n.Deleting {
 			return false
 		}
-		record := pool.RecordOn(n.Claim)
-		return record == nil || record.Replicas != *pool.Spec.Replicas
+		// Of a group that a key has named, only the marked member has the record.
+		if n.NamedByKey() && len(lo.FromPtr(pool.RecordOn(n.Claim)).For) == 0 {
+			return false
+		}
+		return n.Request == nil || n.Request.Replicas != *pool.Spec.Replicas
 	})...)
 }
 
@@ -57,7 +60,7 @@ func (c *Controller) keepRequest(ctx context.Context, nodePool *v1.NodePool, rec
 	for _, n := range outdated(pool) {
 		var record *marks.Request
 		if !n.TakenBack {
-			record = marks.RequestFor(nodePool, lo.FromPtr(pool.RecordOn(n.Claim)).By)
+			record = lo.FromPtr(n.Request).Renewed(nodePool)
 		}
 		patch := client.RawPatch(types.MergePatchType, marks.RequestPatch(n.Claim, record))
 		if err := c.writer.Patch(ctx, n.Claim.DeepCopy(), patch); client.IgnoreNotFound(err) != nil {
@@ -104,11 +107,15 @@ func (c *Controller) eraseInert(ctx context.Context, nodePool *v1.NodePool, iner
 func (c *Controller) warnTakenBack(nodePool *v1.NodePool, nodes []*inventory.Node) {
 	names := lo.Map(nodes, func(n *inventory.Node, _ int) string { return n.Name() })
 	slices.Sort(names)
+	request := "kubectl scaledown remove"
+	if lo.EveryBy(nodes, (*inventory.Node).NamedByKey) {
+		request = "the removal that " + apis.RemoveAnnotationKey + " asked"
+	}
 	for chunk := range slices.Chunk(names, namesPerEvent) {
 		c.recorder.Publish(events.Event{
 			InvolvedObject: nodePool, Type: corev1.EventTypeWarning, Reason: apis.EventRemoveTakenBack,
-			Message: fmt.Sprintf("Replicas of NodePool %s rose to %d, which takes back kubectl scaledown remove for %s. "+
-				"If a GitOps tool raised them, lower them in Git", nodePool.Name, *nodePool.Spec.Replicas, strings.Join(chunk, ", ")),
+			Message: fmt.Sprintf("Replicas of NodePool %s rose to %d, which takes back %s for %s. "+
+				"If a GitOps tool raised them, lower them in Git", nodePool.Name, *nodePool.Spec.Replicas, request, strings.Join(chunk, ", ")),
 		})
 	}
 }

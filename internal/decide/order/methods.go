@@ -20,8 +20,10 @@ type Method struct {
 // ByDisruptionCost is the method of a static pool's scale-down.
 var ByDisruptionCost = Method{
 	Rank: func(n *inventory.Node) Rank {
+		class := classOf(n)
+		class.SingledOut = n.SingledOut()
 		return Rank{
-			Class: classOf(n), Drifted: n.DriftedWithGroup(), Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost,
+			Class: class, Drifted: n.DriftedWithGroup(), Closed: n.TaintMode != inventory.Open, Measure: n.DisruptionCost,
 			HasTurn: n.DriftedWithGroup() && n.HasTurn(), LastFor: lo.Ternary(CanSetBack(n), n.LastFor, nil),
 		}
 	},

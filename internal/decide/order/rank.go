@@ -67,9 +67,12 @@ func TierOf(n *inventory.Node) Tier {
 
 // Class has the three criteria that come first for every method of removal: protection, priority and tier.
 type Class struct {
-	Protected bool
-	Priority  int32
-	Tier      Tier
+	// SingledOut comes before those, and only in a static scale-down. Under a cap, no other node may then go ahead of
+	// one that an operator has asked for.
+	SingledOut bool
+	Protected  bool
+	Priority   int32
+	Tier       Tier
 }
 
 // classOf reads the class off an entry.
@@ -80,6 +83,7 @@ func classOf(n *inventory.Node) Class {
 // Compare puts the class that should go first, first.
 func (c Class) Compare(other Class) int {
 	return cmp.Or(
+		falseFirst(other.SingledOut, c.SingledOut),
 		falseFirst(c.Protected, other.Protected),
 		cmp.Compare(other.Priority, c.Priority),
 		cmp.Compare(c.Tier, other.Tier),

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
@@ -49,6 +50,7 @@ func losses(s *cluster.Snapshot) *sweep {
 		})
 	warn("Stock Karpenter ignores "+apis.AutoscalerScaleDownDisabledAnnotationKey+" on %s",
 		func(n *inventory.Node) bool { return n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey })
+	warn("Stock Karpenter ignores "+apis.RemoveAnnotationKey+", so a lower replicas may take other nodes than %s", onlyMarked)
 	warn("The floors min-nodes and min-resources lose their holds, and stock Karpenter may remove %s", func(n *inventory.Node) bool { return floors[n] })
 	warn("Stock Karpenter ignores "+apis.ReplaceAnnotationKey+" and "+apis.ReplaceAfterAnnotationKey+", and will not replace %s",
 		func(n *inventory.Node) bool { return n.Due != inventory.NotDue && !n.Deleting && !n.Committed })
@@ -91,3 +93,6 @@ func unprotectedOn(p cluster.Provider, n *inventory.Node) []unprotected {
 func heldForFloor(p cluster.Provider, n *inventory.Node) bool {
 	return n.Held && n.PoolKeys.HasFloors() && (lo.FromPtr(p.Controller.Companion()).Floors || len(n.Stamped) == 0)
 }
+
+// onlyMarked reports whether the node has the remove key, and replicas has not fallen for it yet.
+func onlyMarked(n *inventory.Node) bool { return n.Mark == keys.Marked && !n.Named && !n.Leaving() }

@@ -41,6 +41,8 @@ type Forecast struct {
 	Decided map[types.UID]decide.Member `json:"-"`
 	// StopsShort says why the pool would stay above the new replicas, and is "" if it would not.
 	StopsShort string `json:"-"`
+	// Surprises are the warnings about the choice itself. They are of no use to a command that names its nodes.
+	Surprises []string `json:"-"`
 
 	now time.Time
 }
@@ -100,7 +102,7 @@ func Static(then *cluster.Snapshot, name string, before int64) (*Forecast, error
 	}
 	p, pool, _ := then.Pool(name)
 	f.Notes = poolNotes(p.Inventory, pool)
-	f.Warnings = append(f.Warnings, fencing.Warnings(then, name)...)
+	f.Warnings = append(f.Warnings, slices.Concat(f.Surprises, fencing.Warnings(then, name))...)
 	if f.Stock = p.Controller.Stock(); f.Stock {
 		f.Warnings = append(f.Warnings, stockWarnings(pool, f)...)
 	}
@@ -160,6 +162,7 @@ func ForecastOf(then *cluster.Snapshot, name string, before int64) (*Forecast, e
 		}
 	}
 	f.Keep = lo.Map(choice.Keep, func(pick order.Pick, _ int) Placed { return placedOf(pick.Node) })
+	f.Surprises = slices.Concat(passedOver(going, choice.Keep), unfinishedRemove(going, before))
 	if len(going) < pool.Surplus() {
 		f.StopsShort = stopsShort(pool, len(going))
 	}
@@ -208,7 +211,14 @@ func sizeWarnings(pool *inventory.Pool) []string {
 }
 
 func stopsShort(pool *inventory.Pool, removed int) string {
+	if n, found := lo.Find(pool.Active, (*inventory.Node).MarkUnusable); found {
+		return fmt.Sprintf("The pool would stop at %s until %s is corrected on %s.",
+			words.Count(len(pool.Active)-removed, "node"), apis.RemoveAnnotationKey, n.MarkedBy.Name())
+	}
 	warning := fmt.Sprintf("The pool would stop at %s: a group goes only whole, and only if the cap allows its size.", words.Count(len(pool.Active)-removed, "node"))
+	if n, found := lo.Find(pool.Active, func(n *inventory.Node) bool { return n.MarkedBy != nil && n.Group != nil }); found {
+		warning += fmt.Sprintf(" No other node goes in the place of group %s, which %s has marked.", n.Group.Name, apis.RemoveAnnotationKey)
+	}
 	if reachable, ok := scaledown.ReachableReplicas(pool); ok {
 		warning += fmt.Sprintf(" It can reach --replicas=%d.", reachable)
 	}
@@ -224,10 +234,13 @@ func drainWarnings(going []*inventory.Node, limit int) []string {
 		}
 	}
 	warn("A static pool reaches its replicas even through protected nodes, and would take %s.", func(n *inventory.Node) bool {
-		return n.Protected() && !n.Named
+		return n.Protected() && !n.SingledOut()
 	})
 	warn("Protection would keep %s, which remove has named, and no other node would go instead.", func(n *inventory.Node) bool {
-		return n.Protected() && n.Named
+		return n.Protected() && n.Named && !n.NamedByKey()
+	})
+	warn("Protection would keep %s, which "+apis.RemoveAnnotationKey+" has marked, and no other node would go instead.", func(n *inventory.Node) bool {
+		return n.Protected() && (n.MarkedBy != nil || n.NamedByKey())
 	})
 	warn("PodDisruptionBudgets would hold up the drain of %s; kubectl scaledown why names them.", func(n *inventory.Node) bool { return len(n.Undrainable) > 0 })
 	if limit > 0 && len(going) > limit {

@@ -3,7 +3,6 @@ package remove
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/samber/lo"
@@ -25,12 +24,13 @@ func gitOpsWarnings(r *request, replicas int64) []string {
 	}
 	if r.fence != nil {
 		return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old spec again, the nodes are replaced. "+
-			"Pause it, run this command, set replicas to %d in Git, and then resume it.", strings.Join(managers, ", "), pool.Name, replicas)}
+			"Pause it, run this command, set replicas to %d in Git, and then resume it. "+
+			"A server-side apply that changes limits or budgets may then need --force-conflicts.", strings.Join(managers, ", "), pool.Name, replicas)}
 	}
 	claims := lo.Map(r.fresh, func(n *inventory.Node, _ int) string { return n.Claim.Name })
 	return []string{fmt.Sprintf("The field manager %s owns spec.replicas of NodePool %s. If it writes the old value again, nodes that still wait stay, "+
-		"and those that have gone are replaced. The GitOps way: run kubectl annotate nodeclaim %s %s=%d --overwrite, and then set replicas to %d in Git.",
-		strings.Join(managers, ", "), pool.Name, strings.Join(claims, " "), apis.DeprovisioningPriorityAnnotationKey, math.MaxInt32, replicas)}
+		"and those that have gone are replaced. The GitOps way: run kubectl annotate nodeclaim %s %s=true --overwrite, and then set replicas to %d in Git.",
+		strings.Join(managers, ", "), pool.Name, strings.Join(claims, " "), apis.RemoveAnnotationKey, replicas)}
 }
 
 // typedByHand reports whether the entry is of this plugin, or of a kubectl command that changes an object once. An apply

@@ -2,7 +2,6 @@ package remove
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -32,16 +31,6 @@ func draftOf(mark *marks.Request) *marks.Request {
 	return &draft
 }
 
-// setMark edits a NodeClaim in memory. Nil takes the mark away.
-func setMark(claim *v1.NodeClaim, mark *marks.Request) {
-	if mark == nil {
-		delete(claim.Annotations, marks.RemoveRequestedAnnotationKey)
-		return
-	}
-	// Decoding a merge patch into its object applies it.
-	lo.Must0(json.Unmarshal(marks.RequestPatch(claim, mark), claim))
-}
-
 func storedMark(claim *v1.NodeClaim) string {
 	return claim.Annotations[marks.RemoveRequestedAnnotationKey]
 }
@@ -49,7 +38,7 @@ func storedMark(claim *v1.NodeClaim) string {
 // sameMark reports whether the NodeClaim has a mark with the same effect, whoever asked for it.
 func sameMark(claim *v1.NodeClaim, mark *marks.Request) bool {
 	stored, _ := marks.RequestOf(claim)
-	return stored != nil && stored.Pool == mark.Pool && stored.Generation == mark.Generation && stored.Replicas == mark.Replicas
+	return stored != nil && !stored.ByKey && stored.Pool == mark.Pool && stored.Generation == mark.Generation && stored.Replicas == mark.Replicas
 }
 
 // markOrDraft is like sameMark, but also true for the mark's draft.
@@ -90,7 +79,7 @@ func swapMark(ctx context.Context, kube cluster.Client, seen *v1.NodeClaim, expe
 			return cluster.ErrPoolChanged
 		}
 		patch := locked.Patch(claim)
-		setMark(claim, mark)
+		marks.SetRequest(claim, mark)
 		return write(ctx, kube, claim, patch)
 	})
 	if apierrors.IsNotFound(err) {

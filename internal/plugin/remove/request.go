@@ -140,7 +140,7 @@ func CheckPool(pool *inventory.Pool, staying int) error {
 // written returns the contents as they would be once the request had been written.
 func (r *request) written(contents cluster.Contents) cluster.Contents {
 	mark := markFor(r.nodePool, len(r.fresh), "")
-	return contents.WithReplicas(r.nodePool.Name, mark.Replicas).WithClaims(r.fresh, func(claim *v1.NodeClaim) { setMark(claim, mark) })
+	return contents.WithReplicas(r.nodePool.Name, mark.Replicas).WithClaims(r.fresh, func(claim *v1.NodeClaim) { marks.SetRequest(claim, mark) })
 }
 
 // foresee fills in what the controller would decide, given a snapshot in which the request has been written. It refuses
@@ -210,6 +210,6 @@ func (r *request) keepTo(chosen *plan.Forecast) error {
 	for i := range r.outcome.Remove {
 		r.outcome.Remove[i].Why = why[r.outcome.Remove[i].NodeClaim]
 	}
-	r.outcome.plan = chosen
+	r.outcome.plan, r.outcome.Warnings = chosen, append(r.outcome.Warnings, chosen.Surprises...)
 	return nil
 }

@@ -85,7 +85,7 @@ var _ = Describe("A request", func() {
 		contents, mark := contentsOf(pool, machines...), markFor(pool, 1, "another")
 		edit(mark)
 		m, _ := lo.Find(machines, func(m *Machine) bool { return m.Claim.Name == marked })
-		setMark(m.Claim, mark)
+		marks.SetRequest(m.Claim, mark)
 		req, _, err := planned(ctx, contents, "n0")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(req.rivals).To(ConsistOf(want))
