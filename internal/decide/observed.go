@@ -110,6 +110,8 @@ type Verdict struct {
 	Count int
 	// Booting names the NodeClaims that the pods would go to.
 	Booting []string
+	// ForFloor means that it is a floor, and no pod, that waits for those.
+	ForFloor bool
 	// Quote is core's own text for the cause.
 	Quote string
 }

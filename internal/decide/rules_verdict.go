@@ -120,6 +120,8 @@ func (s subject) refusal(v Verdict) Blocker {
 	case v.Finding == NoReplacementForFloor:
 		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "none can be launched for the floor", WayOut: allowNewNode},
 			say("A floor of NodePool %s needs the node, and no replacement can be launched. Karpenter says: %s", s.Pool.Name, v.Quote))
+	case v.Finding == OnlyBootingNodes && v.ForFloor:
+		b = awaiting(s.cycle.stillBooting(v), "A floor needs the node, and no replacement is launched while another new node is still starting: ")
 	case v.Finding == OnlyBootingNodes:
 		b = awaiting(s.cycle.stillBooting(v), "The pods would move to a node that is still starting, and Karpenter waits until it is ready: ")
 	case v.Finding == PoolAtLimits || v.Finding == NoMatchingNode || v.Finding == NoPlaceUnknown:

@@ -51,6 +51,22 @@ var _ = Describe("Drift in a pool with a floor", func() {
 		Entry("as many small nodes as make up the resource", []PoolOption{minCPU("7"), types(tiny)}, idle, HaveLen(3)),
 	)
 
+	It("keeps the capacity type, and the labels that the pool chooses among", func() {
+		create(Pool("pool", minNodes("1"), Require(v1.CapacityTypeLabelKey, v1.CapacityTypeSpot, v1.CapacityTypeOnDemand), Require("team", "a", "b", "c")))
+		join(NewMachine("pool", "old", Drifted, Labeled("team", "b"), Labeled(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand)))
+		Expect(extended().chosen()).To(ConsistOf("old"))
+		Expect(launched()).To(ConsistOf(And(requiring(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand), requiring("team", "b"))))
+	})
+
+	It("buys no further node beside one that has never become ready, and names that", func() {
+		old := NewMachine("pool", "old", Drifted)
+		create(Pool("pool", minNodes("1")))
+		join(old, NewMachine("pool", "bad", Unregistered))
+		r := extended()
+		Expect(r.chosen()).To(BeEmpty())
+		Expect(r.says(old)).To(And(HavePrefix("AwaitingReplacement"), ContainSubstring("A floor needs the node"), ContainSubstring("bad")))
+	})
+
 	It("replaces each member of a group, before any goes", func() {
 		create(Pool("pool", ByRack, minNodes("3")))
 		join(Alike(3, "pool", "n", Rack("r1"), Drifted)...)

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -38,7 +39,7 @@ func (d *staticDrift) keepInDomain(ctx context.Context, pool *inventory.Pool, co
 
 // within returns the requirements narrowed to one value of a label, or as they are where no such node could be launched.
 func within(requirements scheduling.Requirements, label, value string, instanceTypes []*cloudprovider.InstanceType) scheduling.Requirements {
-	chosenAtLaunch := label == corev1.LabelTopologyZone || requirements.Has(label)
+	chosenAtLaunch := label == corev1.LabelTopologyZone || label == v1.CapacityTypeLabelKey || requirements.Has(label)
 	if value == "" || !chosenAtLaunch || !requirements.Get(label).Has(value) || requirements.Get(label).MinValues() != nil {
 		return requirements
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
@@ -37,6 +39,9 @@ func (d *drift) keepFloors(ctx context.Context, nodes []*inventory.Node, command
 			short, replaced = sizeFor(r.NodeClaim, short), replaced+1
 		}
 	}
+	if starting := d.startingUnawaited(pool); len(short) > 0 && len(starting) > 0 {
+		return coredisruption.Command{}, decide.Verdict{Finding: decide.OnlyBootingNodes, Booting: starting, ForFloor: true}, nil
+	}
 	simulator := simulate.Simulator{View: d.View, Cluster: d.Cluster, Provisioner: d.Provisioner, Clock: d.Clock}
 	for ; len(short) > 0; replaced++ {
 		claim, err := simulator.BareNode(ctx, pool, nodes, newClaims(command))
@@ -54,22 +59,43 @@ func (d *drift) keepFloors(ctx context.Context, nodes []*inventory.Node, command
 	return command, canGo, nil
 }
 
+// startingUnawaited names the pool's new NodeClaims that are still starting, and that no command waits for. Core keeps a
+// replacement that it has given up on, so under a bad image each try would otherwise leave one more machine behind.
+func (d *drift) startingUnawaited(pool *inventory.Pool) []string {
+	awaited := sets.New[string]()
+	for _, command := range d.Queue.GetCommands() {
+		awaited.Insert(lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) string { return r.Name })...)
+	}
+	return lo.FilterMap(pool.Active, func(n *inventory.Node, _ int) (string, bool) {
+		return n.Claim.Name, !n.Initialized && !n.Drifted() && !awaited.Has(n.Claim.Name)
+	})
+}
+
 func newClaims(command coredisruption.Command) []*scheduling.NodeClaim {
 	return lo.Map(command.Replacements, func(r *coredisruption.Replacement, _ int) *scheduling.NodeClaim { return r.NodeClaim })
 }
 
-// resemble keeps the old node's size and zone where the pool still offers them. No pod says what an idle node is kept
-// for, and the cheapest type would make min-nodes a row of nodes that are of no use.
+// resemble keeps the old node's capacity type, size, zone and other labels where the pool still offers them. No pod says
+// what an idle node is kept for, and the cheapest offer would make a floor of spot nodes that are too small to be of use.
 func resemble(claim *scheduling.NodeClaim, old *inventory.Node) {
+	keep := func(label, value string) {
+		claim.Requirements = within(claim.Requirements, label, value, claim.InstanceTypeOptions)
+	}
+	keep(v1.CapacityTypeLabelKey, old.Label(v1.CapacityTypeLabelKey))
+	if old.Label(v1.CapacityTypeLabelKey) == v1.CapacityTypeReserved {
+		keep(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand)
+	}
 	narrow(claim, func(it *cloudprovider.InstanceType) bool { return it.Name == old.Label(corev1.LabelInstanceTypeStable) })
 	narrow(claim, func(it *cloudprovider.InstanceType) bool {
 		return lo.EveryBy([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, func(name corev1.ResourceName) bool {
 			return it.Capacity.Name(name, resource.DecimalSI).Cmp(old.Capacity(name)) >= 0
 		})
 	})
-	for _, label := range lo.Compact([]string{old.Pool.Keys.Rollout.DomainLabel, corev1.LabelTopologyZone}) {
-		claim.Requirements = within(claim.Requirements, label, old.Label(label), claim.InstanceTypeOptions)
+	keep(corev1.LabelTopologyZone, old.Label(corev1.LabelTopologyZone))
+	for _, requirement := range old.Pool.Spec.Template.Spec.Requirements {
+		keep(requirement.Key, old.Label(requirement.Key))
 	}
+	narrow(claim, func(*cloudprovider.InstanceType) bool { return true })
 }
 
 // sizeFor keeps the instance types that make up the shortfall, or else come closest, and returns what is left of it.
