@@ -46,6 +46,16 @@ var _ = Describe("A pod that started an hour ago is stuck", func() {
 		Entry("not while the work runs beside one that cannot start", corev1.RestartPolicyNever, time.Time{}, Runs("a", ago), Unpulled("b")),
 		Entry("where only a proxy runs beside one that cannot start", corev1.RestartPolicyNever, ago.Add(10*time.Minute), Runs("istio-proxy", ago), Unpulled("b")),
 	)
+
+	It("where the work has a restart policy of its own, unless a rule may restart it", func() {
+		pod := Pod(Containers(Exited("a", 1, ago), Runs("istio-proxy", ago)))
+		pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
+		pod.Spec.Containers = []corev1.Container{{Name: "a", RestartPolicy: new(corev1.ContainerRestartPolicyNever)}}
+		node := NewMachine("pool", "a").Node
+		Expect(inventory.StuckOn(pod, node).Deadline).To(Equal(ago.Add(10 * time.Minute)))
+		pod.Spec.Containers[0].RestartPolicyRules = []corev1.ContainerRestartRule{{Action: corev1.ContainerRestartRuleActionRestart}}
+		Expect(inventory.StuckOn(pod, node).Deadline).To(BeZero())
+	})
 })
 
 var _ = Describe("A job's signal", func() {
@@ -83,14 +93,20 @@ var _ = Describe("A job's signal", func() {
 	})
 })
 
-var _ = DescribeTable("An event of a NodeClaim says", func(reason, kind string, want inventory.Interruption) {
-	event := Notice(NewMachine("pool", "a").Claim, reason)
+var _ = DescribeTable("An event of a NodeClaim says", func(reason, kind string, want inventory.Interruption, conditions ...string) {
+	claim := NewMachine("pool", "a").Claim
+	for _, condition := range conditions {
+		claim.StatusConditions().SetTrue(condition)
+	}
+	event := Notice(claim, reason)
 	event.Type = kind
-	Expect(inventory.InterruptionsIn([]*corev1.Event{event}).ByClaim["a"]).To(Equal(want))
+	Expect(inventory.InterruptionsIn([]*corev1.Event{event}).For(claim)).To(Equal(want))
 },
 	Entry("that spot capacity is taken back", "SpotInterrupted", corev1.EventTypeWarning, inventory.InterruptionImminent),
 	Entry("that a reservation is", "CapacityReservationInstanceInterrupted", corev1.EventTypeWarning, inventory.InterruptionImminent),
 	Entry("that the cloud has terminated the instance", "InstanceTerminating", corev1.EventTypeWarning, inventory.InterruptionImminent),
 	Entry("nothing, where core does that", "InstanceTerminating", corev1.EventTypeNormal, inventory.NotInterrupted),
+	Entry("nothing, where the cloud reports core's doing", "InstanceTerminating", corev1.EventTypeWarning, inventory.NotInterrupted, v1.ConditionTypeDrained),
+	Entry("that it was spot, also after the drain", "SpotInterrupted", corev1.EventTypeWarning, inventory.InterruptionImminent, v1.ConditionTypeDrained),
 	Entry("only that the provider has deleted it", "TerminatingOnInterruption", corev1.EventTypeWarning, inventory.InterruptionAnnounced),
 )

@@ -129,7 +129,7 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if claim.DeletionTimestamp != nil {
 			// Events expire, so the record stands in for them.
-			n.Interruption = max(objects.Interruptions.ByClaim[claim.UID], recorded.interrupted[claim.UID])
+			n.Interruption = max(objects.Interruptions.For(claim), recorded.interrupted[claim.UID])
 		}
 		if n.Node != nil {
 			n.readNode(reader, recorded.closures[claim.UID], now)

@@ -83,12 +83,8 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 			n.Stopping = append(n.Stopping, pod)
 		}
 		r.readSurge(n, pod, asks)
-		switch protected := r.readProtection(n, pod, asks, completing); {
-		case protected:
-		case !awaited:
-			r.readPDBs(n, pod)
-		case !n.Deadline.IsZero():
-			r.readLaterPDBs(n, pod)
+		if protected := r.readProtection(n, pod, asks, completing); !protected {
+			r.readBudgets(n, pod, awaited)
 		}
 	}
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
@@ -148,6 +144,15 @@ func (r podReader) readPDBs(n *Node, pod *corev1.Pod) {
 	}
 	if undrainable {
 		n.Undrainable = append(n.Undrainable, Undrainable{Pod: pod, PDBs: pdbs})
+	}
+}
+
+// readBudgets skips an awaited pod without a deadline, which ends by itself.
+func (r podReader) readBudgets(n *Node, pod *corev1.Pod, awaited bool) {
+	if !awaited {
+		r.readPDBs(n, pod)
+	} else if !n.Deadline.IsZero() {
+		r.readLaterPDBs(n, pod)
 	}
 }
 

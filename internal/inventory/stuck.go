@@ -76,9 +76,12 @@ func workEndedAt(pod *corev1.Pod) (ended time.Time) {
 	return lo.Ternary(proxied, ended, time.Time{})
 }
 
-// hasEnded reports whether a container has stopped, and is not going to be restarted.
+// hasEnded reports whether a container has stopped, and is not going to be restarted. One with restart rules might be.
 func hasEnded(pod *corev1.Pod, c corev1.ContainerStatus) bool {
 	policy, stop := pod.Spec.RestartPolicy, c.State.Terminated
+	if spec, found := lo.Find(pod.Spec.Containers, func(spec corev1.Container) bool { return spec.Name == c.Name }); found && spec.RestartPolicy != nil {
+		policy = lo.Ternary(len(spec.RestartPolicyRules) > 0, corev1.RestartPolicyAlways, corev1.RestartPolicy(*spec.RestartPolicy))
+	}
 	return stop != nil && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && stop.ExitCode == 0)
 }
 

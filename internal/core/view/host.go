@@ -65,6 +65,6 @@ func (c *Client) readHost(ctx context.Context, name string) (host, error) {
 	if poolGone || !inventory.BelongsTo(claim, pool) {
 		h.pool = inventory.FormerPoolKeys(c.keys, claim)
 	}
-	h.terms = inventory.TermsOf(h.node, claim, taint, h.pool, c.Interruptions.Of(ctx, claim).ByClaim[claim.UID])
+	h.terms = inventory.TermsOf(h.node, claim, taint, h.pool, c.Interruptions.Of(ctx, claim).For(claim))
 	return h, nil
 }
