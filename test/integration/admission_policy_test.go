@@ -150,6 +150,7 @@ var _ = Describe("With the companion's chart and its admission policy installed,
 			Expect(stamps(OfJob, tolerating, fitting)).To(BeTrue())
 		}
 		Expect(stamps(OfJob)).To(BeFalse())
+		Expect(stamps(OnCompletion, Selecting(v1.NodePoolLabelKey, "ci"))).To(BeTrue(), "a webhook may yet add the toleration")
 		Expect(stamps(OfJob, tolerating, Selecting("team", "web"))).To(BeFalse())
 		Expect(stamps(OfJob, tolerating, Selecting(v1.NodePoolLabelKey, "plain"))).To(BeFalse())
 	})

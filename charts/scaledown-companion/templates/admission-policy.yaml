@@ -8,7 +8,7 @@ metadata:
 spec:
   # A pod that the policy fails on or passes over is created as it is, and the companion stamps it once it is bound.
   failurePolicy: Ignore
-  # A webhook may add safe-to-evict after the first pass.
+  # A webhook may replace the annotations after the first pass. A pod that was passed over gets no second one.
   reinvocationPolicy: IfNeeded
   # A new pod has no pool yet. So the policy is asked for each NodePool, and stamps a pod that one of them would protect.
   paramKind: {apiVersion: karpenter.sh/v1, kind: NodePool}
@@ -16,7 +16,8 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   matchConditions:
-    # Under Karpenter's keys a typo counts as the value that protects most, so that it kills no job.
+    # Under Karpenter's keys a typo counts as the value that protects most, so that it kills no job. A pool's key covers
+    # only the pods that tolerate its taints. A pod's own key always counts, since a webhook may yet add the toleration.
     - name: protected
       expression: >-
         [{
@@ -31,21 +32,19 @@ spec:
           {{- else }}
           || key.own.matches('^[+]?false$')
           {{- end }}
-          || !key.pool.matches('^[+]?false$')
+          || (!key.pool.matches('^[+]?false$')
           && object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'Job' && o.apiVersion == 'batch/v1')
           || !key.pool.matches('^[+]?(true|false)$') && object.spec.restartPolicy in ['Never', 'OnFailure'])
+          && params.spec.template.spec.?taints.orValue([]).all(taint, taint.effect == 'PreferNoSchedule'
+          || object.spec.?tolerations.orValue([]).exists(toleration, toleration.?key.orValue('') in ['', string(taint.key)])))
     - name: no-daemon-or-mirror-pod
       expression: >-
         !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' || o.kind == 'Node' && o.apiVersion == 'v1')
-    # These two spare the pods that plainly run elsewhere, whose stamps only a running companion would lift.
+    # This spares the pods that plainly run elsewhere, whose stamps only a running companion would lift.
     - name: selects-no-other-pool
       expression: >-
         object.spec.?nodeSelector.orValue({}).all(label, object.spec.nodeSelector[label] == (label == 'karpenter.sh/nodepool'
         ? params.metadata.name : params.spec.template.?metadata.?labels[?label].orValue(object.spec.nodeSelector[label])))
-    - name: tolerates-the-pool
-      expression: >-
-        params.spec.template.spec.?taints.orValue([]).all(taint, taint.effect == 'PreferNoSchedule'
-        || object.spec.?tolerations.orValue([]).exists(toleration, toleration.?key.orValue('') in ['', string(taint.key)]))
     # The extension keeps this condition up to date on its pools. A policy has no clock by which to judge a Lease.
     - name: not-the-extensions-pool
       expression: >-
