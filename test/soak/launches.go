@@ -6,6 +6,8 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // launchesPerDemand is how many launches one pod accounts for, and how many a static pool may make beyond its size. One
@@ -18,9 +20,24 @@ func (r *Replay) checkLaunch(launched *machine) {
 	case launched.Annotations[AddedAnnotationKey] != "":
 	case p.static():
 		r.chargeReplicas(launched, p)
+	case r.chargeFloor(p):
 	default:
 		r.chargePod(launched, p)
 	}
+}
+
+// chargeFloor lets a drifted machine of a pool with a floor account for one launch each time that it is chosen.
+func (r *Replay) chargeFloor(p *pool) bool {
+	if p.Annotations[apis.MinNodesAnnotationKey]+p.Annotations[apis.MinResourcesAnnotationKey] == "" {
+		return false
+	}
+	m, found := lo.Find(r.members(p), func(m *machine) bool {
+		return m.leaving && !m.deleted() && m.reason == v1.DisruptionReasonDrifted && !m.replacedFor.Equal(m.decidedAt)
+	})
+	if found {
+		m.replacedFor = m.decidedAt
+	}
+	return found
 }
 
 func (r *Replay) chargeReplicas(launched *machine, p *pool) {

@@ -37,6 +37,8 @@ var _ = Describe("Of launches, the checker", func() {
 			s.launch("e", Labeled(v1.NodeInitializedLabelKey, ""))
 			s.change("e", closed)
 		}),
+		Entry("one for an idle drifted node", soak.NeedlessLaunch, plain, func(s *story) { s.choose("a", drifted); s.launch("e") }),
+		Entry("a second for one that a floor needs", soak.NeedlessLaunch, threeNodes, func(s *story) { s.choose("a", drifted); s.launch("ef") }),
 		Entry("a loop in a static pool", soak.NeedlessLaunch, Replicas(4), func(s *story) { s.churn("efgh") }),
 	)
 
@@ -49,6 +51,7 @@ var _ = Describe("Of launches, the checker", func() {
 		}),
 		Entry("one that crosses the pod's binding", plain, func(s *story) { s.pod("web", ""); s.pod("web", "a"); s.launch("e") }),
 		Entry("a replacement", plain, func(s *story) { s.pod("web", "a"); s.choose("a", drifted); s.launch("e") }),
+		Entry("one for each drifted node that a floor needs", threeNodes, func(s *story) { s.choose("ab", drifted); s.launch("ef") }),
 		Entry("one for a Job's skip-reschedule pod", plain, func(s *story) { s.pod("filler", "", SkipReschedule, OfJob); s.launch("e") }),
 		Entry("one for filler that could preempt", plain, func(s *story) { s.pod("filler", "", SkipReschedule, OfReplicaSet, ofPriority(1000)); s.launch("e") }),
 		Entry("another for each that fails", plain, func(s *story) {

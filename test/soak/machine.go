@@ -22,6 +22,8 @@ type machine struct {
 	leaving bool
 	// decidedAt is when it last began to leave, and sparedAt when a decision or a `remove` was last taken back.
 	decidedAt, sparedAt time.Time
+	// replacedFor is the decidedAt of the last removal for which a floor has launched a node.
+	replacedFor time.Time
 	// deletedAt is when its NodeClaim was deleted, and scaledDown means that a static pool's scale-down did that.
 	deletedAt  time.Time
 	scaledDown bool
