@@ -283,3 +283,14 @@ func (w *world) makeProgress(d dice, all bool) (gone bool) {
 	}
 	return gone
 }
+
+var _ = Describe("Consolidation in another zone", func() {
+	It("waits for a turn, unless that rests for its budget", func() {
+		pool := Pool("pool", Key(apis.RolloutDomainLabelAnnotationKey, corev1.LabelTopologyZone), Budget("1"))
+		w := worldOf(0, []*v1.NodePool{pool}, oldIn(ZoneA, 2), Alike(1, "pool", "b", Zone(ZoneB), Busy, Consolidatable)).answer("", coreAgrees)
+		w.swap(w.act()...)
+		Expect(w.reports()["b0"].Reason).To(Equal(apis.ReasonAwaitingRolloutTurn))
+		pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets, v1.Budget{Nodes: "0", Reasons: []v1.DisruptionReason{v1.DisruptionReasonDrifted}})
+		Expect(w.reports()["b0"].Reason).To(Equal(apis.ReasonEligible))
+	})
+})

@@ -71,6 +71,10 @@ func outOfTurn(s subject) []Blocker {
 	if ro == nil || !ro.underWay() || ro.inBatches() || s.Domain() == ro.turn.Domain || s.cycle.keptByPool(s.route) {
 		return nil
 	}
+	// A turn can rest for weeks between two windows.
+	if len(ro.replacing) == 0 && s.cycle.budget(s.Pool, ByDrift).Allowed == 0 {
+		return nil
+	}
 	turn := ro.name(ro.turn.Domain)
 	return []Blocker{s.byPool(
 		Blocker{Reason: apis.ReasonAwaitingRolloutTurn, Brief: "after " + turn, WayOut: waitForTurn, Routine: true},
