@@ -16,6 +16,7 @@ require (
 	github.com/samber/lo v1.53.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
+	github.com/xhit/go-str2duration/v2 v2.1.0
 	go.yaml.in/yaml/v3 v3.0.5
 	golang.org/x/exp v0.0.0-20251219203646-944ab1f22d93
 	golang.org/x/sync v0.23.0
@@ -34,8 +35,6 @@ require (
 	sigs.k8s.io/karpenter v1.15.2
 	sigs.k8s.io/yaml v1.6.0
 )
-
-require github.com/xhit/go-str2duration/v2 v2.1.0
 
 require (
 	cel.dev/expr v0.25.1 // indirect

@@ -13,6 +13,7 @@ const (
 	ProvisionerName        = "provisioner"
 	DisruptionName         = "disruption"
 	LegacyRepairName       = "node.health"
+	LifecycleName          = "nodeclaim.lifecycle"
 	NodeStateName          = "state.node"
 	StaticProvisioningName = "static.provisioning"
 )

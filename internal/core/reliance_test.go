@@ -41,6 +41,7 @@ var _ = DescribeTable("Core's source has", func(path, text string) {
 	EntryDescription("in %s: %s"),
 	Entry(nil, "provisioning/provisioner.go", strconv.Quote(core.ProvisionerName)),
 	Entry(nil, "disruption/controller.go", strconv.Quote(core.DisruptionName)),
+	Entry(nil, "nodeclaim/lifecycle/controller.go", strconv.Quote(core.LifecycleName)),
 	Entry(nil, "state/informer/node.go", strconv.Quote(core.NodeStateName)),
 	Entry(nil, "static/provisioning/controller.go", strconv.Quote(core.StaticProvisioningName)),
 	Entry(nil, "disruption/consolidation.go", fmt.Sprintf("commandValidationDelay = %d * time.Second", core.ValidationDelay/time.Second)),

@@ -6,9 +6,20 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
+
+var _ = It("A key that a NodeClaim gets before its node joins is not copied to the Node", longVariant, func() {
+	startKarpenter()
+	nodes := staticPool(1, func(pool *v1.NodePool) {
+		pool.Spec.Template.Annotations = map[string]string{apis.DeprovisioningPriorityAnnotationKey: "5", "example.com/other": "kept"}
+	})
+	Expect(kubectl("get node %s -o jsonpath={.metadata.annotations}", nodes[0].node)).To(And(
+		ContainSubstring("example.com/other"), Not(ContainSubstring(apis.DeprovisioningPriorityAnnotationKey))))
+})
 
 var _ = Describe("kubectl scaledown replace", func() {
 	It("replaces a static and a dynamic node, and keeps one whose request was taken back as it advises", func() {

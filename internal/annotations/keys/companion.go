@@ -26,6 +26,8 @@ func (r Reader) Ignored(annotations map[string]string) []string {
 		cause := "it needs the extension, and cannot work beside an unmodified Karpenter"
 		if flag := companionFlags[key]; flag != "" {
 			cause = "the companion runs without " + string(flag)
+		} else if key == apis.DeprovisioningPriorityAnnotationKey || key == apis.RemoveAnnotationKey {
+			cause += `, except through "kubectl scaledown scale"`
 		}
 		messages = append(messages, fmt.Sprintf("%s has no effect: %s", key, cause))
 	}
