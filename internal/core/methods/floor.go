@@ -119,9 +119,9 @@ func sizeFor(claim *scheduling.NodeClaim, short pack.Shortfall) pack.Shortfall {
 
 // narrow keeps the claim's instance types that pass, unless that would leave none, or too few for its minValues.
 func narrow(claim *scheduling.NodeClaim, keep func(*cloudprovider.InstanceType) bool) {
-	kept := cloudprovider.InstanceTypes(lo.Filter(claim.InstanceTypeOptions, func(it *cloudprovider.InstanceType, _ int) bool {
+	kept := lo.Filter(claim.InstanceTypeOptions, func(it *cloudprovider.InstanceType, _ int) bool {
 		return keep(it) && canLaunch([]*cloudprovider.InstanceType{it}, claim.Requirements)
-	}))
+	})
 	if _, _, err := kept.SatisfiesMinValues(claim.Requirements); err == nil && len(kept) > 0 {
 		claim.InstanceTypeOptions = kept
 	}
