@@ -85,6 +85,10 @@ func blockedByKeys(pool *inventory.Pool, reports []Report) []PoolBlocker {
 
 // AboveReplicas says why a static pool's plan leaves it above its replicas for now, if it does.
 func AboveReplicas(pool *inventory.Pool, plan scaledown.Plan) (_ PoolBlocker, blocked bool) {
+	// A node that is named stays surplus when another is lost.
+	if int64(len(pool.Active)) <= *pool.Spec.Replicas {
+		return PoolBlocker{}, false
+	}
 	var causes []string
 	var reason apis.Reason
 	if waiting := pack.Size(plan.Waiting()...); waiting > 0 {

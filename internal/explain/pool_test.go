@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -40,6 +41,13 @@ var _ = Describe("A pool", func() {
 		Entry("by one that does", apis.ReasonInvalidConfiguration, Pool("pool", Key(apis.MaxCompletionWaitAnnotationKey, "soon")),
 			node("a", Drifted, Working, Tainted(inventory.Closed, time.Hour))),
 	)
+
+	It("is not above its replicas while a node that waits by name fills the place of a lost one", func() {
+		pool, named := Pool("pool", Replicas(2)), OnClaim(marks.RemoveRequestedAnnotationKey, `{"replicas":2,"generation":2}`)
+		pool.Generation = 2
+		Expect(blockersOf(ClusterOf(pool, node("a", Working, named), node("b"), node("c")))).To(ConsistOf(HaveField("Reason", apis.ReasonAwaitingCompletion)))
+		Expect(blockersOf(ClusterOf(pool, node("a", Working, named), node("b")))).To(BeEmpty())
+	})
 
 	It("is held by the cap only if all that use it are stuck", func() {
 		c := Cluster{Pools: []*v1.NodePool{Pool("pool", Replicas(0)), Pool("other")}, Machines: []*Machine{node("a"), NewMachine("other", "b", Deleting, heldByPDB)}}
