@@ -117,6 +117,7 @@ var _ = Describe("Beside stock", func() {
 		Entry("the companion's, for a hold whose job has ended", besideStock(Pool("pool"), machine("a", grace, Held)), apis.ReasonHeldByCompanion),
 		Entry("the companion's, for a stamp past the deadline",
 			besideStock(Pool("pool"), machine("a", grace, Drifted, ClosedFor(2*time.Hour, time.Hour), Running(job))), apis.ReasonHeldByCompanion),
+		Entry("none for an unusable remove key", besideStock(Pool("pool", Replicas(0)), machine("a", OnClaim(apis.RemoveAnnotationKey, "yes")))),
 		Entry("none of a group's", besideStock(Pool("pool", ByRack), machine("a", Rack("r")), machine("b", Rack("r"), DoNotDisrupt))),
 	)
 

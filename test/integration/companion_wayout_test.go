@@ -35,9 +35,9 @@ func extensionsAlone() *regexp.Regexp {
 }
 
 var _ = It("No way out beside stock needs the extension without saying so", func() {
-	// These are for surges, rollouts and the cap, whose rules find nothing beside stock. internal/decide has that spec.
+	// These are for surges, rollouts, the cap and the remove key, whose rules find nothing beside stock. internal/decide has that spec.
 	neverGiven := []string{
-		"askForSurge", "switchOnSurge", "waitForObstacle", "mendSuccessor", "waitForPause", "waitForTurn", "freeCap",
+		"askForSurge", "switchOnSurge", "waitForObstacle", "mendSuccessor", "waitForPause", "waitForTurn", "freeCap", "correctMark",
 	}
 	Expect(lo.Keys(wayOuts())).To(ContainElements(neverGiven))
 	terms := extensionsAlone()
