@@ -1,6 +1,16 @@
 # Core needs a newer Go than many machines have. The go command fetches this one.
 export GOTOOLCHAIN := go1.27.3
 
+# The releases of core that the extension is tested on. CORE picks one of them, or another patch of its minor, for any target.
+CORES := $(shell cat internal/core/adapter/tested.txt)
+OTHER_CORES := $(filter-out $(shell awk '$$1 == "sigs.k8s.io/karpenter" { print $$2 }' go.mod),$(CORES))
+CORE ?=
+BIN := bin$(if $(CORE),/core-$(CORE))
+ifneq ($(CORE),)
+export GOFLAGS := $(or $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) hack/core.sh '$(CORE)'),$(error CORE=$(CORE) cannot be built))
+export E2E_BIN ?= $(CURDIR)/$(BIN)
+endif
+
 # End-to-end specs mostly wait, so more of them than cores can run at once. Each process has a cluster of about 600 MiB.
 E2E_PROCS ?= 8
 # A regular expression that picks specs, workloads or fuzz targets by name.
@@ -16,7 +26,7 @@ RELEASE := 3eeb2e0
 # The commits that "make compat" upgrades from, the last release first.
 RELEASES := $(RELEASE) 0b08bbb
 # The versions of core beside which "make conformance" runs the companion. "current" is that of go.mod.
-STOCK_VERSIONS ?= current v1.14.3 v1.8.2 v1.0.8
+STOCK_VERSIONS ?= current v1.16.0 v1.14.3 v1.8.2 v1.0.8
 LONG_SPECS = LONG_SPECS=1 go run github.com/onsi/ginkgo/v2/ginkgo --timeout=1h $(if $(FOCUS),--focus='$(FOCUS)')
 # The folder of a provider's main package, within its module.
 PROVIDER_MAIN ?= cmd/controller
@@ -31,11 +41,11 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build the commands into bin/
-	go build -ldflags=-w -o bin/ ./cmd/...
+build: ## Build the commands into bin/, or with CORE=v1.16.0 into bin/core-v1.16.0/
+	go build -ldflags=-w -o $(BIN)/ ./cmd/...
 
 demo: build ## Show annotated nodes leaving a static pool on a local cluster
-	bin/scaledown-sim run static-priority
+	$(BIN)/scaledown-sim run static-priority
 
 test: test-unit test-compat test-e2e ## Run all tests but the long ones of "make conformance" and "make soak"
 
@@ -44,10 +54,10 @@ test-fast: ## Run all that needs no API server: decisions, the model, the soak's
 
 test-unit: build ## Run the tests of decisions, of the charts, and of controllers against an API server, with the race detector
 	go run ./hack/tool helm promtool
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration -e /test/model)
+	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/integration -e /test/model)
 	@# The model has no concurrency, so the race detector would only slow it down.
 	go test ./test/model
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 --label-filter='!variants' ./test/integration
+	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --race --procs=3 --label-filter='!variants' ./test/integration
 
 test-compat: build ## Hold the product to the committed record of the release; needs no git history
 	COMPAT_RELEASES= go run github.com/onsi/ginkgo/v2/ginkgo --procs=3 $(if $(FOCUS),--focus='$(FOCUS)') ./test/compat
@@ -94,7 +104,7 @@ conformance-surge: build ## Run the long specs of surges: each method, failure a
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=surge ./test/e2e
 
 conformance-variants: build ## Run the larger and further cases of what "make test" tries
-	KARPENTER_KWOK=$(CURDIR)/bin/karpenter-kwok $(LONG_SPECS) --race --procs=3 --label-filter=variants ./test/integration
+	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok $(LONG_SPECS) --race --procs=3 --label-filter=variants ./test/integration
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=variants ./test/e2e
 
 generate: ## Write the CRDs and the deep-copy functions from pkg/apis/v1alpha1

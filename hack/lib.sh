@@ -36,3 +36,18 @@ unpack_release() {
   mkdir -p "$2"
   git -C "$root" archive "$1" | tar -x -C "$2"
 }
+
+# adapter_for sets tag to the build tag for a release of core, and tested to the release of that minor that the tests run on.
+adapter_for() {
+  local minor all=($(<"$root/internal/core/adapter/tested.txt"))
+  [[ $1 =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]] || fail "the version of $core is \"$1\", but must be such as ${all[0]}"
+  minor=$(cut -d. -f1,2 <<<"$1")
+  tested=$(printf '%s\n' "${all[@]}" | grep -F "$minor.") ||
+    fail "karpenter-scaledown $version has no adapter for $core $1; it runs on ${all[*]%.*}"
+  tag=core_${minor/./_}
+}
+
+# warn_untested follows adapter_for.
+warn_untested() {
+  [[ $1 == "$tested" ]] || echo "warning: karpenter-scaledown $version is tested on $core $tested, and not on $1" >&2
+}

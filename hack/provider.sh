@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds a provider's own controller with the extension: provider.sh MODULE@VERSION|FOLDER MAIN_PACKAGE OUTPUT
 source "$(dirname "$0")/lib.sh"
+export GOFLAGS=
 provider=$1 main=$2 output=$(realpath -m "$3")
 
 if [[ -d $provider ]]; then
@@ -20,25 +21,26 @@ cp -R "$source/." "$work/provider"
 chmod -R u+w "$work/provider"
 cd "$work/provider"
 
-ours=$(core_field Version)
 read -r theirs fork < <(go mod edit -print | awk -v core="$core" '
   { sub(/^(require|replace) /, "") }
   $1 == core && /=>/ { fork = "fork"; next }
   $1 == core { required = $2 }
   END { print (required ? required : "none"), fork }')
 [[ $theirs != none ]] || fail "$provider is not a Karpenter provider: its go.mod does not require $core"
-[[ -z $fork ]] || fail "$provider replaces $core with a fork, and karpenter-scaledown works only with core's own $ours"
-# An older patch is raised to ours. Any other version may differ in what the extension assumes of core.
-if [[ ${theirs%.*} != "${ours%.*}" || $(printf '%s\n' "$theirs" "$ours" | sort -V | tail -n1) != "$ours" ]]; then
-  fail "$provider is built on $core $theirs, but karpenter-scaledown $version needs ${ours%.*}.0 to $ours; choose a release of the provider on one of those"
-fi
+[[ -z $fork ]] || fail "$provider replaces $core with a fork, and karpenter-scaledown works only with core itself"
+adapter_for "$theirs"
+# An older patch is raised to the tested one. A commit between two releases has a version that sorts before the later one.
+ours=$(printf '%s\n' "${theirs/-/\~}" "$tested" | sort -V | tail -n1 | tr '~' -)
+warn_untested "$ours"
 
 import="\"$core/pkg/controllers\""
 files=$(grep -lsF "$import" "$main"/*.go) || fail "no file in $main of $provider imports $import; set PROVIDER_MAIN to the folder of its controller's main"
 for file in $files; do
   sed -i.orig "s|$import|\"$module/pkg/controllers\"|" "$file"
 done
-go mod edit -require="$module@v0.0.0" -replace="$module=$root"
+go mod edit -require="$module@v0.0.0" -replace="$module=$root" -require="$core@$ours"
+# Our go.mod would raise an older minor to its own.
+[[ $(printf '%s\n' "$ours" "$(core_field Version)" | sort -V | tail -n1) == "$ours" ]] || go mod edit -replace="$core=$core@$ours"
 export GOWORK=off
-release_build -mod=mod -buildvcs=false -o "$output" "./$main" || fail "$provider does not build with karpenter-scaledown $version on $core $ours"
+release_build -tags="$tag" -mod=mod -buildvcs=false -o "$output" "./$main" || fail "$provider does not build with karpenter-scaledown $version on $core $ours"
 echo "Built $3 from $provider, with karpenter-scaledown $version and $core $ours."

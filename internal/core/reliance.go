@@ -1,11 +1,13 @@
 // Package core and the packages below it are the only code here that imports the controllers of
-// sigs.k8s.io/karpenter. This file lists what they rely on that the compiler cannot check. Read it again when core's
-// version changes.
+// sigs.k8s.io/karpenter. This file lists what they rely on that the compiler cannot check. Its spec holds the names,
+// numbers and texts against the source of the core that it is built on. Read the rest again for each new release.
 package core
 
 import (
 	"regexp"
 	"time"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 // The names that core's controllers put into their context. The client that core is given behaves by who is calling.
@@ -20,6 +22,13 @@ const (
 
 // TemplateDrifted is the reason of the Drifted condition of a NodeClaim whose NodePool's template has changed.
 const TemplateDrifted = "NodePoolDrifted"
+
+// These are in core's API since v1.15. The plugin and the companion meet them whichever core they were built on.
+const (
+	Rebooting                             = "Rebooting"
+	Unhealthy         v1.DisruptionReason = "Unhealthy"
+	DisruptionCostKey                     = "karpenter.sh/disruption-cost"
+)
 
 // Core's own numbers, which it does not export.
 const (
@@ -85,7 +94,7 @@ var (
 //     second, and gives the command up after an UnrecoverableError.
 //   - The queue gives a command up once its CreationTimestamp is 10 minutes old, and reads that for nothing else.
 //   - Its loop takes the disrupted taint off every node that is neither in a command nor marked for deletion.
-//   - nodeclaim.disruption asks the provider's IsDrifted last, and stores its answer as the reason of Drifted.
+//   - nodeclaim.disruption asks the provider about drift last, and stores its answer as the reason of Drifted.
 //   - It finds no drift in a NodePool's template while the pool lacks its hash annotations, which it writes again at once.
 //   - The static commands of one call share one map of requirements.
 //   - A simulation plans no room for a pod whose PodDisruptionBudget has maxUnavailable 0 or minAvailable 100%.
@@ -97,6 +106,8 @@ var (
 //   - Its scheduler takes a PreferNoSchedule taint for a hard one.
 //   - Its scheduler leaves out a pool whose NodeClass is not Ready, and says so nowhere.
 //   - The queue launches a replacement that has no pods, and waits for it as for any other.
+//   - The drift methods change nothing but the count under limits.nodes, unless InPlaceDrift is on. See adapter.OnlyAsking.
+//   - The disruption controller holds the one ClusterCost, and since v1.16 the queue holds drift's back-off. See adapter.Held.
 //   - A pod that a DaemonSet owns needs no new place, and does not make a node non-empty.
 
 // How stock's static pools behave, which decide/fence relies on:
@@ -110,6 +121,7 @@ var (
 //   - It takes the steps that decide/rules_drain.go lists, and dates them in the conditions Drained, VolumesDetached
 //     and InstanceTerminating.
 //   - It evicts, deletes and patches through the client that it was given, and retries a failure within a minute.
+//   - It evicts no pod with do-not-disrupt. v1.14 looks for that when it lists a node's pods, later ones when they get each.
 //   - Under a terminationGracePeriod it deletes each pod that pod's own grace period before the end.
 //   - It stops waiting for a Terminating pod one minute after the end of the pod's grace period.
-//   - termination.Controller is built from nothing but what wiring.watchTermination gives it.
+//   - termination.Controller is built from nothing but what wiring.Controllers gives it.

@@ -14,6 +14,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
@@ -55,7 +56,7 @@ var _ = Describe("A decision", func() {
 		Entry("starting, in a group that is closed", decide.CauseScaledDown, decide.Close,
 			within(0, pool(Replicas(0), ByRack), Alike(1, "pool", "a", Rack("r"), stillStarting), Alike(1, "pool", "b", Rack("r"), Working))),
 		Entry("waiting for its replacement", decide.CauseDrifted, decide.Prepare, alone(pool(), disruptedFor(v1.DisruptionReasonDrifted, time.Second))),
-		Entry("being repaired", decide.CauseUnhealthy, decide.Finish, alone(pool(), disruptedFor(v1.DisruptionReasonUnhealthy, time.Second), Deleting)),
+		Entry("being repaired", decide.CauseUnhealthy, decide.Finish, alone(pool(), disruptedFor(core.Unhealthy, time.Second), Deleting)),
 		Entry("deleted for its age", decide.CauseExpired, decide.Finish, alone(pool(), expired, Deleting)),
 		Entry("deleted before it expired", decide.CauseDeleted, decide.Finish, alone(pool(), expired, deletedFor(45*time.Minute))),
 		Entry("deleted with its pool", decide.CauseDeleted, decide.Finish, alone(Pool("other"), Deleting)),
@@ -77,7 +78,7 @@ var _ = Describe("A decision", func() {
 
 	It("blames the member that is being repaired, and not replicas, for a static group that stays", func() {
 		w := within(0, pool(Replicas(0), ByRack), Alike(2, "pool", "a", Rack("r")),
-			Alike(1, "pool", "b", Rack("r"), disruptedFor(v1.DisruptionReasonUnhealthy, time.Second)))
+			Alike(1, "pool", "b", Rack("r"), disruptedFor(core.Unhealthy, time.Second)))
 		Expect(w.reports()["a0"].BlockerReasons()).To(ConsistOf(apis.ReasonAtomicScaleDownFailed))
 		Replicas(1)(w.Pools[0])
 		Expect(w.reports()["a0"].BlockerReasons()).To(ConsistOf(apis.ReasonNodeGroupMinSizeReached))

@@ -13,6 +13,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -133,7 +134,7 @@ func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 	maybe(d.rarely(), Working)
 	maybe(d.rarely(), drawnFrom(d, DoNotDisrupt, Running(Pod(Protected))))
 	maybe(d.rarely(), Running(Pod(App(drawnFrom(d, "guarded", "twice")))))
-	maybe(d.rarely(), drawnFrom(d, NotReady, NotReady, Cordoned, stillStarting, disruptedFor(v1.DisruptionReasonUnhealthy, time.Second)))
+	maybe(d.rarely(), drawnFrom(d, NotReady, NotReady, Cordoned, stillStarting, disruptedFor(core.Unhealthy, time.Second)))
 	w.Machines = append(w.Machines, m)
 	w.observe(m.Claim.Name, func(o *decide.ObservedNode) {
 		o.Nominated, o.Buffered = d.rarely(), d.rarely()

@@ -16,16 +16,15 @@ type Try struct {
 	Method Method
 }
 
-// Lineup returns a dynamic pool's active nodes in the order in which they would be tried if nothing kept any. Savings
-// is as for a Chance.
-func (d *Decisions) Lineup(pool *inventory.Pool, savings func(*inventory.Node) float64) []Try {
+// Lineup returns a dynamic pool's active nodes in the order in which they would be tried if nothing kept any.
+func (d *Decisions) Lineup(pool *inventory.Pool, weights order.Weights) []Try {
 	byMethod := lo.GroupBy(pool.Active, func(n *inventory.Node) Method {
 		methods := lo.Map(d.cycle.routesOf[n], func(r *route, _ int) Method { return r.method })
 		return lo.Ternary(pool.Consolidates(), slices.Min(methods), methods[0])
 	})
 	var lineup []Try
 	for _, method := range []Method{ByEmptiness, ByDrift, ByConsolidation} {
-		picks := order.Sort(byMethod[method], Chance{Method: method, Savings: savings}.Order())
+		picks := order.Sort(byMethod[method], Chance{Method: method, Weights: weights}.Order())
 		// Join leaves out the nodes whose group is incomplete or unknown. They come last.
 		for _, pick := range lo.UniqBy(slices.Concat(slices.Concat(pack.Join(picks)...), picks), func(pick order.Pick) *inventory.Node { return pick.Node }) {
 			lineup = append(lineup, Try{Pick: pick, Method: method})

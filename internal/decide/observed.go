@@ -99,6 +99,8 @@ const (
 	NoStaticReplacement
 	// NoReplacementForFloor is for a drifted node that a floor needs, in a pool that can launch no other.
 	NoReplacementForFloor
+	// BackedOff is for a pool in which core starts no drift for now, after failed replacements.
+	BackedOff
 )
 
 // Verdict is core's answer about a unit. The zero value means that it has not been asked.
@@ -114,6 +116,8 @@ type Verdict struct {
 	ForFloor bool
 	// Quote is core's own text for the cause.
 	Quote string
+	// Until is the end of a back-off.
+	Until time.Time
 }
 
 // Keeps reports whether core has said no.

@@ -17,8 +17,8 @@ type Chance struct {
 	Method Method
 	// Offered tells which nodes the method can remove, such as core's candidates. If it is nil, all are.
 	Offered func(*inventory.Node) bool
-	// Savings is core's measure for emptiness and consolidation. If it is nil, all nodes save the same.
-	Savings func(*inventory.Node) float64
+	// Weights are for emptiness and consolidation.
+	Weights order.Weights
 }
 
 // Order is how the method ranks nodes.
@@ -28,10 +28,8 @@ func (ch Chance) Order() order.Method {
 		return order.ByDisruptionCost
 	case ch.Method.is(byAnyDrift):
 		return order.ByTimeDrifted
-	case ch.Savings == nil:
-		return order.BySavings(func(*inventory.Node) float64 { return 0 })
 	default:
-		return order.BySavings(ch.Savings)
+		return ch.Weights.Method()
 	}
 }
 

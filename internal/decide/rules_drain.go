@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -64,7 +65,7 @@ func drainStuck(s subject) []Blocker {
 // waits for replacements.
 func (s subject) deleteOverdue() bool {
 	observed := s.observed()
-	if !observed.Drain.Watched || inventory.IsTrue(s.Claim, v1.ConditionTypeRebooting) || len(replacementPending(s)) > 0 {
+	if !observed.Drain.Watched || inventory.IsTrue(s.Claim, core.Rebooting) || len(replacementPending(s)) > 0 {
 		return false
 	}
 	launches := s.launches()

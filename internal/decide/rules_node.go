@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -47,7 +48,7 @@ func doNotDisruptNode(s subject) []Blocker {
 func notInitialized(s subject) []Blocker {
 	var state string
 	switch {
-	case inventory.IsTrue(s.Claim, v1.ConditionTypeRebooting):
+	case inventory.IsTrue(s.Claim, core.Rebooting):
 		state = "is rebooting"
 	case !s.Launched:
 		state = "has not launched"

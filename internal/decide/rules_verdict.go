@@ -45,7 +45,7 @@ func (c *cycle) verdictOn(r *route) Verdict {
 	groupChanged := slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return of(n).Finding != v.Finding })
 	booted := v.Finding == OnlyBootingNodes && len(c.stillBooting(v)) == 0
 	podsLeft := v.Finding != OnlyBootingNodes && len(v.Pods) > 0 && len(ownPods(r, v))+len(c.podsElsewhere(v)) == 0
-	if groupChanged || booted || podsLeft {
+	if groupChanged || booted || podsLeft || inventory.Passed(v.Until, c.inv.Now) {
 		return Verdict{}
 	}
 	return v
@@ -120,6 +120,9 @@ func (s subject) refusal(v Verdict) Blocker {
 	case v.Finding == NoReplacementForFloor:
 		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "none can be launched for the floor", WayOut: allowNewNode},
 			say("A floor of NodePool %s needs the node, and no replacement can be launched. Karpenter says: %s", s.Pool.Name, v.Quote))
+	case v.Finding == BackedOff:
+		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "Karpenter backs off", Until: v.Until},
+			say("Replacements for NodePool %s have failed, and under NodePoolDriftBackoff Karpenter tries no other until %s", s.Pool.Name, words.Time(v.Until)))
 	case v.Finding == OnlyBootingNodes && v.ForFloor:
 		b = awaiting(s.cycle.stillBooting(v), "A floor needs the node, and no replacement is launched while another new node is still starting: ")
 	case v.Finding == OnlyBootingNodes:

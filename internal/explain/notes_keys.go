@@ -14,6 +14,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
@@ -53,7 +54,7 @@ var (
 	retiredKeys = sets.New(keyPrefix+"do-not-evict", keyPrefix+"do-not-consolidate")
 	// commonKeys are on so many objects that a search for a similar key would slow a large cluster's answer down.
 	commonKeys = sets.New(
-		v1.NodePoolHashAnnotationKey, v1.NodePoolHashVersionAnnotationKey, v1.NodeClaimMinValuesRelaxedAnnotationKey, v1.DisruptionCostAnnotationKey,
+		v1.NodePoolHashAnnotationKey, v1.NodePoolHashVersionAnnotationKey, v1.NodeClaimMinValuesRelaxedAnnotationKey, core.DisruptionCostKey,
 		apis.AutoscalerSafeToEvictAnnotationKey, apis.AutoscalerSkipRescheduleAnnotationKey,
 		keyPrefix+apis.UnremovableReasonAnnotationName, keyPrefix+apis.UnremovableDescriptionAnnotationName, keyPrefix+apis.UnremovableTimestampAnnotationName,
 	).Insert(marks.OnNodePools...).Insert(marks.OnNodeClaims...).Insert(marks.FenceAnnotationKey, marks.CompanionHoldAnnotationKey, marks.SurgeReleasedAnnotationKey, marks.NodeRankAnnotationKey)

@@ -48,6 +48,8 @@ type Settings struct {
 	TerminateFirst bool
 	// AvoidableCost means that the figures on the NodeClaims are kept up to date.
 	AvoidableCost bool
+	// SortsBySavings means that core's emptiness and consolidation go by savings ratio, and not by disruption cost.
+	SortsBySavings bool
 }
 
 // SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
@@ -61,6 +63,7 @@ func SettingsFrom(flags marks.Settings) Settings {
 	return Settings{
 		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations, Surge: flags.SurgeBeforeEvicting},
 		Cap:  flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift, AvoidableCost: flags.AvoidableCost,
+		SortsBySavings: flags.SortsBySavings,
 	}
 }
 

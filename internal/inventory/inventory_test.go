@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -54,7 +55,7 @@ var _ = Describe("A node's entry", func() {
 		Entry("deleted", true, Deleting),
 		Entry("its Node deleted", true, func(m *Machine) { m.Node.DeletionTimestamp = new(metav1.NewTime(Now)) }),
 		Entry("being replaced", true, Condition(v1.ConditionTypeDisruptionReason)),
-		Entry("only rebooting", false, Condition(v1.ConditionTypeDisruptionReason), Condition(v1.ConditionTypeRebooting)),
+		Entry("only rebooting", false, Condition(v1.ConditionTypeDisruptionReason), Condition(core.Rebooting)),
 	)
 
 	It("believes core's memory where the condition has been dropped", func() {

@@ -2,8 +2,6 @@ package inventory
 
 import (
 	"cmp"
-	"context"
-	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -11,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 	nodeutils "sigs.k8s.io/karpenter/pkg/utils/node"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -119,6 +117,8 @@ type Node struct {
 	// DisruptionCost is core's cost of evicting the pods that fill the node, discounted as the node nears its expiry.
 	DisruptionCost float64
 
+	// lifeLeft is the share of expireAfter that has not passed.
+	lifeLeft float64
 	// These conditions are read once, because a pool's budgets are counted many times.
 	rebooting, instanceTerminating bool
 }
@@ -129,7 +129,7 @@ func (n *Node) readClaim(reader keys.Reader, marked bool, now time.Time) {
 	n.Priority, n.Mark = asks.Priority, asks.Remove
 	n.Launched = n.Claim.Status.ProviderID != ""
 	n.Deleting = !n.Claim.DeletionTimestamp.IsZero()
-	n.rebooting, n.instanceTerminating = IsTrue(n.Claim, v1.ConditionTypeRebooting), IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating)
+	n.rebooting, n.instanceTerminating = IsTrue(n.Claim, core.Rebooting), IsTrue(n.Claim, v1.ConditionTypeInstanceTerminating)
 	// A reboot sets the disruption reason too, but keeps the machine.
 	n.Disrupting = marked || IsTrue(n.Claim, v1.ConditionTypeDisruptionReason) && !n.rebooting
 	n.Committed = n.Pool != nil && n.Pool.committed.Has(n.Claim.UID)
@@ -208,11 +208,6 @@ func (n *Node) DriftedWithGroup() bool { return n.Drifted() || n.Group != nil &&
 
 // Empty reports whether no pod fills the node.
 func (n *Node) Empty() bool { return len(n.Movable) == 0 && len(n.Completing) == 0 }
-
-// SavingsRatio is the measure by which core's consolidation would rank the node at that price. The context carries core's options.
-func (n *Node) SavingsRatio(ctx context.Context, price float64) float64 {
-	return disruptionutils.SavingsRatio(price, disruptionutils.ComputeRescheduleDisruptionCost(ctx, slices.Concat(n.Movable, n.Completing)))
-}
 
 // InService reports whether the node works and takes pods, as far as its health and its users go.
 func (n *Node) InService() bool { return n.Ready && !n.Cordoned }

@@ -88,7 +88,7 @@ func (r podReader) read(ctx context.Context, n *Node, pods []*corev1.Pod) (skipI
 		}
 	}
 	n.RoomWantedBy = r.inv.wantsRoom(n, filler)
-	n.DisruptionCost = r.disruptionCost(ctx, n)
+	r.readCost(ctx, n)
 	return skipIgnored
 }
 
@@ -115,12 +115,12 @@ func (r podReader) readProtection(n *Node, pod *corev1.Pod, asks keys.Pod, compl
 	return true
 }
 
-func (r podReader) disruptionCost(ctx context.Context, n *Node) float64 {
-	lifetime := math.Ceil(disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim)*lifetimeSteps) / lifetimeSteps
-	if math.IsNaN(lifetime) { // expireAfter: 0s
-		return 0
+func (r podReader) readCost(ctx context.Context, n *Node) {
+	// It is no number under expireAfter: 0s.
+	if left := disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim); !math.IsNaN(left) {
+		n.lifeLeft = left
 	}
-	return disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * lifetime
+	n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * (math.Ceil(n.lifeLeft*lifetimeSteps) / lifetimeSteps)
 }
 
 // stopping goes by the deletionTimestamp, which is the end of the grace period.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -63,7 +64,7 @@ func replaceAt(asks keys.Rollout, claim *v1.NodeClaim) time.Time {
 		return time.Time{}
 	}
 	// A reboot initializes the node anew, but makes it no younger.
-	birth := Condition(claim, lo.Ternary(Condition(claim, v1.ConditionTypeRebooting) == nil, v1.ConditionTypeInitialized, v1.ConditionTypeRegistered))
+	birth := Condition(claim, lo.Ternary(Condition(claim, core.Rebooting) == nil, v1.ConditionTypeInitialized, v1.ConditionTypeRegistered))
 	switch {
 	case !birth.IsTrue():
 		return time.Time{}

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -43,7 +44,7 @@ var _ = Describe("A node that was initialized an hour ago", func() {
 		Entry("not more than a tenth sooner", inventory.NotDue, after("67m")),
 		Entry("not for the time that it took to start", inventory.NotDue, after("1h"), initialized(time.Minute)),
 		Entry("not while it is starting", inventory.NotDue, after("1m"), neverInitialized),
-		Entry("though a reboot has initialized it anew", inventory.DueByAge, after("1h"), initialized(time.Minute), Condition(v1.ConditionTypeRebooting)),
+		Entry("though a reboot has initialized it anew", inventory.DueByAge, after("1h"), initialized(time.Minute), Condition(core.Rebooting)),
 		Entry("if it was created before a time that has come", inventory.DueByAge, after("2030-01-01T12:00:00Z")),
 		Entry("not before that time", inventory.NotDue, after("2030-01-01T12:00:01Z")),
 		Entry("not if it was created within that second", inventory.NotDue, after("2030-01-01T11:00:00.9Z")),

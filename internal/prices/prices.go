@@ -7,11 +7,12 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
-	disruptionutils "sigs.k8s.io/karpenter/pkg/utils/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -26,6 +27,8 @@ type Cache struct {
 	// CloudProvider is nil where there are no prices.
 	CloudProvider cloudprovider.CloudProvider
 	lists         map[string]list
+	// ofClaims has the price of each NodeClaim that the last Refresh saw.
+	ofClaims map[types.UID]float64
 }
 
 type list struct {
@@ -39,6 +42,12 @@ func (c *Cache) Refresh(ctx context.Context, inv *inventory.Inventory) {
 		return
 	}
 	c.lists = lo.MapValues(inv.Pools, func(pool *inventory.Pool, _ string) list { return c.current(ctx, pool.NodePool, inv.Now) })
+	c.ofClaims = make(map[types.UID]float64, len(inv.Nodes))
+	for _, n := range inv.Nodes {
+		if n.Pool != nil {
+			c.ofClaims[n.Claim.UID] = c.lists[n.Pool.Name].price(ctx, n.Claim)
+		}
+	}
 }
 
 func (c *Cache) current(ctx context.Context, pool *v1.NodePool, now time.Time) list {
@@ -55,24 +64,19 @@ func (c *Cache) current(ctx context.Context, pool *v1.NodePool, now time.Time) l
 }
 
 // Of returns the node's hourly price as of the last Refresh, or 0 if that is unknown.
-func (c *Cache) Of(n *inventory.Node) float64 {
-	if n.Pool == nil {
-		return 0
-	}
-	return c.lists[n.Pool.Name].price(n.Claim.Labels)
-}
+func (c *Cache) Of(n *inventory.Node) float64 { return c.ofClaims[n.Claim.UID] }
 
-// In returns the hourly price of a pool's node with these labels, or 0 if that is unknown. It needs no Refresh.
-func (c *Cache) In(ctx context.Context, pool *v1.NodePool, labels map[string]string, now time.Time) float64 {
+// In returns the hourly price of a pool's NodeClaim, or 0 if that is unknown. It needs no Refresh.
+func (c *Cache) In(ctx context.Context, pool *v1.NodePool, claim *v1.NodeClaim, now time.Time) float64 {
 	if c.CloudProvider == nil {
 		return 0
 	}
 	current := c.current(ctx, pool, now)
 	c.lists = lo.OmitBy(c.lists, func(_ string, l list) bool { return now.Sub(l.readAt) >= listLife })
 	c.lists[pool.Name] = current
-	return current.price(labels)
+	return current.price(ctx, claim)
 }
 
-func (l list) price(labels map[string]string) float64 {
-	return disruptionutils.ResolveOfferingPrice(labels, l.types[labels[corev1.LabelInstanceTypeStable]])
+func (l list) price(ctx context.Context, claim *v1.NodeClaim) float64 {
+	return cloud.Price(ctx, claim, l.types[claim.Labels[corev1.LabelInstanceTypeStable]])
 }

@@ -5,16 +5,18 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/awslabs/operatorpkg/option"
 	"github.com/samber/lo"
 	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider/overlay"
-	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
-	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/operator"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
 )
+
+type controllerOption = option.Function[controllers.ControllerOptions]
 
 // Run reads core's flags and the extension's from the command line, and serves until the process ends.
 func Run() error {
@@ -25,6 +27,10 @@ func Run() error {
 	if err := listenOnly(os.Getenv(bindAddressVariable)); err != nil {
 		return err
 	}
+	opts, err := prepare()
+	if err != nil {
+		return err
+	}
 	ctx, op := operator.NewOperator()
 	catalog, err := kwok.ConstructInstanceTypes(ctx)
 	if err != nil {
@@ -32,13 +38,10 @@ func Run() error {
 	}
 	plain := kwok.NewCloudProvider(ctx, op.GetClient(), catalog)
 	overlaid := overlay.Decorate(plain, op.GetClient(), op.InstanceTypeStore)
-	repairs, err := health.NewRepairPolicyMatcher(ctx, overlaid)
+	cluster, err := adapter.NewCluster(ctx, op.Clock, op.GetClient(), overlaid)
 	if err != nil {
 		return fmt.Errorf("loading repair policies, %w", err)
 	}
-	cluster := state.NewCluster(op.Clock, op.GetClient(), overlaid, state.WithRepairPolicyMatcher(repairs))
-	all := controllers.NewControllers(ctx, op.Manager, op.Clock, op.GetClient(), op.EventRecorder, overlaid, plain,
-		cluster, op.InstanceTypeStore, op.PredictionStore)
-	op.WithControllers(ctx, all...).Start(ctx)
+	op.WithControllers(ctx, newControllers(ctx, op, overlaid, plain, cluster, opts...)...).Start(ctx)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -18,8 +19,8 @@ import (
 // Bid is a method's request to start removing some nodes.
 type Bid struct {
 	Method decide.Method
-	// Offers has the NodeClaims that the method can remove, each with core's measure of what that saves.
-	Offers map[types.UID]float64
+	// Offers has the NodeClaims that the method can remove, each with core's figures for it.
+	Offers map[types.UID]inventory.Weight
 	// Whole means that the offers rest on one simulation, so that all of them start or none.
 	Whole bool
 }
@@ -30,7 +31,7 @@ func (l *Ledger) Admit(d *decide.Decisions, bid Bid) []pack.Unit {
 	units := d.Queue(decide.Chance{
 		Method:  bid.Method,
 		Offered: func(n *inventory.Node) bool { return lo.HasKey(bid.Offers, n.Claim.UID) },
-		Savings: func(n *inventory.Node) float64 { return bid.Offers[n.Claim.UID] },
+		Weights: order.Weighing(d.Inventory, func(n *inventory.Node) inventory.Weight { return bid.Offers[n.Claim.UID] }),
 	}).Starts()
 	if bid.Method != decide.ByScaleDown {
 		units = surge.Apart(units)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -59,7 +60,7 @@ var _ = Describe("A place under the cap", func() {
 
 	It("is given for all of a whole bid or for none", func() {
 		t.cluster.Cap = 3
-		bid := removal.Bid{Method: decide.ByDrift, Offers: map[types.UID]float64{"drifted0": 0, "drifted1": 0}, Whole: true}
+		bid := removal.Bid{Method: decide.ByDrift, Offers: map[types.UID]inventory.Weight{"drifted0": {}, "drifted1": {}}, Whole: true}
 		Expect(t.Admit(t.cycle().Decisions, bid)).To(BeEmpty())
 		bid.Whole = false
 		Expect(t.Admit(t.cycle().Decisions, bid)).To(HaveLen(1))

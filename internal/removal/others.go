@@ -12,6 +12,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
@@ -36,7 +37,7 @@ func (s sight) takenByOthers(n *inventory.Node) bool {
 		return n.Deleting
 	}
 	// A reboot leaves its reason behind for a moment.
-	reboot, reason := inventory.Condition(n.Claim, v1.ConditionTypeRebooting), inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
+	reboot, reason := inventory.Condition(n.Claim, core.Rebooting), inventory.Condition(n.Claim, v1.ConditionTypeDisruptionReason)
 	if reboot != nil && reason != nil && reason.LastTransitionTime.Before(&reboot.LastTransitionTime) {
 		return false
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
@@ -85,8 +86,8 @@ var _ = Describe("The history", func() {
 	})
 
 	DescribeTable("takes the reason of a reboot for no removal", func(rebootEnded time.Duration, removals int) {
-		w := track(0, Pool("pool"), Alike(1, "pool", "n", takenFor(v1.DisruptionReasonUnhealthy), ConditionFor(v1.ConditionTypeRebooting, rebootEnded)))
-		inventory.Condition(w.cluster.Machines[0].Claim, v1.ConditionTypeRebooting).Status = metav1.ConditionFalse
+		w := track(0, Pool("pool"), Alike(1, "pool", "n", takenFor(core.Unhealthy), ConditionFor(core.Rebooting, rebootEnded)))
+		inventory.Condition(w.cluster.Machines[0].Claim, core.Rebooting).Status = metav1.ConditionFalse
 		Expect(w.cycle().Removals).To(HaveLen(removals))
 	}, Entry("just after it", -time.Minute, 0), Entry("but a later repair for one", time.Minute, 1))
 

@@ -52,7 +52,7 @@ func (w *world) tell(events ...removal.Event) {
 
 // admit offers every node to a method, and returns those that it gets.
 func (w *world) admit(method decide.Method) []types.UID {
-	offers := lo.SliceToMap(w.cluster.Machines, func(m *Machine) (types.UID, float64) { return m.Claim.UID, 0 })
+	offers := lo.SliceToMap(w.cluster.Machines, func(m *Machine) (types.UID, inventory.Weight) { return m.Claim.UID, inventory.Weight{} })
 	return inventory.UIDs(pack.Nodes(w.Admit(w.cycle().Decisions, removal.Bid{Method: method, Offers: offers})...))
 }
 

@@ -16,14 +16,28 @@ const (
 // stamped is set by the linker in a release. A build from a checkout may know no version of its own.
 var stamped string
 
-// String is such as "v0.1.0 (Karpenter v1.15.2)".
+// String is such as "v0.1.0 (Karpenter v1.15.3)".
 func String() string {
-	versions := map[string]string{}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		// In a provider's build the extension is a dependency.
-		for _, module := range append(info.Deps, &info.Main) {
-			versions[module.Path] = module.Version
+	info, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("%s (Karpenter %s)", cmp.Or(stamped, Of(info, Module), "unknown"), cmp.Or(Core(), "unknown"))
+}
+
+// Core returns the release of core in this program, or "" if that is unknown.
+func Core() string {
+	info, _ := debug.ReadBuildInfo()
+	return Of(info, CoreModule)
+}
+
+// Of returns the published version of a module in a build, or "" if it has none.
+func Of(info *debug.BuildInfo, path string) string {
+	if info == nil {
+		return ""
+	}
+	// In a provider's build the extension is a dependency, and an older core is pinned by a replacement.
+	for _, module := range append(info.Deps, &info.Main) {
+		if built := cmp.Or(module.Replace, module); module.Path == path && built.Path == path {
+			return built.Version
 		}
 	}
-	return fmt.Sprintf("%s (Karpenter %s)", cmp.Or(stamped, versions[Module], "unknown"), cmp.Or(versions[CoreModule], "unknown"))
+	return ""
 }

@@ -2,18 +2,18 @@ package e2e
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"k8s.io/apimachinery/pkg/util/version"
+	"golang.org/x/mod/semver"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
+	"github.com/karpenter-scaledown/scaledown/internal/version"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // olderStock, such as v1.8.2, gives the clusters that version's CRDs and controller. Only specs labelled "companion" can run on them.
@@ -51,16 +51,9 @@ func currentStock() tools.Stock {
 
 // needsStock skips the spec on an older core, and says what that lacks.
 func needsStock(least, feature string) {
-	if running := cmp.Or(olderStock, least); version.MustParseSemantic(running).LessThan(version.MustParseSemantic(least)) {
-		Skip(fmt.Sprintf("Karpenter %s lacks %s", running, feature))
+	if running := cmp.Or(olderStock, version.Core()); semver.Compare(running, least) < 0 {
+		SkipOn(running, feature)
 	}
 }
 
-// Ginkgo itself gives the cause of a skip only when it is verbose.
-var _ = ReportAfterSuite("What an older core lacks", func(report Report) {
-	for _, spec := range report.SpecReports {
-		if strings.HasPrefix(spec.Failure.Message, "Karpenter "+olderStock+" lacks") {
-			fmt.Printf("\nSkipped, because %s: %s\n", spec.Failure.Message, spec.FullText())
-		}
-	}
-})
+var _ = ReportAfterSuite("What this core lacks", ReportLacks)

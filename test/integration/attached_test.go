@@ -19,10 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/events"
 	"sigs.k8s.io/karpenter/pkg/operator"
-	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
@@ -45,8 +43,7 @@ func attached(report func(*url.URL) error) (rig, events.Recorder) {
 	cores := events.NewRecorder(m.GetEventRecorderFor(operator.AppName)) //nolint:staticcheck // As core's operator makes it.
 	run(m)
 	coreState = newCoreState()
-	return withEngine(controllers.NewControllers(ctx, m, clock, kube, cores, cloudProvider, cloudProvider, coreState,
-		nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())), cores
+	return withEngine(build(controllers.NewControllers, m, clock, kube, cores, coreState)), cores
 }
 
 var _ = Describe("As a provider attaches it, the extension", func() {

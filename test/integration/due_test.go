@@ -14,6 +14,7 @@ import (
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/due"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -27,12 +28,11 @@ func driftReason(m *Machine) string {
 
 // driftingCloud gives one answer about the drift of every NodeClaim.
 type driftingCloud struct {
-	cloudprovider.CloudProvider
 	reason cloudprovider.DriftReason
 	err    error
 }
 
-func (c *driftingCloud) IsDrifted(context.Context, *v1.NodeClaim) (cloudprovider.DriftReason, error) {
+func (c *driftingCloud) check(context.Context, *v1.NodeClaim) (cloudprovider.DriftReason, error) {
 	return c.reason, c.err
 }
 
@@ -72,16 +72,16 @@ var _ = Describe("A node that is due", func() {
 	})
 
 	It("is marked while the cloud does not answer, and yields to real drift", func() {
-		m, cloud := NewMachine("pool", "a", ToReplace), &driftingCloud{CloudProvider: cloudProvider, err: errors.New("throttled")}
+		m, answer := NewMachine("pool", "a", ToReplace), &driftingCloud{err: errors.New("throttled")}
 		create(Pool("pool"))
 		join(m)
-		marker := nodeclaimdisruption.NewController(clock, kube, due.Provider(cloud, sourceOn(kube)))
+		marker := nodeclaimdisruption.NewController(clock, kube, due.Provider(cloud.WithDriftCheck(cloudProvider, answer.check), sourceOn(kube)))
 		Expect(marker.Reconcile(ctx, fresh(m.Claim))).Error().NotTo(HaveOccurred())
 		Expect(driftReason(m)).To(Equal(apis.DriftReasonReplaceRequested))
-		cloud.reason, cloud.err = "ImageDrift", nil
+		answer.reason, answer.err = "ImageDrift", nil
 		Expect(marker.Reconcile(ctx, fresh(m.Claim))).Error().NotTo(HaveOccurred())
 		Expect(driftReason(m)).To(Equal("ImageDrift"))
-		cloud.reason, cloud.err = "", errors.New("throttled")
+		answer.reason, answer.err = "", errors.New("throttled")
 		Expect(marker.Reconcile(ctx, fresh(m.Claim))).Error().To(MatchError(ContainSubstring("throttled")))
 		Expect(driftReason(m)).To(Equal("ImageDrift"))
 	})

@@ -18,6 +18,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/removal"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -29,7 +30,7 @@ var _ = Describe("The engine", func() {
 		join(slices.Concat(Alike(3, "pool", "empty", Consolidatable), Alike(12, "pool", "drifted", Busy, Drifted))...)
 		source := sourceOn(kube)
 		source.Cap = 5
-		e, offers := engineOn(source), lo.SliceToMap(claims(), func(claim v1.NodeClaim) (types.UID, float64) { return claim.UID, 0 })
+		e, offers := engineOn(source), lo.SliceToMap(claims(), func(claim v1.NodeClaim) (types.UID, inventory.Weight) { return claim.UID, inventory.Weight{} })
 		var admitted atomic.Int64
 		var bidders sync.WaitGroup
 		for i := range 16 {

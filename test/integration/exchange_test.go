@@ -146,7 +146,7 @@ var _ = Describe("The exchange of a group", func() {
 	})
 
 	DescribeTable("waits, and does not terminate first, for room that terminating nodes will give back", func(terminating int) {
-		coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift = true
+		switchOn("TerminateFirstDrift")
 		create(Pool("pool", ByRack, Replicas(2), NodeLimit(4)))
 		a, going := member("a", Drifted), Alike(terminating, "pool", "going", Unregistered)
 		join(append(going, a, member("b"))...)
@@ -164,7 +164,7 @@ var _ = Describe("The exchange of a group", func() {
 	}, Entry("some of it", 1), Entry("all of it", 2))
 
 	It("does not terminate first for a reservation that its abandoned replacements still fill", func() {
-		coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift = true
+		switchOn("TerminateFirstDrift")
 		reserved := fillReservation()
 		create(Pool("pool", ByRack, Replicas(2), Require(v1.CapacityTypeLabelKey, v1.CapacityTypeReserved)))
 		a := member("a", Drifted, reserved)

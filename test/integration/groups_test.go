@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
@@ -124,7 +123,7 @@ var _ = Describe("A group", func() {
 	})
 
 	It("terminates first, if that is allowed, where there is room for only some of its replacements", func() {
-		coreoptions.FromContext(ctx).FeatureGates.TerminateFirstDrift = true
+		switchOn("TerminateFirstDrift")
 		create(Pool("pool", ByRack, Replicas(2), NodeLimit(3)))
 		join(member("a", Drifted), member("b"))
 		Expect(extended().disrupt()).To(ConsistOf(And(HaveField("Candidates", HaveLen(2)), HaveField("Replacements", BeEmpty()))))

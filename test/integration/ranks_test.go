@@ -6,7 +6,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
@@ -20,7 +19,7 @@ var _ = Describe("--rank-all-nodes", func() {
 	)
 	cost := func(pod *corev1.Pod) string { return fresh(pod).Annotations[corev1.PodDeletionCost] }
 	BeforeEach(func() {
-		coreoptions.FromContext(ctx).FeatureGates.PodDeletionCostManagement = true
+		switchOn("PodDeletionCostManagement")
 		replica := Pod(OfReplicaSet)
 		low = NewMachine("pool", "low", Running(replica, replica, NewService("own", 1).Pod("own", Annotated(corev1.PodDeletionCost, "5"))))
 		high = NewMachine("pool", "high", Priority(1), Running(replica))

@@ -20,6 +20,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	ourstatus "github.com/karpenter-scaledown/scaledown/internal/controllers/status"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -279,7 +280,7 @@ var provocations = []provocation{
 	{
 		reason: apis.ReasonSavingsBelowThreshold, wayOut: "leaveBalanced", message: "Under the Balanced policy, the saving is not worth the disruption.", simulate: true,
 		pool: []PoolOption{Policy(v1.ConsolidationPolicyBalanced)}, b: traits{CPUs(16)},
-		a:     traits{Consolidatable, Running(Pod(Annotated(v1.DisruptionCostAnnotationKey, "2000000000")))},
+		a:     traits{Consolidatable, Running(Pod(Annotated(core.DisruptionCostKey, "2000000000")))},
 		clear: editing(Policy(v1.ConsolidationPolicyWhenEmptyOrUnderutilized)), then: apis.ReasonDisrupting,
 	},
 	{

@@ -15,13 +15,11 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
-	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
 	"sigs.k8s.io/karpenter/pkg/events"
-	"sigs.k8s.io/karpenter/pkg/state/prediction"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
@@ -31,8 +29,7 @@ import (
 type controllerList = []controller.Controller
 
 func coreControllers(c client.Client, r events.Recorder) controllerList {
-	return core.NewControllers(ctx, nil, clock, c, r, cloudProvider, cloudProvider, coreState,
-		nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())
+	return build(core.NewControllers, nil, clock, c, r, coreState)
 }
 
 // wire attaches the extension to core's controllers, after a spec has had its way with them.
@@ -44,7 +41,7 @@ func wire(flags options.Options, c client.Client, change func(controllerList) co
 }
 
 func newCoreState() *state.Cluster {
-	return state.NewCluster(clock, kube, cloudProvider, state.WithRepairPolicyMatcher(lo.Must(health.NewRepairPolicyMatcher(ctx, cloudProvider))))
+	return lo.Must(adapter.NewCluster(ctx, clock, kube, cloudProvider))
 }
 
 // rig is a Karpenter that has just started and does only what it is told.

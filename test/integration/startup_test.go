@@ -15,6 +15,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/methods"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	"github.com/karpenter-scaledown/scaledown/pkg/controllers"
@@ -38,7 +39,6 @@ var _ = Describe("Start-up", func() {
 			To(ConsistOf(exportedBy("sigs.k8s.io/karpenter/pkg/controllers")))
 		Expect(controllers.NewControllers).To(BeAssignableToTypeOf(core.NewControllers))
 		Expect(controllers.WithRegistrationHook).To(BeAssignableToTypeOf(core.WithRegistrationHook))
-		Expect(controllers.WithoutVPAPrediction).To(BeAssignableToTypeOf(core.WithoutVPAPrediction))
 	})
 
 	It("adds no static scale-down while the feature gate is off", func() {
@@ -50,7 +50,7 @@ var _ = Describe("Start-up", func() {
 		func(name, goType string) {
 			Expect(wire(options.Defaults(), kube, func(all controllerList) controllerList { return slices.DeleteFunc(all, named(name)) })).Error().
 				To(MatchError("karpenter-scaledown does not support this version of sigs.k8s.io/karpenter: it has 0 controllers of type " +
-					goType + ", not 1; build with the version in karpenter-scaledown's go.mod"))
+					goType + ", not 1; build with one of " + strings.Join(adapter.Tested(), ", ")))
 			Expect(wire(options.Defaults(), kube, func(all controllerList) controllerList { return append(all, all[slices.IndexFunc(all, named(name))]) })).Error().
 				To(MatchError(ContainSubstring("it has 2 controllers of type " + goType)))
 		},
@@ -66,6 +66,6 @@ var _ = Describe("Start-up", func() {
 
 	It("stops at a disruption method that it does not know", func() {
 		type novel struct{ coredisruption.Method }
-		Expect(methods.NewSet(methods.Parts{Clock: clock}).Wrap([]coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
+		Expect(methods.NewSet(methods.Parts{Parts: adapter.Parts{Clock: clock}}).Wrap(ctx, []coredisruption.Method{novel{}})).Error().To(MatchError(ContainSubstring("unknown type integration.novel")))
 	})
 })

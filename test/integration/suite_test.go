@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/observe"
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
@@ -98,6 +100,17 @@ var _ = BeforeEach(func() {
 		Expect(Wipe(ctx, kube)).To(Succeed())
 	})
 })
+
+// switchOn sets one of core's feature gates by name, or skips the spec if this core lacks it.
+func switchOn(gate string) {
+	field := reflect.ValueOf(&coreoptions.FromContext(ctx).FeatureGates).Elem().FieldByName(gate)
+	if !field.IsValid() {
+		SkipOn(adapter.Minor, gate)
+	}
+	field.SetBool(true)
+}
+
+var _ = ReportAfterSuite("What this core lacks", ReportLacks)
 
 // crds lets the API server answer the look-up that core makes of its cache's index.
 func crds() []*apiextensionsv1.CustomResourceDefinition {

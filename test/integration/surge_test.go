@@ -15,6 +15,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/apply/surges"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
 	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -300,7 +301,7 @@ var _ = Describe("A surge", func() {
 		Expect(extended(surging).disrupt()).To(ConsistOf(HaveField("Reason()", v1.DisruptionReasonDrifted)))
 		remove(launched()[0], SinglePDB("web", NoneUnavailable))
 		abandon()
-		Expect(extended(surging).disrupt()).To(ConsistOf(HaveField("Reason()", v1.DisruptionReasonUnhealthy)))
+		Expect(extended(surging).disrupt()).To(ConsistOf(HaveField("Reason()", core.Unhealthy)))
 	})
 
 	It("holds a static pool's node under the cap, and goes on after a restart", func() {

@@ -14,10 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kwokv1alpha1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
 	core "sigs.k8s.io/karpenter/pkg/controllers"
-	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
-	"sigs.k8s.io/karpenter/pkg/state/prediction"
 	coretest "sigs.k8s.io/karpenter/pkg/test"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core/wiring"
@@ -62,7 +60,7 @@ var _ = It("All of core's controllers and the extension's, running at once, remo
 		Options: flags, Clock: running, Client: m.GetClient(), Live: m.GetAPIReader(), Recorder: recorder, OwnRecorder: delivering{recorder},
 		CloudProvider: cloudProvider, Cluster: cluster,
 		Core: func(c client.Client, r events.Recorder) controllerList {
-			return core.NewControllers(ctx, m, running, c, r, cloudProvider, cloudProvider, cluster, nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())
+			return build(core.NewControllers, m, running, c, r, cluster)
 		},
 	}))...)
 

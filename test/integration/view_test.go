@@ -126,7 +126,7 @@ var _ = Describe("The view", func() {
 		m := NewMachine("pool", "a", Running(Pod(OnCompletion, Protected, ToleratingEverything)))
 		join(m)
 		drain := func(c client.Client) error {
-			return terminator.NewTerminator(clock, c, terminator.NewQueue(clock, c, recorder), recorder).Drain(ctx, m.Node, nil, terminator.ForceDelete)
+			return drainWith(terminator.NewTerminator(clock, c, newEvictionQueue(c), recorder), m.Node)
 		}
 		Expect(drain(kube)).To(Succeed())
 		Expect(drain(translated)).To(MatchError(terminator.IsNodeDrainError, "IsNodeDrainError"))
@@ -134,11 +134,12 @@ var _ = Describe("The view", func() {
 
 	DescribeTable("reaches the eviction queue only through the manager",
 		func(serve func(controller.Controller) controller.Controller, jobEvicted bool) {
+			NeedsCore("v1.15", "an eviction queue that reads do-not-disrupt")
 			m := NewMachine("pool", "a", Working, Running(Pod(SkipReschedule)))
 			join(m)
-			queue := terminator.NewQueue(clock, translated, recorder)
+			queue := newEvictionQueue(translated)
 			run(newManager(), serve(queue))
-			queue.Add(nil, m.Pods...)
+			enqueue(queue, m.Pods...)
 			evicted := func(pod *corev1.Pod) func() bool { return func() bool { return fresh(pod).DeletionTimestamp != nil } }
 			Eventually(evicted(m.Pods[1])).Should(BeTrue())
 			Eventually(evicted(m.Pods[0])).MustPassRepeatedly(5).Should(Equal(jobEvicted))

@@ -97,7 +97,7 @@ func (c *controller) recentPlan() *removal.Plan {
 }
 
 func (c *controller) admit(method decide.Method, offered []pack.Unit, whole bool) []pack.Unit {
-	offers := lo.SliceToMap(pack.Nodes(offered...), func(n *inventory.Node) (types.UID, float64) { return n.Claim.UID, 0 })
+	offers := lo.SliceToMap(pack.Nodes(offered...), func(n *inventory.Node) (types.UID, inventory.Weight) { return n.Claim.UID, inventory.Weight{} })
 	admitted := c.ledger.Admit(c.plan().Decisions, removal.Bid{Method: method, Offers: offers, Whole: whole})
 	c.current = false
 	return admitted

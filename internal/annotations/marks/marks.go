@@ -62,6 +62,8 @@ type Settings struct {
 	AvoidableCost                     bool `json:"avoidableCost,omitempty"`
 	SurgeBeforeEvicting               bool `json:"surgeBeforeEvicting,omitempty"`
 	RankAllNodes                      bool `json:"rankAllNodes,omitempty"`
+	// SortsBySavings is no flag, but how the controller's core orders consolidation.
+	SortsBySavings bool `json:"sortsBySavings,omitempty"`
 	// Companion is zero where the extension runs.
 	Companion Companion `json:"companion,omitzero"`
 }

@@ -183,10 +183,14 @@ func (w *Writer) addPrices(ctx context.Context, record *v1alpha1.NodeRemoval) {
 		if node.PricePerHour != "" {
 			continue
 		}
-		labels := map[string]string{
-			corev1.LabelInstanceTypeStable: node.InstanceType, corev1.LabelTopologyZone: node.Zone, v1.CapacityTypeLabelKey: node.CapacityType,
+		claim := &v1.NodeClaim{}
+		if w.cache.Get(ctx, client.ObjectKey{Name: node.NodeClaim}, claim) != nil || claim.UID != node.UID {
+			// What the record has of a NodeClaim that is gone finds the list price.
+			claim = &v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: node.NodeClaim, Labels: map[string]string{
+				corev1.LabelInstanceTypeStable: node.InstanceType, corev1.LabelTopologyZone: node.Zone, v1.CapacityTypeLabelKey: node.CapacityType,
+			}}}
 		}
-		if price := w.prices.In(ctx, pool, labels, w.clock.Now()); price > 0 {
+		if price := w.prices.In(ctx, pool, claim, w.clock.Now()); price > 0 {
 			record.Spec.Nodes[i].PricePerHour = strconv.FormatFloat(price, 'f', -1, 32)
 		}
 	}

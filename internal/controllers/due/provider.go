@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 )
@@ -15,17 +16,17 @@ import (
 // Provider returns a cloud provider to which a node that is due has drifted. Core would clear a Drifted condition
 // that it had not set itself.
 func Provider(cloudProvider cloudprovider.CloudProvider, source fetch.Source) cloudprovider.CloudProvider {
-	return provider{CloudProvider: cloudProvider, source: source}
+	return cloud.WithDriftCheck(cloudProvider, provider{inCloud: cloud.DriftCheckOf(cloudProvider), source: source}.drift)
 }
 
 type provider struct {
-	cloudprovider.CloudProvider
-	source fetch.Source
+	inCloud cloud.DriftCheck
+	source  fetch.Source
 }
 
-// IsDrifted asks the cloud first, since real drift may start past pods that age and requests may not.
-func (p provider) IsDrifted(ctx context.Context, claim *v1.NodeClaim) (cloudprovider.DriftReason, error) {
-	reason, cloudErr := p.CloudProvider.IsDrifted(ctx, claim)
+// drift asks the cloud first, since real drift may start past pods that age and requests may not.
+func (p provider) drift(ctx context.Context, claim *v1.NodeClaim) (cloudprovider.DriftReason, error) {
+	reason, cloudErr := p.inCloud(ctx, claim)
 	really, marked := inventory.DriftOf(claim)
 	if reason != "" || cloudErr != nil && (really || cloudprovider.IsNodeClaimNotFoundError(cloudErr)) {
 		return reason, cloudErr

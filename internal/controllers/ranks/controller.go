@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
-	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
+	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/debounce"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
@@ -127,7 +127,7 @@ func onPodUpdate(_ context.Context, update event.UpdateEvent, q workqueue.TypedR
 	switch {
 	case marks.HasUsersCost(after) && !marks.HasUsersCost(before):
 		q.AddAfter(reconcile.Request{}, costDelay)
-	case before.Spec.NodeName != after.Spec.NodeName && podutils.IsControlledByReplicaSet(after) && len(after.Spec.TopologySpreadConstraints) == 1:
+	case before.Spec.NodeName != after.Spec.NodeName && (keys.Reader{}).Pod(after).OfReplicaSet && len(after.Spec.TopologySpreadConstraints) == 1:
 		q.AddAfter(reconcile.Request{}, spreadDelay)
 	}
 }

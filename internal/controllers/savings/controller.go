@@ -87,7 +87,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	inv, reports := plan.Inventory, explain.Reports(plan.Decisions)
 	c.prices.Refresh(ctx, inv)
 	if state := fingerprintOf(reports, c.prices.Of); state != c.last || inv.Now.Sub(c.lastAt) >= refreshPeriod {
-		if err := c.estimate(ctx, reports); err != nil {
+		if err := c.estimate(ctx, inv, reports); err != nil {
 			return reconciler.Result{}, err
 		}
 		c.last, c.lastAt = state, inv.Now
@@ -95,7 +95,7 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	return reconciler.Result{RequeueAfter: period}, nil
 }
 
-func (c *Controller) estimate(ctx context.Context, reports []explain.Report) error {
+func (c *Controller) estimate(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) error {
 	var errs []error
 	suspected := suspectedNodes(reports)
 	for _, r := range reports {
@@ -106,7 +106,7 @@ func (c *Controller) estimate(ctx context.Context, reports []explain.Report) err
 	}
 	err := avoidable.Estimator{
 		Price: c.prices.Of, SpotToSpot: coreoptions.FromContext(ctx).FeatureGates.SpotToSpotConsolidation,
-		Order: order.BySavings(func(n *inventory.Node) float64 { return n.SavingsRatio(ctx, c.prices.Of(n)) }),
+		Order: order.Weighing(inv, func(n *inventory.Node) inventory.Weight { return n.Weight(ctx, c.prices.Of(n)) }).Method(),
 		Place: func(vacated []*inventory.Node) (avoidable.Placement, error) {
 			if err := c.throttle.wait(ctx); err != nil {
 				return avoidable.Placement{}, err

@@ -77,7 +77,7 @@ func (c *Controller) admit(ctx context.Context, live *inventory.Inventory, confi
 	if c.source.Cap == 0 {
 		return free.Starts(), nil
 	}
-	offers := lo.SliceToMap(pack.Nodes(free.Units...), func(n *inventory.Node) (types.UID, float64) { return n.Claim.UID, 0 })
+	offers := lo.SliceToMap(pack.Nodes(free.Units...), func(n *inventory.Node) (types.UID, inventory.Weight) { return n.Claim.UID, inventory.Weight{} })
 	admitted, err := c.engine.Admit(ctx, removal.Bid{Method: decide.ByScaleDown, Offers: offers})
 	uids := sets.New(inventory.UIDs(pack.Nodes(admitted...))...)
 	return lo.Filter(free.Units, func(u pack.Unit, _ int) bool {

@@ -31,7 +31,8 @@ func (e Evictions) Register(ctx context.Context, m manager.Manager) error {
 	return e.Queue.Register(ctx, view.WithClient(m, Holding(m.GetClient(), e.Engine)))
 }
 
-// Holding returns the client from which that queue gets each pod.
+// Holding returns the client from which that queue gets each pod, and from which a drain lists a node's. The queue of
+// v1.14 evicts whatever a drain has given it.
 func Holding(inner client.Client, engine *engine.Engine) client.Client {
 	return holding{Client: inner, engine: engine}
 }
@@ -43,21 +44,37 @@ type holding struct {
 
 func (h holding) Get(ctx context.Context, key client.ObjectKey, object client.Object, opts ...client.GetOption) error {
 	err := h.Client.Get(ctx, key, object, opts...)
-	pod, isPod := object.(*corev1.Pod)
-	if err != nil || !isPod || !podutils.IsActive(pod) {
-		return err
+	if pod, isPod := object.(*corev1.Pod); err == nil && isPod {
+		h.hold(ctx, pod)
+	}
+	return err
+}
+
+func (h holding) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	err := h.Client.List(ctx, list, opts...)
+	if pods, arePods := list.(*corev1.PodList); err == nil && arePods {
+		h.hold(ctx, lo.Times(len(pods.Items), func(i int) *corev1.Pod { return &pods.Items[i] })...)
+	}
+	return err
+}
+
+// hold takes pods of one node.
+func (h holding) hold(ctx context.Context, pods ...*corev1.Pod) {
+	if pods = lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return podutils.IsActive(pod) }); len(pods) == 0 {
+		return
 	}
 	plan, err := h.engine.Recent(ctx, waitAge)
 	// A plan from before the delete knows of no drain.
-	if err == nil && !slices.ContainsFunc(plan.Inventory.Nodes, func(n *inventory.Node) bool { return n.Deleting && n.Name() == pod.Spec.NodeName }) {
+	if err == nil && !slices.ContainsFunc(plan.Inventory.Nodes, func(n *inventory.Node) bool { return n.Deleting && n.Name() == pods[0].Spec.NodeName }) {
 		plan, err = h.engine.Plan(ctx)
 	}
 	if err != nil {
 		// A drain must not hang on our decision, least of all before an interruption.
-		log.FromContext(ctx).Error(err, "not knowing whether the pod waits for a successor")
+		log.FromContext(ctx).Error(err, "not knowing whether pods wait for a successor")
 	}
-	if err != nil && marks.IsReleased(pod) || err == nil && plan.HeldEvictions.Has(pod.UID) {
-		pod.Annotations = lo.Assign(pod.Annotations, map[string]string{v1.DoNotDisruptAnnotationKey: "true"})
+	for _, pod := range pods {
+		if err != nil && marks.IsReleased(pod) || err == nil && plan.HeldEvictions.Has(pod.UID) {
+			pod.Annotations = lo.Assign(pod.Annotations, map[string]string{v1.DoNotDisruptAnnotationKey: "true"})
+		}
 	}
-	return nil
 }

@@ -71,7 +71,7 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	if command == nil {
 		return errUnknown(claim)
 	}
-	if commands.Reason(command) == v1.DisruptionReasonUnhealthy {
+	if commands.Reason(command) == core.Unhealthy {
 		return g.Client.Delete(ctx, object, opts...)
 	}
 	plan, err := g.planFor(ctx, claim.UID)
@@ -145,7 +145,7 @@ func (g *Gate) renew(command *coredisruption.Command, claim types.UID, plan *rem
 func (g *Gate) Get(ctx context.Context, key client.ObjectKey, object client.Object, opts ...client.GetOption) error {
 	if _, isClaim := object.(*v1.NodeClaim); isClaim && injection.GetControllerName(ctx) == g.queue.Name() {
 		for _, command := range commands.In(g.queue) {
-			if commands.Reason(command) != v1.DisruptionReasonUnhealthy && slices.Contains(commands.Replacements(command), key.Name) {
+			if commands.Reason(command) != core.Unhealthy && slices.Contains(commands.Replacements(command), key.Name) {
 				if err := g.stillWanted(ctx, command); err != nil {
 					return err
 				}

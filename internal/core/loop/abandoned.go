@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -19,7 +20,7 @@ import (
 func (l *Loop) clearAbandonedRepairs(ctx context.Context) error {
 	var stale []*v1.NodeClaim
 	for n := range l.parts.Cluster.Nodes() {
-		if n.NodeClaim == nil || n.Initialized() || n.MarkedForDeletion() || inventory.IsTrue(n.NodeClaim, v1.ConditionTypeRebooting) {
+		if n.NodeClaim == nil || n.Initialized() || n.MarkedForDeletion() || inventory.IsTrue(n.NodeClaim, core.Rebooting) {
 			continue
 		}
 		if inventory.IsTrue(n.NodeClaim, v1.ConditionTypeDisruptionReason) {

@@ -48,9 +48,9 @@ type Loop struct {
 }
 
 // New wraps core's methods, and fails if one is unknown.
-func New(ctx context.Context, p methods.Parts, source fetch.Source, clusterCost *cost.ClusterCost, own []coredisruption.Method, woken func() bool) (*Loop, error) {
+func New(ctx context.Context, p methods.Parts, source fetch.Source, clusterCost *cost.ClusterCost, woken func() bool) (*Loop, error) {
 	shared := methods.NewSet(p)
-	wrapped, err := shared.Wrap(own)
+	wrapped, err := shared.Wrap(ctx, p.Methods(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +60,7 @@ func New(ctx context.Context, p methods.Parts, source fetch.Source, clusterCost 
 			if len(run) > 0 {
 				sight = w.sightOf(run[0], source.Keys.Surge)
 			}
-			return stage{
-				Controller: coredisruption.NewController(ctx, p.Clock, p.View, p.Provisioner, p.CloudProvider, p.Recorder, p.Cluster, p.Queue, clusterCost,
-					coredisruption.WithMethods(run...)),
-				sight: sight, methods: len(run),
-			}
+			return stage{Controller: p.Controller(ctx, clusterCost, run...), sight: sight, methods: len(run)}
 		})
 	}
 	return &Loop{parts: p, methods: shared, source: source, woken: woken, build: build, built: map[work]stages{}}, nil

@@ -57,7 +57,7 @@ func (w work) sightOf(method coredisruption.Method, surge bool) view.PDBSight {
 	switch reason := method.Reason(); {
 	case reason == v1.DisruptionReasonDrifted && w.passesPDBs:
 		return view.PassingBusyPDBs
-	case reason == v1.DisruptionReasonUnhealthy && surge:
+	case reason == core.Unhealthy && surge:
 		return view.WithoutSurges
 	default:
 		return view.UsualPDBs

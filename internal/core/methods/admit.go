@@ -48,8 +48,8 @@ func (s *Set) admit(ctx context.Context, selected *pass, command coredisruption.
 // afresh, and gives them their places under the cap.
 func (s *Set) bid(ctx context.Context, selected *pass, candidates []*coredisruption.Candidate, need extent) ([]*coredisruption.Candidate, error) {
 	offered := lo.KeyBy(candidates, func(c *coredisruption.Candidate) types.UID { return c.NodeClaim.UID })
-	savings := lo.MapValues(offered, func(c *coredisruption.Candidate, _ types.UID) float64 { return c.SavingsRatio() })
-	units, err := s.Engine.Admit(ctx, removal.Bid{Method: selected.method, Offers: savings, Whole: need == whole})
+	weights := lo.MapValues(offered, func(c *coredisruption.Candidate, _ types.UID) inventory.Weight { return weightOf(c) })
+	units, err := s.Engine.Admit(ctx, removal.Bid{Method: selected.method, Offers: weights, Whole: need == whole})
 	if err != nil || len(units) == 0 {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -51,6 +52,6 @@ func within(requirements scheduling.Requirements, label, value string, instanceT
 
 func canLaunch(instanceTypes []*cloudprovider.InstanceType, requirements scheduling.Requirements) bool {
 	return slices.ContainsFunc(instanceTypes, func(it *cloudprovider.InstanceType) bool {
-		return it.Requirements.Intersects(requirements) == nil && it.Offerings.Launchable().HasCompatible(requirements)
+		return it.Requirements.Intersects(requirements) == nil && cloud.Launchable(it.Offerings).HasCompatible(requirements)
 	})
 }

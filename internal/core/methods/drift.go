@@ -12,6 +12,7 @@ import (
 	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -66,7 +67,7 @@ func (d *drift) replace(ctx context.Context, decisions *decide.Decisions, candid
 	}
 	// Core's own method also reports a refusal, and may terminate first for a capacity reservation.
 	if len(candidates) == 1 && err == nil && command.Decision() == coredisruption.NoOpDecision {
-		command, err = first(d.Method.ComputeCommands(ctx, countByPool(candidates), candidates...))
+		command, err = first(d.Method.ComputeCommands(adapter.OnlyAsking(ctx), countByPool(candidates), candidates...))
 	}
 	verdict := failed
 	if err == nil {
@@ -120,7 +121,28 @@ func (s *Set) beginDrift(ctx context.Context, method decide.Method, class string
 	if s.SteerFromDrifted && s.awaitsSteering(p) {
 		return nil, nil
 	}
-	return s.withGroups(ctx, p, class, func(context.Context, *coredisruption.Candidate) bool { return true })
+	if p, err = s.withGroups(ctx, p, class, func(context.Context, *coredisruption.Candidate) bool { return true }); err != nil {
+		return nil, err
+	}
+	return s.withoutBackedOff(p), nil
+}
+
+// withoutBackedOff leaves out the pools that core has backed off from. It would pass over them without a verdict, and
+// is not even asked about a group, or under --parallel-drift.
+func (s *Set) withoutBackedOff(p *pass) *pass {
+	offered := lo.Reject(lo.Values(p.candidates), func(c *coredisruption.Candidate, _ int) bool {
+		until, holds := s.Backoff(c.NodePool)
+		if holds {
+			s.driftVerdicts.put(c.NodeClaim.UID, decide.Verdict{Finding: decide.BackedOff, Until: until})
+		} else if s.driftVerdicts.get(c.NodeClaim.UID).Finding == decide.BackedOff {
+			s.driftVerdicts.put(c.NodeClaim.UID, decide.Verdict{})
+		}
+		return holds
+	})
+	if len(offered) == len(p.candidates) {
+		return p
+	}
+	return newPass(p.decisions, p.method, p.budgets(), offered)
 }
 
 // awaitsSteering reports whether drift should pass, because a rollout's nodes are still being found or tainted. The

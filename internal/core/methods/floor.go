@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/simulate"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
@@ -30,7 +31,7 @@ func (d *drift) keepFloors(ctx context.Context, nodes []*inventory.Node, command
 	pool := nodes[0].Pool
 	short := pack.ShortfallWithout(pool, nodes)
 	// A node that terminates first has pods, for which core launches into the reservation that it frees.
-	if len(short) == 0 || command.TerminateFirstReason != "" {
+	if len(short) == 0 || adapter.TerminatesFirstIn(command) != "" {
 		return command, canGo, nil
 	}
 	replaced := 0

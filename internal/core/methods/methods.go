@@ -13,17 +13,13 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
-	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
 
 	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/commands"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
@@ -32,20 +28,14 @@ import (
 
 // Parts are what the methods work with.
 type Parts struct {
-	Engine        *engine.Engine
-	Records       *records.Writer
-	Clock         clock.Clock
-	CloudProvider cloudprovider.CloudProvider
+	adapter.Parts
+	Engine  *engine.Engine
+	Records *records.Writer
 	// Marked returns the provider IDs that core has decided to remove.
-	Marked func() sets.Set[string]
-	// View and Recorder are the ones that core was given.
-	View     client.Client
-	Recorder events.Recorder
+	Marked  func() sets.Set[string]
+	Backoff adapter.Backoff
 	// OwnRecorder takes the extension's events.
 	OwnRecorder events.Recorder
-	Cluster     *state.Cluster
-	Provisioner *provisioning.Provisioner
-	Queue       *coredisruption.Queue
 
 	BatchReplacements bool
 	SteerFromDrifted  bool
@@ -96,26 +86,27 @@ func (s *Set) EndPass(passErr error) {
 }
 
 // Wrap returns what should run in place of core's methods, in the same order. It fails if one is unknown.
-func (s *Set) Wrap(methods []coredisruption.Method) ([]coredisruption.Method, error) {
+func (s *Set) Wrap(ctx context.Context, methods []coredisruption.Method) ([]coredisruption.Method, error) {
 	consolidator := newConsolidator(s)
 	wrapped := make([]coredisruption.Method, len(methods))
 	for i, method := range methods {
 		switch method.(type) {
-		case *coredisruption.Repair:
-			wrapped[i] = repair{Method: method, Set: s}
 		case *coredisruption.Emptiness:
 			wrapped[i] = newEmptiness(s)
 		case *coredisruption.StaticDrift:
 			wrapped[i] = &staticDrift{Method: method, Set: s}
 		case *coredisruption.Drift:
-			heard := s.driftVerdicts.recorder(s.Recorder)
-			wrapped[i] = &drift{Method: coredisruption.NewDrift(s.View, s.Cluster, s.Provisioner, heard, s.Clock), Set: s}
+			heard := s.Parts.Parts
+			heard.Recorder = s.driftVerdicts.recorder(s.Recorder)
+			wrapped[i] = &drift{Method: heard.Methods(ctx)[i], Set: s}
 		case *coredisruption.MultiNodeConsolidation:
 			wrapped[i] = multiNode{Method: consolidator.multi, consolidator: consolidator}
 		case *coredisruption.SingleNodeConsolidation:
 			wrapped[i] = singleNode{Method: consolidator.single, consolidator: consolidator}
 		default:
-			return nil, fmt.Errorf("it has a disruption method of the unknown type %T", method)
+			if wrapped[i] = adapter.AroundRepair(method, repair{Method: method, Set: s}.ComputeCommands); wrapped[i] == nil {
+				return nil, fmt.Errorf("it has a disruption method of the unknown type %T", method)
+			}
 		}
 	}
 	return wrapped, nil

@@ -56,8 +56,12 @@ func (p *pass) turn() decide.Chance {
 	return decide.Chance{
 		Method:  p.method,
 		Offered: func(n *inventory.Node) bool { return p.candidate(n) != nil },
-		Savings: func(n *inventory.Node) float64 { return p.candidate(n).SavingsRatio() },
+		Weights: order.Weighing(p.decisions.Inventory, func(n *inventory.Node) inventory.Weight { return weightOf(p.candidate(n)) }),
 	}
+}
+
+func weightOf(c *coredisruption.Candidate) inventory.Weight {
+	return inventory.Weight{DisruptionCost: c.DisruptionCost, SavingsRatio: c.SavingsRatio()}
 }
 
 func (p *pass) order() order.Method { return p.turn().Order() }

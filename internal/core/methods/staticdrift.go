@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/commands"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
@@ -97,7 +98,7 @@ func covered(units []pack.Unit, commands []coredisruption.Command) []pack.Unit {
 func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) ([]coredisruption.Command, error) {
 	pool, candidates := batch[0].Pool(), p.candidatesOf(batch...)
 	ask := func() ([]coredisruption.Command, error) {
-		commands, err := d.Method.ComputeCommands(ctx, map[string]int{pool.Name: len(candidates)}, candidates...)
+		commands, err := d.Method.ComputeCommands(adapter.OnlyAsking(ctx), map[string]int{pool.Name: len(candidates)}, candidates...)
 		d.keepInDomain(ctx, pool, commands)
 		return commands, err
 	}
@@ -129,7 +130,7 @@ func (d *staticDrift) replace(ctx context.Context, p *pass, batch []pack.Unit) (
 // awaitsRoom reports whether core would terminate a group first for room that is about to come back, perhaps from an
 // attempt that has just failed for want of capacity.
 func awaitsRoom(pool *inventory.Pool, command coredisruption.Command) bool {
-	if command.TerminateFirstReason == coredisruption.TerminateFirstStaticAtLimit {
+	if adapter.TerminatesFirstIn(command) == adapter.AtNodeLimit {
 		return !pool.TerminatesFirst(len(command.Candidates))
 	}
 	return len(command.Replacements) == 0 && slices.ContainsFunc(pool.Nodes, func(n *inventory.Node) bool { return n.Abandoned })
@@ -137,9 +138,10 @@ func awaitsRoom(pool *inventory.Pool, command coredisruption.Command) bool {
 
 // merge makes one command of a group's, so that no member goes before all replacements are ready.
 func merge(commands []coredisruption.Command) coredisruption.Command {
-	var merged coredisruption.Command
+	// All give the same reason, if they terminate first.
+	merged := lo.LastOrEmpty(commands)
+	merged.Candidates, merged.Replacements, merged.Results.NewNodeClaims, merged.PoolDisruptionCosts = nil, nil, nil, nil
 	for _, command := range commands {
-		merged.TerminateFirstReason = command.TerminateFirstReason
 		merged.Candidates = append(merged.Candidates, command.Candidates...)
 		merged.Replacements = append(merged.Replacements, command.Replacements...)
 		merged.Results.NewNodeClaims = append(merged.Results.NewNodeClaims, command.Results.NewNodeClaims...)

@@ -73,7 +73,7 @@ var errCandidateLeaving = errors.New("a candidate is already being removed")
 
 // simulate asks core where the candidates' pods would go.
 func (s *Set) simulate(ctx context.Context, candidates []*coredisruption.Candidate, opts ...scheduling.Options) (scheduling.Results, error) {
-	results, err := coredisruption.SimulateScheduling(ctx, s.View, s.Cluster, s.Provisioner, s.Clock, s.Recorder, opts, coredisruption.SimulationOptions{}, candidates...)
+	results, err := s.Simulate(ctx, opts, candidates...)
 	if err != nil && s.anyLeaving(candidates) {
 		return results, errCandidateLeaving
 	}

@@ -11,6 +11,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
 	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/pack"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/surge"
@@ -64,7 +65,7 @@ func (c *consolidator) walk(ctx context.Context, p *pass, memory *walkMemory, un
 	w := walker{search: c, memory: memory, pass: p, limits: p.queue.Limits, deadline: c.Clock.Now().Add(coredisruption.SingleNodeConsolidationTimeoutDuration)}
 	command, err := w.run(ctx, groupsFirst(slices.Clone(units)), mergeable)
 	if w.timedOut {
-		coredisruption.ConsolidationTimeoutsTotal.Inc(map[string]string{coredisruption.ConsolidationTypeLabel: c.single.ConsolidationType()})
+		coredisruption.ConsolidationTimeoutsTotal.Inc(adapter.TimeoutLabels(c.single.ConsolidationType()))
 		return command, err
 	}
 	memory.tried = nil

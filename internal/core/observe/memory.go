@@ -3,23 +3,18 @@
 package observe
 
 import (
-	"time"
-
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	"sigs.k8s.io/karpenter/pkg/controllers/node/health"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/commands"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
-
-// endOfTime is later than any toleration.
-var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Memory reads core's memory. It implements engine.Core.
 type Memory struct {
@@ -56,11 +51,9 @@ func (m *Memory) Observe(inv *inventory.Inventory) map[types.UID]decide.Observed
 	for _, n := range inv.Nodes {
 		id := n.Claim.Status.ProviderID
 		known := decide.ObservedNode{Nominated: nominated.Has(id), Buffered: m.cluster.HasBufferPods(id), Replacements: repairs[id]}
-		if repair := m.cluster.RepairPolicyMatcher(); repair != nil && n.Node != nil {
-			if matches := repair.Match(n.Node); health.Resolve(matches, inv.Now, time.Time{}).Action == "" {
-				eventually := health.Resolve(matches, endOfTime, time.Time{})
-				known.Unhealthy, known.RepairAt = eventually.Condition, eventually.SelectedEligibleAt
-			}
+		if n.Node != nil {
+			tolerated := adapter.Tolerated(m.cluster, n.Node, inv.Now)
+			known.Unhealthy, known.RepairAt = tolerated.Condition, tolerated.Until
 		}
 		nodes[n.Claim.UID] = known
 	}
@@ -77,7 +70,7 @@ func (m *Memory) repairs() map[string][]string {
 	defer m.queue.RUnlock()
 	found := map[string][]string{}
 	for id, command := range m.queue.ProviderIDToCommand {
-		if commands.Reason(command) == v1.DisruptionReasonUnhealthy {
+		if commands.Reason(command) == core.Unhealthy {
 			found[id] = commands.Replacements(command)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
 	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -35,7 +36,7 @@ func (s Simulator) Place(ctx context.Context, vacated []*inventory.Node) (avoida
 	placed := avoidable.Placement{Unplaced: len(results.PodErrors), NewNodes: len(results.NewNodeClaims)}
 	for _, claim := range results.NewNodeClaims {
 		offerings := lo.FlatMap(claim.InstanceTypeOptions, func(it *cloudprovider.InstanceType, _ int) []*cloudprovider.Offering {
-			return it.Offerings.Launchable().Compatible(claim.Requirements)
+			return cloud.Launchable(it.Offerings).Compatible(claim.Requirements)
 		})
 		if cheapest := cloudprovider.Offerings(offerings).Cheapest(); cheapest != nil {
 			placed.Price += cheapest.Price

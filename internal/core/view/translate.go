@@ -11,6 +11,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -31,6 +32,7 @@ func (c *Client) translatePod(ctx context.Context, pod *corev1.Pod, known hosts)
 	role := roleOf(ctx)
 	if role == Scheduling {
 		TolerateSoftTaints(pod)
+		adapter.FillNode(ctx, pod)
 		if err := c.translateSurge(ctx, pod, asks, known); err != nil {
 			return err
 		}

@@ -2,6 +2,10 @@ package wiring
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 
 	"github.com/awslabs/operatorpkg/controller"
 )
@@ -37,9 +41,17 @@ func replace[T controller.Controller](l *list, with controller.Controller) {
 // rebuild replaces core's controller with one of the same type.
 func rebuild[T controller.Controller](l *list, with T) { replace[T](l, with) }
 
+// drop takes out core's one controller of a type that not every core has.
+func (l *list) drop(is func(controller.Controller) bool, what string) {
+	before := len(l.controllers)
+	if l.controllers = slices.DeleteFunc(l.controllers, is); before-len(l.controllers) != 1 {
+		l.fail(fmt.Errorf("it has %d controllers %s, not 1", before-len(l.controllers), what))
+	}
+}
+
 func (l *list) fail(err error) {
 	if l.err == nil && err != nil {
 		l.err = fmt.Errorf("karpenter-scaledown does not support this version of sigs.k8s.io/karpenter: %w; "+
-			"build with the version in karpenter-scaledown's go.mod", err)
+			"build with one of %s", err, strings.Join(adapter.Tested(), ", "))
 	}
 }

@@ -3,6 +3,7 @@ package wiring
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/awslabs/operatorpkg/controller"
@@ -15,15 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	nodepoolmetrics "sigs.k8s.io/karpenter/pkg/controllers/metrics/nodepool"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
-	"sigs.k8s.io/karpenter/pkg/controllers/pod/deletioncost"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
-	"sigs.k8s.io/karpenter/pkg/controllers/state/informer"
 	corestatic "sigs.k8s.io/karpenter/pkg/controllers/static/deprovisioning"
 	staticprovisioning "sigs.k8s.io/karpenter/pkg/controllers/static/provisioning"
 	"sigs.k8s.io/karpenter/pkg/events"
@@ -44,6 +42,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/wake"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
 	"github.com/karpenter-scaledown/scaledown/internal/core/loop"
 	"github.com/karpenter-scaledown/scaledown/internal/core/methods"
@@ -76,7 +75,7 @@ type Host struct {
 
 // Controllers returns all that should run, or an error if core is not what the extension was written for.
 func Controllers(ctx context.Context, host Host) ([]controller.Controller, error) {
-	gates := coreoptions.FromContext(ctx).FeatureGates
+	gates := adapter.GatesIn(ctx)
 	published := marks.Settings{
 		MaxScaleDownParallelism:           host.Options.MaxScaleDownParallelism,
 		HonorClusterAutoscalerAnnotations: host.Options.HonorClusterAutoscalerAnnotations,
@@ -88,6 +87,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		AvoidableCost:                     host.Options.AvoidableCost,
 		SurgeBeforeEvicting:               host.Options.SurgeBeforeEvicting,
 		RankAllNodes:                      host.Options.RankAllNodes,
+		SortsBySavings:                    adapter.SortsBySavings(ctx),
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)
@@ -111,38 +111,45 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	memory.Follow(queue)
 	replace[*coredisruption.Queue](l, gate.Queue{Queue: queue})
 
-	watchTermination(l, host.Clock, translated, observe.CloudProvider(host.CloudProvider, removals), reworded)
 	marker := nodeclaimdisruption.NewController(host.Clock, translated, due.Provider(host.CloudProvider, source))
 	rebuild(l, marker)
 	evictions, _ := find[*terminator.Queue](l)
-	draining := controller.Controller(evictions)
+	draining, drained := controller.Controller(evictions), client.Client(translated)
 	if host.Options.SurgeBeforeEvicting {
-		draining = gate.Evictions{Queue: evictions, Engine: removals}
+		draining, drained = gate.Evictions{Queue: evictions, Engine: removals}, gate.Holding(translated, removals)
 	}
+	// Core's termination is built anew, around a cloud provider whose errors can be quoted.
+	rebuild(l, termination.NewController(host.Clock, translated, observe.CloudProvider(host.CloudProvider, removals),
+		terminator.NewTerminator(host.Clock, drained, evictions, reworded), reworded))
 	replace[*terminator.Queue](l, translated.Serve(draining, view.Draining))
 	serve[*podevents.Controller](l, translated, view.Scheduling)
 	serve[*provisioning.PodController](l, translated, view.Scheduling)
 
 	var woken atomic.Bool
-	parts := methods.Parts{
-		OwnRecorder: host.OwnRecorder, Records: history,
-		Engine: removals, Clock: host.Clock, Marked: memory.Marked, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded,
-		Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
-		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes, ParallelDrift: host.Options.ParallelDrift,
+	original, _ := find[*coredisruption.Controller](l)
+	if l.err != nil {
+		return nil, l.err
 	}
-	own := coredisruption.NewMethods(ctx, host.Clock, host.Cluster, translated, provisioner, host.CloudProvider, reworded, queue)
-	passes, err := loop.New(ctx, parts, source, trackCost(ctx, l, host), own, func() bool { return woken.Swap(false) })
+	// Balanced consolidation scores against core's ClusterCost.
+	clusterCost, costErr := adapter.Held[*cost.ClusterCost](original)
+	backoff, backoffErr := adapter.BackoffOf(queue)
+	l.fail(errors.Join(costErr, backoffErr))
+	passes, err := loop.New(ctx, methods.Parts{
+		Parts: adapter.Parts{
+			Clock: host.Clock, CloudProvider: host.CloudProvider, View: translated, Recorder: reworded, Cluster: host.Cluster, Provisioner: provisioner, Queue: queue,
+		},
+		OwnRecorder: host.OwnRecorder, Records: history, Engine: removals, Marked: memory.Marked, Backoff: backoff,
+		BatchReplacements: host.Options.BatchReplacements, SteerFromDrifted: host.Options.SteerFromDriftedNodes, ParallelDrift: host.Options.ParallelDrift,
+	}, source, clusterCost, func() bool { return woken.Swap(false) })
 	l.fail(err)
 	replace[*coredisruption.Controller](l, passes)
-	if gates.StaticCapacity {
+	if coreoptions.FromContext(ctx).FeatureGates.StaticCapacity {
 		replace[*corestatic.Controller](l, static.NewController(source, removals, history, live, watched, host.OwnRecorder))
 		launcher, _ := find[*staticprovisioning.Controller](l)
 		replace[*staticprovisioning.Controller](l, Provisioning{Controller: launcher, Source: source, Live: live, Cluster: host.Cluster})
 	}
-	if ranker := ranks.NewController(removals, host.Clock, host.Client, host.Options.RankAllNodes); host.Options.RankAllNodes && gates.PodDeletionCostManagement {
-		replace[*deletioncost.Controller](l, ranker)
-	} else {
-		l.controllers = append(l.controllers, ranker)
+	if host.Options.RankAllNodes && gates.PodDeletionCostManagement {
+		l.drop(adapter.RanksPods, "that rank pods")
 	}
 	if l.err != nil {
 		return nil, l.err
@@ -150,6 +157,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
 	return append(l.controllers,
 		completion.NewController(source, removals, simulator, host.Client, host.OwnRecorder),
+		ranks.NewController(removals, host.Clock, host.Client, host.Options.RankAllNodes),
 		savings.NewController(source, removals, simulator, host.CloudProvider, host.Client),
 		due.NewController(source, host.CloudProvider, marker),
 		removals,
@@ -171,25 +179,6 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 func serve[T controller.Controller](l *list, translated *view.Client, role view.Role) {
 	original, _ := find[T](l)
 	replace[T](l, translated.Serve(original, role))
-}
-
-// watchTermination rebuilds core's node termination around a cloud provider whose errors can be quoted.
-func watchTermination(l *list, clk clock.Clock, kube client.Client, watched cloudprovider.CloudProvider, recorder events.Recorder) {
-	evictions, _ := find[*terminator.Queue](l)
-	rebuild(l, termination.NewController(clk, kube, watched, terminator.NewTerminator(clk, kube, evictions, recorder), recorder))
-}
-
-// trackCost rebuilds the controllers that share core's ClusterCost around a new one. Balanced consolidation scores
-// against it, and core keeps its own out of reach.
-func trackCost(ctx context.Context, l *list, host Host) *cost.ClusterCost {
-	clusterCost := cost.NewClusterCost(ctx, host.CloudProvider, host.Client)
-	rebuild(l, informer.NewNodePoolController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
-	rebuild(l, informer.NewNodeClaimController(host.Client, host.CloudProvider, host.Cluster, clusterCost))
-	rebuild(l, informer.NewPricingController(host.Client, host.CloudProvider, clusterCost))
-	if !coreoptions.FromContext(ctx).DisableClusterStateObservability {
-		rebuild(l, nodepoolmetrics.NewController(host.Client, host.CloudProvider, clusterCost))
-	}
-	return clusterCost
 }
 
 // NodeClasses are the kinds of NodeClass that a provider manages.

@@ -41,11 +41,33 @@ var ByTimeDrifted = Method{
 	Merit: "drifted for longer",
 }
 
-// BySavings is the method of emptiness and consolidation. The ratio is core's: price to the cost of disruption.
-func BySavings(ratio func(*inventory.Node) float64) Method {
+// Weights are what emptiness and consolidation sort by. With the zero value all nodes weigh the same.
+type Weights struct {
+	bySavings bool
+	of        func(*inventory.Node) inventory.Weight
+}
+
+// Weighing returns the weights of the core that runs the inventory's cluster.
+func Weighing(inv *inventory.Inventory, of func(*inventory.Node) inventory.Weight) Weights {
+	return Weights{bySavings: inv.SortsBySavings, of: of}
+}
+
+// Method is the method of emptiness and consolidation.
+func (w Weights) Method() Method {
 	return Method{
-		Rank:  func(n *inventory.Node) Rank { return Rank{Class: classInPool(n), Measure: -ratio(n)} },
-		Merit: "saves more",
+		Rank:  func(n *inventory.Node) Rank { return Rank{Class: classInPool(n), Measure: w.measure(n)} },
+		Merit: lo.Ternary(w.bySavings, "saves more", ByDisruptionCost.Merit),
+	}
+}
+
+func (w Weights) measure(n *inventory.Node) float64 {
+	switch {
+	case w.of == nil:
+		return 0
+	case w.bySavings:
+		return -w.of(n).SavingsRatio
+	default:
+		return w.of(n).DisruptionCost
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -89,7 +90,7 @@ var _ = Describe("The order", func() {
 			"needs evictions; goes before stays (cannot drain now)"),
 		Entry("the node with fewer pods", traits{Busy}, traits{Busy, Busy},
 			"needs evictions; goes before stays (lower disruption cost)"),
-		Entry("the node with cheaper pods", traits{Busy}, traits{Running(Pod(Annotated(v1.DisruptionCostAnnotationKey, "1000")))},
+		Entry("the node with cheaper pods", traits{Busy}, traits{Running(Pod(Annotated(core.DisruptionCostKey, "1000")))},
 			"needs evictions; goes before stays (lower disruption cost)"),
 		Entry("the busy node that expires much sooner", traits{Busy, expiringAfter("2h")}, traits{Busy, expiringAfter("720h")},
 			"needs evictions; goes before stays (lower disruption cost)"),

@@ -53,7 +53,7 @@ func used(n *inventory.Node) float64 {
 func estimate(c Cluster) (figures map[string]float64, simulations int) {
 	reports, figures := reportsOf(c), map[string]float64{}
 	e := avoidable.Estimator{
-		Price: price, Order: order.BySavings(func(n *inventory.Node) float64 { return -used(n) }),
+		Price: price, Order: order.Weighing(&inventory.Inventory{}, func(n *inventory.Node) inventory.Weight { return inventory.Weight{DisruptionCost: used(n)} }).Method(),
 		Place: func(vacated []*inventory.Node) (avoidable.Placement, error) {
 			simulations++
 			short := lo.SumBy(reports, func(r explain.Report) float64 { return used(r.Node) - price(r.Node) }) + lo.SumBy(vacated, price)

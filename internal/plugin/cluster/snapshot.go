@@ -116,8 +116,8 @@ func (p Provider) settingsFor(how Reading) inventory.Settings {
 
 // WithCoreOptions returns the context that core's cost of an eviction needs.
 func (p Provider) WithCoreOptions(ctx context.Context) context.Context {
-	gates := coreoptions.DefaultFeatureGates()
-	gates.PodDeletionCostManagement = p.Controller.Lease.Settings.PodDeletionCostManagement
+	// By name, since not every core has that gate.
+	gates := lo.Must(coreoptions.ParseFeatureGates(fmt.Sprint("PodDeletionCostManagement=", p.Controller.Lease.Settings.PodDeletionCostManagement)))
 	return coreoptions.ToContext(ctx, &coreoptions.Options{FeatureGates: gates})
 }
 

@@ -10,6 +10,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
@@ -51,21 +52,21 @@ func lineupOf(ctx context.Context, s *cluster.Snapshot, name string) (*lineup, e
 	byNode := lo.KeyBy(reports, func(r explain.Report) *inventory.Node { return r.Node })
 	// The plugin has no prices. Within a family of instance types, they go with the number of CPUs.
 	ctx = p.WithCoreOptions(ctx)
-	savings := func(n *inventory.Node) float64 {
-		return n.SavingsRatio(ctx, n.Claim.Status.Allocatable.Cpu().AsApproximateFloat64())
-	}
+	weights := order.Weighing(p.Inventory, func(n *inventory.Node) inventory.Weight {
+		return n.Weight(ctx, n.Claim.Status.Allocatable.Cpu().AsApproximateFloat64())
+	})
 	l := &lineup{
 		NodePool: name, Stock: p.Controller.Stock(), Notes: poolNotes(p.Inventory, pool),
 		Warnings: append(print.BadKeyWarnings(pool), s.Warnings...),
 		Underway: lo.FilterMap(pool.Nodes, func(n *inventory.Node, _ int) (print.Machine, bool) { return print.MachineOf(n), n.Leaving() }),
-		Remove: lo.Map(decisions.Lineup(pool, savings), func(t decide.Try, _ int) try {
+		Remove: lo.Map(decisions.Lineup(pool, weights), func(t decide.Try, _ int) try {
 			return try{
 				Verdict: print.ManagedVerdict(byNode[t.Node]), Zone: t.Zone, Group: lo.FromPtr(t.Group).Name, TriedAs: t.Method.CauseFor(t.Node),
 				Why: decide.Chance{Method: t.Method}.Order().Explain(t.Pick, nil),
 			}
 		}),
 	}
-	if len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
+	if p.Inventory.SortsBySavings && len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
 		l.Warnings = append(l.Warnings, "Karpenter breaks ties by price, which the plugin cannot read. It goes by the nodes' CPUs instead.")
 	}
 	if p.Controller.Stock() {

@@ -77,7 +77,7 @@ func goInstall(ctx context.Context, work string, progress io.Writer, args ...str
 
 // goCommand prepares a go command that works in work and installs into work/bin.
 func goCommand(ctx context.Context, work string, args ...string) (*exec.Cmd, error) {
-	env := append(os.Environ(), "GOBIN="+filepath.Join(work, "bin"), "GOWORK=off", "GOOS=", "GOARCH=")
+	env := append(os.Environ(), "GOBIN="+filepath.Join(work, "bin"), "GOWORK=off", "GOFLAGS=", "GOOS=", "GOARCH=")
 
 	probe := exec.CommandContext(ctx, "go", "env", "GOVERSION")
 	probe.Dir, probe.Env = filepath.Dir(work), env

@@ -61,15 +61,11 @@ func EnsureStock(ctx context.Context, controller string, progress io.Writer) (St
 func stockModule(info *debug.BuildInfo) (coreVersion, goMod string, err error) {
 	var requirements []string
 	for _, dep := range info.Deps {
-		if dep.Replace != nil {
-			continue
+		if published := version.Of(info, dep.Path); published != "" {
+			requirements = append(requirements, dep.Path+" "+published)
 		}
-		if dep.Path == version.CoreModule {
-			coreVersion = dep.Version
-		}
-		requirements = append(requirements, dep.Path+" "+dep.Version)
 	}
-	if coreVersion == "" {
+	if coreVersion = version.Of(info, version.CoreModule); coreVersion == "" {
 		return "", "", fmt.Errorf("not built on a published version of %s", version.CoreModule)
 	}
 	return coreVersion, moduleRequiring(stockName, requirements...), nil

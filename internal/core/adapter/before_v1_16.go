@@ -1,0 +1,28 @@
+//go:build !core_v1_16
+
+package adapter
+
+import (
+	"context"
+	"time"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+)
+
+const newer = ""
+
+// BackoffOf returns one that never holds a pool.
+func BackoffOf(*coredisruption.Queue) (Backoff, error) {
+	return func(*v1.NodePool) (time.Time, bool) { return time.Time{}, false }, nil
+}
+
+func driftsInPlace(context.Context) bool { return false }
+
+// OnlyAsking returns a context in which the drift methods change nothing, as in any.
+func OnlyAsking(ctx context.Context) context.Context { return ctx }
+
+// TimeoutLabels are those of core's count of timeouts.
+func TimeoutLabels(consolidationType string) map[string]string {
+	return map[string]string{coredisruption.ConsolidationTypeLabel: consolidationType}
+}

@@ -1,0 +1,48 @@
+//go:build core_v1_16
+
+package adapter
+
+import (
+	"context"
+	"time"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
+)
+
+const newer = "v1.16"
+
+// backoffs stands for a type whose package no file may import: go mod tidy reads the files of every tag, and would
+// raise core in each module that requires ours.
+type backoffs interface {
+	GetBackoff(*v1.NodePool) (level int, until time.Time, backedOff bool)
+}
+
+// BackoffOf returns the back-off of the gate NodePoolDriftBackoff, which the queue keeps.
+func BackoffOf(queue *coredisruption.Queue) (Backoff, error) {
+	kept, err := Held[backoffs](queue)
+	return func(pool *v1.NodePool) (time.Time, bool) {
+		_, until, backedOff := kept.GetBackoff(pool)
+		return until, backedOff
+	}, err
+}
+
+func driftsInPlace(ctx context.Context) bool {
+	return coreoptions.FromContext(ctx).FeatureGates.InPlaceDrift
+}
+
+// OnlyAsking returns a context in which the drift methods change nothing. Under InPlaceDrift they would commit a reboot
+// as they are asked: before the engine has admitted it, and past the gate that checks once more for jobs.
+func OnlyAsking(ctx context.Context) context.Context {
+	options := *coreoptions.FromContext(ctx)
+	options.FeatureGates.InPlaceDrift = false
+	return coreoptions.ToContext(ctx, &options)
+}
+
+// TimeoutLabels are those of core's count of timeouts, for a search that ran out of time between two candidates.
+func TimeoutLabels(consolidationType string) map[string]string {
+	return map[string]string{
+		coredisruption.ConsolidationTypeLabel: consolidationType, coredisruption.TimeoutScopeLabel: coredisruption.CandidateLoopTimeoutScope.Name,
+	}
+}
