@@ -10,7 +10,8 @@ folder=$root/bin/core-$1
 if ! cmp -s go.mod "$folder/source.mod"; then
   cp go.mod "$work/core.mod"
   cp go.sum "$work/core.sum"
-  go get -modfile="$work/core.mod" "$core@$1" 2>"$work/log" &&
+  theirs=$(go list -m -f '{{.GoMod}}' "$core@$1" 2>"$work/log") &&
+    go get -modfile="$work/core.mod" "$core@$1" "$operatorpkg@$(required "$theirs" "$operatorpkg")" 2>"$work/log" &&
     go list -modfile="$work/core.mod" -mod=mod -tags="$tag" -deps -test ./... github.com/onsi/ginkgo/v2/ginkgo >/dev/null 2>"$work/log" ||
     fail "cannot use $core $1: $(<"$work/log")"
   mkdir -p "$folder"

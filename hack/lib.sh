@@ -6,6 +6,8 @@ umask 022
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 module=github.com/karpenter-scaledown/scaledown
 core=sigs.k8s.io/karpenter
+# This library of core's has no releases, and changes its API, so an older core needs its own version of it.
+operatorpkg=github.com/awslabs/operatorpkg
 # A checkout without a release tag gets a pre-release version, which Helm and krew accept.
 version=${VERSION:-$(git -C "$root" describe --tags --match='v*' 2>/dev/null || echo v0.0.0-dev)}
 
@@ -51,3 +53,6 @@ adapter_for() {
 warn_untested() {
   [[ $1 == "$tested" ]] || echo "warning: karpenter-scaledown $version is tested on $core $tested, and not on $1" >&2
 }
+
+# required prints the version of a module that a go.mod asks for: required GO_MOD MODULE
+required() { awk -v module="$2" '{ sub(/^require /, "") } $1 == module && !/=>/ { print $2 }' "$1"; }

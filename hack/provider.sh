@@ -21,13 +21,9 @@ cp -R "$source/." "$work/provider"
 chmod -R u+w "$work/provider"
 cd "$work/provider"
 
-read -r theirs fork < <(go mod edit -print | awk -v core="$core" '
-  { sub(/^(require|replace) /, "") }
-  $1 == core && /=>/ { fork = "fork"; next }
-  $1 == core { required = $2 }
-  END { print (required ? required : "none"), fork }')
-[[ $theirs != none ]] || fail "$provider is not a Karpenter provider: its go.mod does not require $core"
-[[ -z $fork ]] || fail "$provider replaces $core with a fork, and karpenter-scaledown works only with core itself"
+theirs=$(required go.mod "$core")
+[[ -n $theirs ]] || fail "$provider is not a Karpenter provider: its go.mod does not require $core"
+! grep -qE "^(replace)?[[:space:]]*$core( .*)? =>" go.mod || fail "$provider replaces $core with a fork, and karpenter-scaledown works only with core itself"
 adapter_for "$theirs"
 # An older patch is raised to the tested one. A commit between two releases has a version that sorts before the later one.
 ours=$(printf '%s\n' "${theirs/-/\~}" "$tested" | sort -V | tail -n1 | tr '~' -)
@@ -38,9 +34,12 @@ files=$(grep -lsF "$import" "$main"/*.go) || fail "no file in $main of $provider
 for file in $files; do
   sed -i.orig "s|$import|\"$module/pkg/controllers\"|" "$file"
 done
-go mod edit -require="$module@v0.0.0" -replace="$module=$root" -require="$core@$ours"
-# Our go.mod would raise an older minor to its own.
-[[ $(printf '%s\n' "$ours" "$(core_field Version)" | sort -V | tail -n1) == "$ours" ]] || go mod edit -replace="$core=$core@$ours"
 export GOWORK=off
+go mod edit -require="$core@$ours"
+# Our go.mod would raise an older minor to its own.
+if [[ $(printf '%s\n' "$ours" "$(core_field Version)" | sort -V | tail -n1) != "$ours" ]]; then
+  go mod edit -replace="$core=$core@$ours" -replace="$operatorpkg=$operatorpkg@$(go list -mod=mod -m -f '{{.Version}}' "$operatorpkg")"
+fi
+go mod edit -require="$module@v0.0.0" -replace="$module=$root"
 release_build -tags="$tag" -mod=mod -buildvcs=false -o "$output" "./$main" || fail "$provider does not build with karpenter-scaledown $version on $core $ours"
 echo "Built $3 from $provider, with karpenter-scaledown $version and $core $ours."

@@ -3,8 +3,6 @@ package metrics
 import (
 	"strings"
 
-	opmetrics "github.com/awslabs/operatorpkg/metrics"
-
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/order"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -45,10 +43,8 @@ func WaitLabels(pool string, state inventory.WaitState) map[string]string {
 // OpenCounters makes each series exist that the pool can have under these settings. Prometheus' increase and rate
 // miss the first count of a series that appears with it.
 func OpenCounters(pool *inventory.Pool, settings inventory.Settings) {
-	if histogram, ok := CompletionWait.(*opmetrics.PrometheusHistogram); ok {
-		for _, state := range []inventory.WaitState{inventory.WaitStateSteered, inventory.WaitStateClosed, inventory.WaitStateDraining} {
-			histogram.With(WaitLabels(pool.Name, state))
-		}
+	for _, state := range []inventory.WaitState{inventory.WaitStateSteered, inventory.WaitStateClosed, inventory.WaitStateDraining} {
+		CompletionWait.With(WaitLabels(pool.Name, state))
 	}
 	// The companion removes no node.
 	if settings.Keys.Stock {

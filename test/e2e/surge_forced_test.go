@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	kwok "sigs.k8s.io/karpenter/kwok/cloudprovider"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -26,8 +25,9 @@ func interrupt(m machine, reason string) {
 // breakDown gives the node a fault that the KWOK provider tolerates for 30 seconds.
 func breakDown(m machine) {
 	GinkgoHelper()
+	NeedsCore("v1.15", "a fault that KWOK soon repairs")
 	kubectl(`patch node %s --subresource=status -p {"status":{"conditions":[{"type":%q,"status":"True","reason":"Broken","lastTransitionTime":%q}]}}`,
-		m.node, kwok.KWOKUnhealthyCondition, time.Now().UTC().Format(time.RFC3339))
+		m.node, "KWOKUnhealthy", time.Now().UTC().Format(time.RFC3339))
 }
 
 var _ = Describe("A drain that Karpenter has not chosen surges too", func() {

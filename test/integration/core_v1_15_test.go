@@ -24,7 +24,7 @@ type newControllers = func(context.Context, manager.Manager, utilclock.Clock, cl
 
 // build calls core's NewControllers, or ours, as a provider's main does.
 func build(call newControllers, m manager.Manager, clk utilclock.Clock, c client.Client, r events.Recorder, cluster *state.Cluster) controllerList {
-	return call(ctx, m, clk, c, r, cloudProvider, cloudProvider, cluster, nodeoverlay.NewInstanceTypeStore(), prediction.NewStore())
+	return call(ctx, m, clk, c, r, cloudProvider, cloudProvider, cluster, nodeoverlay.NewInstanceTypeStore(), nil)
 }
 
 func newEvictionQueue(c client.Client) *terminator.Queue {

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	terminatorevents "sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator/events"
 	"sigs.k8s.io/karpenter/pkg/events"
 
@@ -312,7 +311,7 @@ var _ = Describe("A NodeRemoval", func() {
 		create(Pool("pool", Replicas(0)))
 		join(m)
 		r := extended().settle()
-		observe.Recorder(ctx, recorder, part[*engine.Engine](r)).Publish(terminatorevents.EvictPod(m.Pods[0], terminator.ForcefulTerminationReason))
+		observe.Recorder(ctx, recorder, part[*engine.Engine](r)).Publish(terminatorevents.EvictPod(m.Pods[0], "Forceful Termination"))
 		Expect(published(events.Evicted)).To(ConsistOf(ContainSubstring("Evicted pod: ScaledDown. Its node, a, is being removed")))
 	})
 })

@@ -159,7 +159,7 @@ func (m *meter) followWaits(inv *inventory.Inventory) {
 	}
 	for uid, w := range m.waits {
 		if waits[uid].series != w.series && !w.since.IsZero() {
-			metrics.CompletionWait.Observe(age(inv, w.since), metrics.WaitLabels(w.pool, inventory.WaitState(w.value)))
+			metrics.CompletionWait.With(metrics.WaitLabels(w.pool, inventory.WaitState(w.value))).Observe(age(inv, w.since))
 		}
 	}
 	m.waits = waits

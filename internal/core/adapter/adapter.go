@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	// That package fails first, and with a message, where the tag does not fit core.
 	_ "github.com/karpenter-scaledown/scaledown/internal/core/adapter/cloud"
@@ -53,6 +55,9 @@ type Unhealthy struct {
 	Condition corev1.NodeConditionType
 	Until     time.Time
 }
+
+// Volumes has what each pod's volumes ask of a node.
+type Volumes = map[types.UID][]scheduling.Requirements
 
 // Compute is a disruption method's ComputeCommands.
 type Compute func(context.Context, map[string]int, ...*coredisruption.Candidate) ([]coredisruption.Command, error)

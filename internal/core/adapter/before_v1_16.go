@@ -8,6 +8,8 @@ import (
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
+	"sigs.k8s.io/karpenter/pkg/controllers/state"
 )
 
 const newer = ""
@@ -25,4 +27,9 @@ func OnlyAsking(ctx context.Context) context.Context { return ctx }
 // TimeoutLabels are those of core's count of timeouts.
 func TimeoutLabels(consolidationType string) map[string]string {
 	return map[string]string{coredisruption.ConsolidationTypeLabel: consolidationType}
+}
+
+// SchedulerOn makes a scheduler that has no pools, and ignores preferences. It publishes no event.
+func (p Parts) SchedulerOn(ctx context.Context, nodes state.StateNodes, topology *scheduling.Topology, volumes Volumes) *scheduling.Scheduler {
+	return scheduling.NewScheduler(ctx, p.View, nil, p.Cluster, nodes, topology, nil, nil, nil, p.Clock, volumes, nil, scheduling.IgnorePreferences)
 }

@@ -41,7 +41,7 @@ func (d *staticDrift) keepInDomain(ctx context.Context, pool *inventory.Pool, co
 // within returns the requirements narrowed to one value of a label, or as they are where no such node could be launched.
 func within(requirements scheduling.Requirements, label, value string, instanceTypes []*cloudprovider.InstanceType) scheduling.Requirements {
 	chosenAtLaunch := label == corev1.LabelTopologyZone || label == v1.CapacityTypeLabelKey || requirements.Has(label)
-	if value == "" || !chosenAtLaunch || !requirements.Get(label).Has(value) || requirements.Get(label).MinValues() != nil {
+	if value == "" || !chosenAtLaunch || !requirements.Get(label).Has(value) || requirements.Get(label).NodeSelectorRequirement().MinValues != nil {
 		return requirements
 	}
 	// The static commands of one call share the map.

@@ -17,6 +17,7 @@ import (
 	corescheduling "sigs.k8s.io/karpenter/pkg/scheduling"
 	volumeutils "sigs.k8s.io/karpenter/pkg/utils/volume"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
@@ -79,8 +80,7 @@ func (s Simulator) withoutLaunches(ctx context.Context, pods []*corev1.Pod, node
 	if err != nil {
 		return nil, err
 	}
-	// Without pools the scheduler publishes no event, and so needs no recorder.
-	return scheduling.NewScheduler(ctx, s.View, nil, s.Cluster, nodes, topology, nil, nil, nil, s.Clock, volumes, nil, scheduling.IgnorePreferences), nil
+	return adapter.Parts{View: s.View, Cluster: s.Cluster, Clock: s.Clock}.SchedulerOn(ctx, nodes, topology, volumes), nil
 }
 
 // HasLocalVolume implements completion.Simulator.
