@@ -36,7 +36,7 @@ COMPANION_IMAGE ?= scaledown-companion:dev
 SLOW_PACKAGES := test/e2e test/compat test/integration test/release internal/sim/cluster internal/sim/scenario
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-fast test-unit test-compat test-e2e compat fuzz soak soak-faults soak-differential bench conformance conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-fast test-unit test-compat test-e2e test-cores test-core compat fuzz soak soak-faults soak-differential bench conformance conformance-core conformance-minors conformance-minor conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint lint-core benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,7 +47,7 @@ build: ## Build the commands into bin/, or with CORE=v1.16.0 into bin/core-v1.16
 demo: build ## Show annotated nodes leaving a static pool on a local cluster
 	$(BIN)/scaledown-sim run static-priority
 
-test: test-unit test-compat test-e2e ## Run all tests but the long ones of "make conformance" and "make soak"
+test: test-unit test-compat test-e2e test-cores ## Run all tests but the long ones of "make conformance" and "make soak"
 
 test-fast: ## Run all that needs no API server: decisions, the model, the soak's checker and the docs
 	go test $$(go list ./... | grep -v $(SLOW_PACKAGES:%=-e /%$$))
@@ -64,6 +64,14 @@ test-compat: build ## Hold the product to the committed record of the release; n
 
 test-e2e: build ## Run the real binaries on local clusters (FOCUS=regexp picks specs)
 	go run github.com/onsi/ginkgo/v2/ginkgo --procs=$(E2E_PROCS) --randomize-all --timeout=45m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e
+
+test-cores: ## Build each other minor of core, and run a few specs on it
+	@for core in $(OTHER_CORES); do $(MAKE) CORE=$$core test-core || exit; done
+
+test-core: build
+	go test ./internal/core
+	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok go run github.com/onsi/ginkgo/v2/ginkgo --label-filter=cores ./test/integration
+	go run github.com/onsi/ginkgo/v2/ginkgo --procs=2 --label-filter=cores ./test/e2e
 
 compat: build ## Also build the releases from git history, upgrade from each, and play the scenarios (FOCUS=regexp picks specs)
 	@for commit in $(RELEASES); do hack/build-release.sh $$commit bin/release-$$commit || exit; done
@@ -83,10 +91,18 @@ soak-differential: build ## Hold surges and ranks to stock on SOAK_SEEDS random 
 bench: build ## Measure against stock Karpenter, for some hours (FOCUS=regexp picks workloads, TRACE=scenario adds a real trace)
 	go run ./test/bench -focus='$(FOCUS)' -trace='$(TRACE)'
 
-conformance: conformance-core conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants ## Run the next six (FOCUS=regexp picks specs)
+conformance: conformance-core conformance-minors conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants ## Run all its parts (FOCUS=regexp picks specs)
 
 conformance-core: build ## Run core's own end-to-end specs against karpenter-kwok
-	go run ./test/conformance -focus='$(FOCUS)'
+	go run ./test/conformance -bin=$(BIN) $(filter -modfile=%,$(GOFLAGS)) -focus='$(FOCUS)'
+
+conformance-minors: ## Run the unit, integration and end-to-end specs, and core's own, on each other minor of core
+	@failed=; for core in $(OTHER_CORES); do $(MAKE) --keep-going CORE=$$core conformance-minor test-e2e conformance-core || failed="$$failed $$core"; done; \
+		test -z "$$failed" || { echo "Specs failed on:$$failed"; exit 1; }
+
+conformance-minor: build
+	go test ./internal/...
+	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok $(LONG_SPECS) --procs=3 ./test/integration
 
 conformance-companion: build ## Run all the companion's specs beside each of STOCK_VERSIONS
 	@failed=; for version in $(STOCK_VERSIONS); do \
@@ -114,6 +130,12 @@ lint: ## Check types, style and go.mod
 	go mod tidy -diff
 	go vet ./...
 	go tool -modfile=hack/tools.mod golangci-lint run
+	@for core in $(OTHER_CORES); do $(MAKE) CORE=$$core lint-core || exit; done
+
+# The linter needs to see again only the packages that have files for one core.
+lint-core:
+	go vet ./...
+	$$(GOFLAGS= go tool -modfile=hack/tools.mod -n golangci-lint) run $$(grep -rl --include='*.go' '^//go:build .*core_v' internal pkg test | xargs -n1 dirname | sort -u)
 
 benchmarks: ## Measure the pure decisions, the plugin's commands, and the reading of scenarios
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack

@@ -22,7 +22,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 )
 
-const out = "bin/conformance"
+var (
+	bin     = flag.String("bin", "bin", "the folder with karpenter-kwok")
+	modfile = flag.String("modfile", "go.mod", "the module file that it was built with")
+)
+
+func out() string { return filepath.Join(*bin, "conformance") }
 
 type outcome string
 
@@ -50,7 +55,7 @@ func run(focus string, parallel int) error {
 	if err != nil {
 		return fmt.Errorf("reading the focus, %w", err)
 	}
-	ours, stock, err := cluster.FindControllers(ctx, "bin/karpenter-kwok", os.Stderr)
+	ours, stock, err := cluster.FindControllers(ctx, filepath.Join(*bin, "karpenter-kwok"), os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -61,13 +66,13 @@ func run(focus string, parallel int) error {
 	if specs = lo.Filter(specs, func(s spec, _ int) bool { return pattern.MatchString(s.name) }); len(specs) == 0 {
 		return fmt.Errorf("no spec matches %q", focus)
 	}
-	log.Printf("Running %d specs of Karpenter %s; their logs are in %s", len(specs), stock.Version, out)
+	log.Printf("Running %d specs of Karpenter %s; their logs are in %s", len(specs), stock.Version, out())
 	outcomes := make([]outcome, len(specs))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for i, s := range specs {
 		group.Go(func() (err error) {
-			if outcomes[i], err = judge(ctx, s, ours, stock.Path, filepath.Join(out, fmt.Sprint(i))); err == nil {
+			if outcomes[i], err = judge(ctx, s, ours, stock.Path, filepath.Join(out(), fmt.Sprint(i))); err == nil {
 				log.Printf("%2d %s: %s", i, outcomes[i], s.name)
 			}
 			return err

@@ -10,9 +10,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/onsi/ginkgo/v2/types"
 	"github.com/samber/lo"
+	"golang.org/x/mod/semver"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
@@ -27,14 +29,14 @@ var (
 type spec struct{ binary, name string }
 
 func findSpecs(ctx context.Context) ([]spec, error) {
-	if err := os.MkdirAll(out, 0o755); err != nil {
+	if err := os.MkdirAll(out(), 0o755); err != nil {
 		return nil, err
 	}
 	// The suites need modules that must stay out of our go.mod, which providers inherit.
-	for _, name := range []string{"go.mod", "go.sum"} {
+	for _, name := range []string{*modfile, strings.TrimSuffix(*modfile, ".mod") + ".sum"} {
 		content, err := os.ReadFile(name)
 		if err == nil {
-			err = os.WriteFile(filepath.Join(out, "suites"+filepath.Ext(name)), content, 0o644)
+			err = os.WriteFile(filepath.Join(out(), "suites"+filepath.Ext(name)), content, 0o644)
 		}
 		if err != nil {
 			return nil, err
@@ -42,6 +44,10 @@ func findSpecs(ctx context.Context) ([]spec, error) {
 	}
 	var specs []spec
 	for _, suite := range suites {
+		// Before v1.15 the other suite has those topics.
+		if suite == "disruption" && semver.Compare(version.Core(), "v1.15") < 0 {
+			continue
+		}
 		found, err := compile(ctx, suite)
 		if err != nil {
 			return nil, fmt.Errorf("preparing core's %s suite, %w", suite, err)
@@ -52,9 +58,9 @@ func findSpecs(ctx context.Context) ([]spec, error) {
 }
 
 func compile(ctx context.Context, suite string) ([]spec, error) {
-	binary := filepath.Join(out, suite+".test")
+	binary := filepath.Join(out(), suite+".test")
 	for _, cmd := range []*exec.Cmd{
-		exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-mod=mod", "-modfile="+filepath.Join(out, "suites.mod"), "-o="+binary,
+		exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-mod=mod", "-modfile="+filepath.Join(out(), "suites.mod"), "-o="+binary,
 			version.CoreModule+"/test/suites/"+suite),
 		exec.CommandContext(ctx, binary, "-ginkgo.dry-run", "-ginkgo.json-report="+binary+".json"),
 	} {

@@ -127,7 +127,7 @@ var _ = Describe("An on-completion Job", func() {
 		expectGone(large)
 	})
 
-	It("keeps its static node, with no launch, when replicas rise again", func() {
+	It("keeps its static node, with no launch, when replicas rise again", onEachCore, func() {
 		nodes := staticPool(2, Key(apis.JobsRunToCompletionAnnotationKey, "true"))
 		j := startJob(on(nodes[0]))
 		place(nodes[1])

@@ -31,6 +31,9 @@ var _ = BeforeEach(func() {
 	}
 })
 
+// onEachCore has "make test" run the spec on the other minors of core too.
+var onEachCore = Label("cores")
+
 // startStock gives the spec an empty cluster with core's own KWOK controller on it.
 func startStock() {
 	GinkgoHelper()

@@ -33,7 +33,7 @@ func breakDown(m machine) {
 var _ = Describe("A drain that Karpenter has not chosen surges too", func() {
 	BeforeEach(func() { startKarpenter(surgeFlag) })
 
-	It("after kubectl delete, under each form of PDB", func() {
+	It("after kubectl delete, under each form of PDB", onEachCore, func() {
 		old := poolOf(dynamicKind, 1)
 		services := underEachPDB(Surging)
 		kubectl("delete node %s --wait=false", old[0].node)

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"time"
 
 	"github.com/awslabs/operatorpkg/option"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeoverlay"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/events"
+
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 type newControllers = func(context.Context, manager.Manager, utilclock.Clock, client.Client, events.Recorder, cloudprovider.CloudProvider, cloudprovider.CloudProvider,
@@ -31,3 +34,5 @@ func newEvictionQueue(c client.Client) *terminator.Queue { return terminator.New
 func enqueue(queue *terminator.Queue, pods ...*corev1.Pod) { queue.Add(pods...) }
 
 func drainWith(t *terminator.Terminator, node *corev1.Node) error { return t.Drain(ctx, node, nil) }
+
+func repairBroken(*time.Duration) { NeedsCore("v1.15", "repair as a disruption method") }

@@ -12,16 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
-	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var _ = DescribeTable("Repair, on a node with a job,", func(policyLimit, claimLimit *time.Duration, want OmegaMatcher) {
-	coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true
-	provider := cloudProvider
-	DeferCleanup(func() { cloudProvider = provider })
-	cloudProvider = repairing{CloudProvider: provider, limit: policyLimit}
+	repairBroken(policyLimit)
 	m := NewMachine("pool", "a", Working)
 	m.Node.Status.Conditions = append(m.Node.Status.Conditions, corev1.NodeCondition{Type: "Broken", Status: corev1.ConditionTrue})
 	if claimLimit != nil {
@@ -39,7 +35,14 @@ var _ = DescribeTable("Repair, on a node with a job,", func(policyLimit, claimLi
 	Entry("gives it the policy's limit where the NodeClaim has none", new(time.Minute), nil, ConsistOf(time.Minute)),
 )
 
-// repairing is a provider that replaces a node with the condition Broken at once.
+// repairBroken switches repair on, with a provider that replaces a node with the condition Broken at once.
+func repairBroken(limit *time.Duration) {
+	switchOn("NodeRepair")
+	provider := cloudProvider
+	DeferCleanup(func() { cloudProvider = provider })
+	cloudProvider = repairing{CloudProvider: provider, limit: limit}
+}
+
 type repairing struct {
 	cloudprovider.CloudProvider
 	limit *time.Duration

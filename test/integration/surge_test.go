@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/apply/surges"
@@ -289,10 +288,7 @@ var _ = Describe("A surge", func() {
 	}, Entry(nil, apis.SurgeSingleReplicasAnnotationKey, "yes", "true"), Entry(nil, apis.MaxSurgeWaitAnnotationKey, "5", "5m"))
 
 	It("opens no budget for repair, which would not wait", func() {
-		healthy := cloudProvider
-		cloudProvider = repairing{CloudProvider: healthy}
-		DeferCleanup(func() { cloudProvider = healthy })
-		coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true
+		repairBroken(nil)
 		arrange(Surging)
 		join(Alike(5, "pool", "healthy", Running(Pod(CPU("3"))))...)
 		editStatus(old.Node, func(node *corev1.Node) {

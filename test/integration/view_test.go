@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -36,7 +37,7 @@ func (r rig) launches() int {
 	GinkgoHelper()
 	before := len(claims())
 	provisioner := part[*provisioning.Provisioner](r)
-	provisioner.TriggerReconcile()
+	provisioner.Trigger(uuid.NewUUID())
 	done := make(chan error, 1)
 	go func() { done <- lo.T2(provisioner.Reconcile(ctx)).B }()
 	Eventually(func() chan error {

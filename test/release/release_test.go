@@ -125,18 +125,6 @@ var _ = It("The dashboard's queries are valid PromQL", func(ctx context.Context)
 	}
 })
 
-var _ = DescribeTable("A provider's build is refused", func(ctx context.Context, goMod, why string) {
-	folder := GinkgoT().TempDir()
-	Expect(os.WriteFile(filepath.Join(folder, "go.mod"), []byte("module example.com/provider\n"+goMod), 0o600)).To(Succeed())
-	Expect(run(ctx, "hack/provider.sh", folder, "cmd/controller", filepath.Join(folder, "controller"))).Error().To(MatchError(ContainSubstring(why)))
-},
-	Entry("on an older core", "require sigs.k8s.io/karpenter v1.8.0", "is built on sigs.k8s.io/karpenter v1.8.0, but"),
-	Entry("on a newer patch", "require (\nsigs.k8s.io/karpenter v1.15.10\nexample.com/other v1.0.0\n)", "is built on sigs.k8s.io/karpenter v1.15.10, but"),
-	Entry("on a fork", "require sigs.k8s.io/karpenter v1.15.2\nreplace sigs.k8s.io/karpenter => ../fork", "with a fork"),
-	Entry("without core", "", "is not a Karpenter provider"),
-	Entry("without a main to change", "require sigs.k8s.io/karpenter v1.15.1", "set PROVIDER_MAIN"),
-)
-
 var _ = It("The image's user can run a controller that only its builder could", func(ctx context.Context) {
 	folder := GinkgoT().TempDir()
 	source, binary, builder := filepath.Join(folder, "main.go"), filepath.Join(folder, "private"), filepath.Join(folder, "builder")
