@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -42,7 +41,7 @@ var _ = Describe("The DisruptionBlocked condition", func() {
 		balanced := dynamicPool("balanced", 4, Policy(v1.ConsolidationPolicyBalanced))
 		place(full, CPU("3"), inPool("full"))
 		place(pinned, func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: pinned.claim} })
-		place(balanced[0], inPool("balanced"), Annotated(core.DisruptionCostKey, "2000000000"))
+		place(balanced[0], inPool("balanced"), Annotated(corev1.PodDeletionCost, "2000000000"))
 		for _, m := range balanced[1:] {
 			kubectl("annotate node %s karpenter.sh/do-not-disrupt=true", m.node)
 		}

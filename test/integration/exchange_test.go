@@ -95,7 +95,10 @@ var _ = Describe("The exchange of a group", func() {
 		},
 		Entry("by drift", 2, func(rig, *v1.NodePool) {}, Drifted),
 		Entry("by the drift of a group of one", 1, func(rig, *v1.NodePool) {}, Drifted),
-		Entry("by the repair of one member", 2, func(rig, *v1.NodePool) {}, NotReady),
+		Entry("by the repair of one member", 2, func(rig, *v1.NodePool) {}, MachineOption(func(m *Machine) {
+			NeedsCore("v1.15", "repair as a disruption method")
+			NotReady(m)
+		})),
 		Entry("after a member has gone", 3, func(r rig, _ *v1.NodePool) {
 			r.lose(part[queue](r).GetCommands()[0].Candidates[0].NodeClaim.DeepCopy())
 		}, Drifted),

@@ -17,7 +17,6 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 
-	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -43,7 +42,7 @@ func randomMachines(random *rand.Rand, pools []string) []*Machine {
 	return lo.Times(3+random.IntN(6), func(i int) *Machine {
 		m := NewMachine(pools[random.IntN(len(pools))], fmt.Sprint("n", i), CPUs(lo.Ternary(chance(30), 8, 4)))
 		if !chance(emptyPercent) {
-			Running(Pod(CPU(fmt.Sprint(heaviest-random.IntN(400), "m")), Annotated(core.DisruptionCostKey, fmt.Sprint(random.IntN(1<<29)))))(m)
+			Running(Pod(CPU(fmt.Sprint(heaviest-random.IntN(400), "m")), Annotated(corev1.PodDeletionCost, fmt.Sprint(random.IntN(1<<29)))))(m)
 		}
 		for _, trait := range []struct {
 			percent int

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
 )
 
@@ -98,7 +99,7 @@ var _ = Describe("A controller's Lease", func() {
 		stop := runRenewer(config, part[*presence.Renewer](extended(cappedAt(5))))
 		Eventually(leaseFor).WithArguments(kwokKind).Should(And(
 			HaveField("State", presence.Running), HaveField("Controller", presence.Extension),
-			HaveField("Version", ContainSubstring("Karpenter")), HaveField("Settings", marks.Settings{MaxScaleDownParallelism: 5}),
+			HaveField("Version", ContainSubstring("Karpenter")), HaveField("Settings", marks.Settings{MaxScaleDownParallelism: 5, SortsBySavings: adapter.Minor == "v1.14"}),
 		))
 		Expect(leaseFor(otherKind)).To(BeZero())
 		stop()

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -56,7 +55,7 @@ var _ = Describe("Priority in a dynamic pool", func() {
 
 	It("makes no node eligible, and overrides neither a PDB, the simulation nor Balanced", func() {
 		create(Pool("pool", Policy(v1.ConsolidationPolicyBalanced)), PDB("held", "held"))
-		costly := lo.Times(4, func(int) MachineOption { return Running(Pod(Annotated(core.DisruptionCostKey, "2000000000"))) })
+		costly := lo.Times(4, func(int) MachineOption { return Running(Pod(Annotated(corev1.PodDeletionCost, "2000000000"))) })
 		join(
 			NewMachine("pool", "recent", Busy, Priority(9)),
 			NewMachine("pool", "held", Consolidatable, Running(Pod(App("held"))), Priority(8)),

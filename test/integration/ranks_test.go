@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/options"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
@@ -19,7 +20,9 @@ var _ = Describe("--rank-all-nodes", func() {
 	)
 	cost := func(pod *corev1.Pod) string { return fresh(pod).Annotations[corev1.PodDeletionCost] }
 	BeforeEach(func() {
-		switchOn("PodDeletionCostManagement")
+		if adapter.Minor != "v1.14" {
+			switchOn("PodDeletionCostManagement")
+		}
 		replica := Pod(OfReplicaSet)
 		low = NewMachine("pool", "low", Running(replica, replica, NewService("own", 1).Pod("own", Annotated(corev1.PodDeletionCost, "5"))))
 		high = NewMachine("pool", "high", Priority(1), Running(replica))

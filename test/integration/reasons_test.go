@@ -20,7 +20,6 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	ourstatus "github.com/karpenter-scaledown/scaledown/internal/controllers/status"
-	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -169,9 +168,12 @@ var provocations = []provocation{
 	{
 		reason: apis.ReasonNotUnreadyLongEnough, pool: []PoolOption{Replicas(1)},
 		wayOut: "waitForRepair", message: "The node is NotReady. The node's condition Ready is unhealthy, which repair tolerates until 2030-01-01T12:10:00Z. NodePool pool needs the node for its replicas, 1.",
-		a:      traits{NotReady, func(m *Machine) { m.Node.Status.Conditions[0].LastTransitionTime.Time = Now }},
-		before: func(*stage) { coreoptions.FromContext(ctx).FeatureGates.NodeRepair = true },
-		clear:  func(*stage) { clock.Step(10 * time.Minute) }, simulate: true, then: apis.ReasonDisrupting,
+		a: traits{NotReady, func(m *Machine) { m.Node.Status.Conditions[0].LastTransitionTime.Time = Now }},
+		before: func(*stage) {
+			NeedsCore("v1.15", "repair as a disruption method")
+			switchOn("NodeRepair")
+		},
+		clear: func(*stage) { clock.Step(10 * time.Minute) }, simulate: true, then: apis.ReasonDisrupting,
 	},
 	{
 		reason: apis.ReasonNodeLimitReached, wayOut: "raiseNodeLimit", message: "Wanted gone: drifted since 2030-01-01T11:00:00Z. limits.nodes of NodePool pool, 1, leaves no room for 1 replacement.",
@@ -280,7 +282,7 @@ var provocations = []provocation{
 	{
 		reason: apis.ReasonSavingsBelowThreshold, wayOut: "leaveBalanced", message: "Under the Balanced policy, the saving is not worth the disruption.", simulate: true,
 		pool: []PoolOption{Policy(v1.ConsolidationPolicyBalanced)}, b: traits{CPUs(16)},
-		a:     traits{Consolidatable, Running(Pod(Annotated(core.DisruptionCostKey, "2000000000")))},
+		a:     traits{Consolidatable, Running(Pod(Annotated(corev1.PodDeletionCost, "2000000000")))},
 		clear: editing(Policy(v1.ConsolidationPolicyWhenEmptyOrUnderutilized)), then: apis.ReasonDisrupting,
 	},
 	{

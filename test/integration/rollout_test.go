@@ -154,9 +154,11 @@ func reserveSmallNodes(capacity int) {
 		if it.Name != Small {
 			return it
 		}
-		reserved := &cloudprovider.Offering{Available: true, ReservationCapacity: capacity, Requirements: corescheduling.NewLabelRequirements(map[string]string{
+		// A copy has whatever else this core asks of an offering that can be launched.
+		reserved := new(*it.Offerings[0])
+		reserved.Price, reserved.ReservationCapacity, reserved.Requirements = 0, capacity, corescheduling.NewLabelRequirements(map[string]string{
 			v1.CapacityTypeLabelKey: v1.CapacityTypeReserved, corev1.LabelTopologyZone: ZoneA, cloudprovider.ReservationIDLabel: "small",
-		})}
+		})
 		requirements := lo.Assign(it.Requirements)
 		requirements[v1.CapacityTypeLabelKey] = corescheduling.NewRequirement(v1.CapacityTypeLabelKey, corev1.NodeSelectorOpIn, v1.CapacityTypeOnDemand, v1.CapacityTypeReserved)
 		return &cloudprovider.InstanceType{

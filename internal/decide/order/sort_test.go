@@ -90,7 +90,7 @@ var _ = Describe("The order", func() {
 			"needs evictions; goes before stays (cannot drain now)"),
 		Entry("the node with fewer pods", traits{Busy}, traits{Busy, Busy},
 			"needs evictions; goes before stays (lower disruption cost)"),
-		Entry("the node with cheaper pods", traits{Busy}, traits{Running(Pod(Annotated(core.DisruptionCostKey, "1000")))},
+		Entry("the node with cheaper pods", traits{Busy}, traits{Running(Pod(Annotated(core.DisruptionCostKey, "1000"))), func(*Machine) { NeedsCore("v1.15", core.DisruptionCostKey) }},
 			"needs evictions; goes before stays (lower disruption cost)"),
 		Entry("the busy node that expires much sooner", traits{Busy, expiringAfter("2h")}, traits{Busy, expiringAfter("720h")},
 			"needs evictions; goes before stays (lower disruption cost)"),
