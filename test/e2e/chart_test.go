@@ -22,6 +22,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 var metricName = regexp.MustCompile(`karpenter_scaledown_\w+`)
@@ -95,6 +96,7 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 	})
 
 	It("why passes, with every gate and flag that needs more rights", func(ctx context.Context) {
+		NeedsCore("v1.15", "--scheduler-config")
 		install(ctx, "--set=featureGates.NodeOverlay=true,featureGates.CapacityBuffer=true,featureGates.PodDeletionCostManagement=true,featureGates.NodeRepair=true",
 			`--set-json=extraArgs=["--ignore-dra-requests=false", "--scheduler-config={podTopologySpread: {defaultConstraints: [`+
 				`{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}]}}"]`)
