@@ -26,6 +26,7 @@ const TemplateDrifted = "NodePoolDrifted"
 // These are in core's API since v1.15. The plugin and the companion meet them whichever core they were built on.
 const (
 	Rebooting                             = "Rebooting"
+	RebootSucceeded                       = "RebootSucceeded"
 	Unhealthy         v1.DisruptionReason = "Unhealthy"
 	DisruptionCostKey                     = "karpenter.sh/disruption-cost"
 )

@@ -67,7 +67,7 @@ var _ = Describe("The source of core", func() {
 
 	It("has the names that came with v1.15", func() {
 		NeedsCore("v1.15", "reboots, repair under budgets and disruption-cost")
-		Expect(literalsIn("../apis/v1/*.go")).To(ContainElements(core.Rebooting, string(core.Unhealthy), "/"+filepath.Base(core.DisruptionCostKey)))
+		Expect(literalsIn("../apis/v1/*.go")).To(ContainElements(core.Rebooting, core.RebootSucceeded, string(core.Unhealthy), "/"+filepath.Base(core.DisruptionCostKey)))
 	})
 
 	DescribeTable("has the number", func(declaration string, number any, file string) {

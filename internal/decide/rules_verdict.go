@@ -29,7 +29,7 @@ const (
 	allowMoreSpot    WayOut = "Let the NodePool use at least 15 instance types that are cheaper than this node."
 	lowerMinValues   WayOut = "Lower minValues in the NodePool's requirements."
 	allowNewNode     WayOut = "Let the NodePool launch a node, for instance by raising its limits. Lowering the floor frees the node too, and leaves the pool smaller."
-	leaveBalanced    WayOut = "Use WhenEmptyOrUnderutilized, or lower the pods' disruption-cost."
+	leaveBalanced    WayOut = "Use WhenEmptyOrUnderutilized, or lower the pods' disruption-cost; on Karpenter v1.14, their pod-deletion-cost."
 )
 
 // verdictOn returns core's last answer about a route, unless what it blamed has since changed.
@@ -122,7 +122,7 @@ func (s subject) refusal(v Verdict) Blocker {
 			say("A floor of NodePool %s needs the node, and no replacement can be launched. Karpenter says: %s", s.Pool.Name, v.Quote))
 	case v.Finding == BackedOff:
 		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "Karpenter backs off", Until: v.Until},
-			say("Replacements for NodePool %s have failed, and under NodePoolDriftBackoff Karpenter tries no other until %s", s.Pool.Name, words.Time(v.Until)))
+			say("Replacements for NodePool %s have failed or been given up, and under NodePoolDriftBackoff Karpenter tries no other until %s", s.Pool.Name, words.Time(v.Until)))
 	case v.Finding == OnlyBootingNodes && v.ForFloor:
 		b = awaiting(s.cycle.stillBooting(v), "A floor needs the node, and no replacement is launched while another new node is still starting: ")
 	case v.Finding == OnlyBootingNodes:

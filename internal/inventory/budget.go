@@ -8,6 +8,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 )
 
 // Budget is a pool's disruption budget for one reason, counted as core counts it.
@@ -29,16 +30,22 @@ func (b Budget) ExceededBy(nodes int) bool { return b.Allowed > 0 && nodes > b.A
 func (p *Pool) Budget(reason v1.DisruptionReason) Budget {
 	var budget Budget
 	for _, n := range p.Nodes {
-		if !n.Initialized && !n.rebooting || n.instanceTerminating {
+		rebooting := n.rebooting || p.settings.BudgetsAwaitReboots && !n.Initialized && rebooted(n.Claim)
+		if !n.Initialized && !rebooting || n.instanceTerminating {
 			continue
 		}
 		budget.size++
-		if n.Leaving() || n.rebooting || !n.Ready {
+		if n.Leaving() || rebooting || !n.Ready {
 			budget.UsedBy = append(budget.UsedBy, n)
 		}
 	}
 	budget.Allowed = p.MustGetAllowedDisruptions(frozenClock{now: p.now}, budget.size, reason)
 	return budget
+}
+
+func rebooted(claim *v1.NodeClaim) bool {
+	reboot := Condition(claim, core.Rebooting)
+	return reboot.IsFalse() && reboot.Reason == core.RebootSucceeded
 }
 
 // Prepaid returns the members of groups that use the budget already, by being NotReady, and so cost nothing more when

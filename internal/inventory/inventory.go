@@ -50,6 +50,8 @@ type Settings struct {
 	AvoidableCost bool
 	// SortsBySavings means that core's emptiness and consolidation go by savings ratio, and not by disruption cost.
 	SortsBySavings bool
+	// BudgetsAwaitReboots means that a rebooted node uses its budget until it is initialized again.
+	BudgetsAwaitReboots bool
 }
 
 // SettingsFrom reads the flags as the controller publishes them, so that it and the plugin cannot take them differently.
@@ -63,7 +65,7 @@ func SettingsFrom(flags marks.Settings) Settings {
 	return Settings{
 		Keys: keys.Reader{HonorAutoscaler: flags.HonorClusterAutoscalerAnnotations, Surge: flags.SurgeBeforeEvicting},
 		Cap:  flags.MaxScaleDownParallelism, TerminateFirst: flags.TerminateFirstDrift, AvoidableCost: flags.AvoidableCost,
-		SortsBySavings: flags.SortsBySavings,
+		SortsBySavings: flags.SortsBySavings, BudgetsAwaitReboots: flags.BudgetsAwaitReboots,
 	}
 }
 

@@ -10,7 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
+	"github.com/karpenter-scaledown/scaledown/internal/core/gate"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/version"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -43,6 +46,37 @@ var _ = Describe("On whichever core it is built, the extension", Label("cores"),
 		create(Pool("pool"))
 		join(NewMachine("pool", "a", Consolidatable, Running(Pod(Annotated(corev1.PodDeletionCost, "-2000000000")))), NewMachine("pool", "b", Busy))
 		Expect(extended().disrupt()).To(ConsistOf(And(HaveField("Reason()", v1.DisruptionReasonUnderutilized), HaveField("SourceNodeNames()", ConsistOf("a")))))
+	})
+
+	It("counts a node that is starting again after a reboot as that core's budgets do", func() {
+		rebooted := NewMachine("pool", "rebooted", Busy)
+		delete(rebooted.Node.Labels, v1.NodeInitializedLabelKey)
+		rebooted.Claim.StatusConditions().SetFalse(core.Rebooting, core.RebootSucceeded, "")
+		waiting := NewMachine("pool", "waiting", Busy, Drifted)
+		create(Pool("pool", Budget("1")))
+		join(rebooted, waiting)
+		goes := len(stockOn(client.NewDryRunClient(kube)).chosen()) > 0
+		Expect(goes).To(Equal(adapter.Minor != "v1.16"))
+		extended().explain()
+		Expect(conditionOf(waiting).Reason).To(Equal(lo.Ternary(goes, "Eligible", "BudgetExhausted")))
+	})
+
+	It("prices no replacement for a group whose empty member has a type that is no longer offered", func() {
+		create(Pool("pool", ByRack, eitherSize))
+		// KWOK gives this capacity type a price of its own from v1.16 on.
+		join(member("a", CPUs(8), Busy), member("b", Labeled(corev1.LabelInstanceTypeStable, "retired"), Labeled(v1.CapacityTypeLabelKey, "on-demand-alt")))
+		Expect(extended().chosen()).To(BeEmpty())
+	})
+
+	It("keeps from that core's eviction queue a pod that is to get a successor first", func() {
+		m := NewMachine("pool", "a", Running(createService("web").Pod("first", Surging)))
+		create(Pool("pool"))
+		join(m)
+		Expect(kube.Delete(ctx, m.Claim)).To(Succeed())
+		read := &corev1.Pod{}
+		err := gate.Holding(kube, part[*engine.Engine](extended(surging))).Get(ctx, client.ObjectKeyFromObject(m.Pods[0]), read)
+		Expect(read.Annotations).To(HaveKey(v1.DoNotDisruptAnnotationKey))
+		Expect(err).To(lo.Ternary(adapter.Minor == "v1.14", MatchError(ContainSubstring("not evicting pod default/first yet")), Succeed()))
 	})
 
 	It("names what that core lacks, and a release that it has not been tested on", func() {

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/nodepool/validation"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -149,6 +150,7 @@ var _ = Describe("The plugin's remove --stock", func() {
 		sh.out(command)
 		Expect(seen.Spec.Limits).To(HaveKeyWithValue(corev1.ResourceName("nodes"), HaveField("String()", "0")))
 		Expect(seen.MustGetAllowedDisruptions(clock, 4, v1.DisruptionReasonDrifted)).To(BeZero())
+		Expect(seen.MustGetAllowedDisruptions(clock, 4, core.Unhealthy)).To(BeZero())
 		Expect(seen.Status.Conditions).To(ContainElement(And(HaveField("Type", v1.ConditionTypeValidationSucceeded), HaveField("ObservedGeneration", seen.Generation))))
 	})
 

@@ -99,7 +99,7 @@ var _ = Describe("A controller's Lease", func() {
 		stop := runRenewer(config, part[*presence.Renewer](extended(cappedAt(5))))
 		Eventually(leaseFor).WithArguments(kwokKind).Should(And(
 			HaveField("State", presence.Running), HaveField("Controller", presence.Extension),
-			HaveField("Version", ContainSubstring("Karpenter")), HaveField("Settings", marks.Settings{MaxScaleDownParallelism: 5, SortsBySavings: adapter.Minor == "v1.14"}),
+			HaveField("Version", ContainSubstring("Karpenter")), HaveField("Settings", marks.Settings{BudgetsAwaitReboots: adapter.Minor == "v1.16", MaxScaleDownParallelism: 5, SortsBySavings: adapter.Minor == "v1.14"}),
 		))
 		Expect(leaseFor(otherKind)).To(BeZero())
 		stop()

@@ -49,7 +49,7 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get, list, watch]}
   {{- end }}
   {{- if contains "--ignore-dra-requests" $args }}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [get, list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices], verbs: [get, list, watch]}
   {{- end }}
   {{- if .Values.featureGates.NodeOverlay }}
   - {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [get, list, watch]}

@@ -64,6 +64,8 @@ type Settings struct {
 	RankAllNodes                      bool `json:"rankAllNodes,omitempty"`
 	// SortsBySavings is no flag, but how the controller's core orders consolidation.
 	SortsBySavings bool `json:"sortsBySavings,omitempty"`
+	// BudgetsAwaitReboots is how that core counts a node which has been rebooted, and is not initialized yet.
+	BudgetsAwaitReboots bool `json:"budgetsAwaitReboots,omitempty"`
 	// Companion is zero where the extension runs.
 	Companion Companion `json:"companion,omitzero"`
 }

@@ -23,6 +23,9 @@ import (
 
 const older = "v1.14"
 
+// EvictionsHeedProtection says whether the eviction queue looks at do-not-disrupt before each try.
+const EvictionsHeedProtection = false
+
 var lacks = []string{
 	"repair under budgets, with a replacement first", "reboots", "TerminateFirstDrift", "PodDeletionCostManagement", "karpenter.sh/disruption-cost",
 }

@@ -14,6 +14,9 @@ import (
 
 const newer = ""
 
+// BudgetsAwaitReboots says whether a rebooted node uses its budget until it is initialized again.
+const BudgetsAwaitReboots = false
+
 // BackoffOf returns one that never holds a pool.
 func BackoffOf(*coredisruption.Queue) (Backoff, error) {
 	return func(*v1.NodePool) (time.Time, bool) { return time.Time{}, false }, nil

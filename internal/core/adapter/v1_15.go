@@ -22,6 +22,9 @@ import (
 
 const older = ""
 
+// EvictionsHeedProtection says whether the eviction queue looks at do-not-disrupt before each try.
+const EvictionsHeedProtection = true
+
 var lacks []string
 
 // GatesIn reads core's options.

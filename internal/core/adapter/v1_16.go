@@ -15,6 +15,9 @@ import (
 
 const newer = "v1.16"
 
+// BudgetsAwaitReboots says whether a rebooted node uses its budget until it is initialized again.
+const BudgetsAwaitReboots = true
+
 // backoffs stands for a type whose package no file may import: go mod tidy reads the files of every tag, and would
 // raise core in each module that requires ours.
 type backoffs interface {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/awslabs/operatorpkg/controller"
@@ -14,6 +15,7 @@ import (
 	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core/adapter"
 	"github.com/karpenter-scaledown/scaledown/internal/core/view"
 	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -44,8 +46,9 @@ type holding struct {
 
 func (h holding) Get(ctx context.Context, key client.ObjectKey, object client.Object, opts ...client.GetOption) error {
 	err := h.Client.Get(ctx, key, object, opts...)
-	if pod, isPod := object.(*corev1.Pod); err == nil && isPod {
-		h.hold(ctx, pod)
+	// An error keeps the pod in a queue that would not look at the annotation.
+	if pod, isPod := object.(*corev1.Pod); err == nil && isPod && h.hold(ctx, pod) && !adapter.EvictionsHeedProtection {
+		return fmt.Errorf("not evicting pod %s yet, since a surge is under way", key)
 	}
 	return err
 }
@@ -58,10 +61,10 @@ func (h holding) List(ctx context.Context, list client.ObjectList, opts ...clien
 	return err
 }
 
-// hold takes pods of one node.
-func (h holding) hold(ctx context.Context, pods ...*corev1.Pod) {
+// hold takes pods of one node, and reports whether it has held any.
+func (h holding) hold(ctx context.Context, pods ...*corev1.Pod) (held bool) {
 	if pods = lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return podutils.IsActive(pod) }); len(pods) == 0 {
-		return
+		return false
 	}
 	plan, err := h.engine.Recent(ctx, waitAge)
 	// A plan from before the delete knows of no drain.
@@ -75,6 +78,8 @@ func (h holding) hold(ctx context.Context, pods ...*corev1.Pod) {
 	for _, pod := range pods {
 		if err != nil && marks.IsReleased(pod) || err == nil && plan.HeldEvictions.Has(pod.UID) {
 			pod.Annotations = lo.Assign(pod.Annotations, map[string]string{v1.DoNotDisruptAnnotationKey: "true"})
+			held = true
 		}
 	}
+	return held
 }

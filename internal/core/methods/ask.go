@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 
@@ -42,7 +44,7 @@ func (c *consolidator) together(ctx context.Context, candidates []*coredisruptio
 		}
 		return command, canGo, nil
 	// An empty node is a candidate even if its instance type is unknown, and core's pricing would panic on it.
-	case slices.ContainsFunc(candidates, func(c *coredisruption.Candidate) bool { return c.IsEmpty() && c.Price == 0 }):
+	case slices.ContainsFunc(candidates, (*coredisruption.Candidate).IsEmpty) && !c.typesKnown(ctx, candidates):
 		return coredisruption.Command{}, nothingCheaper, nil
 	}
 	// Whether a replacement pays is for core to say, and it says so only within its own search.
@@ -51,6 +53,20 @@ func (c *consolidator) together(ctx context.Context, candidates []*coredisruptio
 		return coredisruption.Command{}, nothingCheaper, err
 	}
 	return command, canGo, nil
+}
+
+// typesKnown takes nodes of one pool or several. A price does not tell, since a provider may price a node of any type.
+func (c *consolidator) typesKnown(ctx context.Context, candidates []*coredisruption.Candidate) bool {
+	for _, ofPool := range lo.GroupBy(candidates, func(c *coredisruption.Candidate) string { return c.NodePool.Name }) {
+		offered, err := c.CloudProvider.GetInstanceTypes(ctx, ofPool[0].NodePool)
+		if err != nil || !lo.Every(
+			lo.Map(offered, func(t *cloudprovider.InstanceType, _ int) string { return t.Name }),
+			lo.Map(ofPool, func(c *coredisruption.Candidate, _ int) string { return c.Labels()[corev1.LabelInstanceTypeStable] }),
+		) {
+			return false
+		}
+	}
+	return true
 }
 
 // askSingle asks core's single-node method, and fills in the verdicts that it gives no event for.

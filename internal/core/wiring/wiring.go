@@ -88,6 +88,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		SurgeBeforeEvicting:               host.Options.SurgeBeforeEvicting,
 		RankAllNodes:                      host.Options.RankAllNodes,
 		SortsBySavings:                    adapter.SortsBySavings(ctx),
+		BudgetsAwaitReboots:               adapter.BudgetsAwaitReboots,
 	}
 	settings := inventory.SettingsFrom(published)
 	settings.Keys.LowestPriority = fetch.LowestPriority(ctx, host.Client, settings.Keys, host.Clock)

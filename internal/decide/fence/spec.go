@@ -2,9 +2,9 @@ package fence
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
@@ -23,9 +23,10 @@ type Spec struct {
 }
 
 // Raised bars launches and disruptions. The limit alone would make TerminateFirstDrift empty a drifted pool.
-func (s Spec) Raised() Spec {
+// Without reasons, the budget is for those that the CRD takes by default.
+func (s Spec) Raised(reasons ...v1.DisruptionReason) Spec {
 	s.Limits = map[string]intstr.IntOrString{string(resources.Node): intstr.FromInt32(0)}
-	s.Disruption.Budgets = append(slices.Clone(s.Disruption.Budgets), fmt.Appendf(nil, `{"nodes":%q}`, marks.FenceBudget))
+	s.Disruption.Budgets = append(slices.Clone(s.Disruption.Budgets), lo.Must(json.Marshal(v1.Budget{Nodes: marks.FenceBudget, Reasons: reasons})))
 	return s
 }
 

@@ -16,6 +16,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/fence"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
@@ -30,10 +31,18 @@ type storedPool struct {
 
 // raiseFence bars the pool's launches and disruptions, and fills in the record's limits.
 func raiseFence(ctx context.Context, c cluster.Client, seen *v1.NodePool, f *marks.Fence) error {
-	return editPool(ctx, c, seen, func(pool *storedPool) {
-		f.Limits, pool.Spec = pool.Spec.Limits, pool.Spec.Raised()
-		marks.SetFence(pool, f)
-	})
+	raise := func(reasons ...v1.DisruptionReason) error {
+		return editPool(ctx, c, seen, func(pool *storedPool) {
+			f.Limits, pool.Spec = pool.Spec.Limits, pool.Spec.Raised(reasons...)
+			marks.SetFence(pool, f)
+		})
+	}
+	// From v1.16 on, a budget stops repair only if it names that reason, which the CRDs before v1.15 refuse.
+	err := raise(v1.DisruptionReasonEmpty, v1.DisruptionReasonDrifted, v1.DisruptionReasonUnderutilized, core.Unhealthy)
+	if apierrors.IsInvalid(err) {
+		return raise()
+	}
+	return err
 }
 
 func liftFence(ctx context.Context, c cluster.Client, seen *v1.NodePool, f *marks.Fence, replicas int64) error {
