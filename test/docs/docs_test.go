@@ -81,7 +81,7 @@ var _ = Describe("The reference lists exactly", func() {
 
 	It("the metrics and the alerts", func() {
 		Expect(listed(read("docs/metrics.md"))).To(ConsistOf(slices.Concat(
-			matches("karpenter_scaledown_", `(?:gauge\(|subsystem, Name: )"(\w+)"`, read("internal/metrics/metrics.go")),
+			matches("karpenter_scaledown_", `(?:gauge\(|counter\(|subsystem, Name: )"(\w+)"`, read("internal/metrics/metrics.go")),
 			lo.Uniq(matches("", `alert: (\w+)`, read("charts/*/templates/alerts.yaml"))),
 		)))
 	})
