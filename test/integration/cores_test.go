@@ -52,7 +52,7 @@ var _ = Describe("On whichever core it is built, the extension", Label("cores"),
 		rebooted := NewMachine("pool", "rebooted", Busy)
 		delete(rebooted.Node.Labels, v1.NodeInitializedLabelKey)
 		rebooted.Claim.StatusConditions().SetFalse(core.Rebooting, core.RebootSucceeded, "")
-		waiting := NewMachine("pool", "waiting", Busy, Drifted)
+		waiting := NewMachine("pool", "waiting", Drifted)
 		create(Pool("pool", Budget("1")))
 		join(rebooted, waiting)
 		goes := len(stockOn(client.NewDryRunClient(kube)).chosen()) > 0
@@ -73,6 +73,7 @@ var _ = Describe("On whichever core it is built, the extension", Label("cores"),
 		create(Pool("pool"))
 		join(m)
 		Expect(kube.Delete(ctx, m.Claim)).To(Succeed())
+		clock.SetTime(fresh(m.Claim).DeletionTimestamp.Time)
 		read := &corev1.Pod{}
 		err := gate.Holding(kube, part[*engine.Engine](extended(surging))).Get(ctx, client.ObjectKeyFromObject(m.Pods[0]), read)
 		Expect(read.Annotations).To(HaveKey(v1.DoNotDisruptAnnotationKey))
