@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Builds a provider's own controller with the extension: provider.sh MODULE@VERSION|FOLDER MAIN_PACKAGE OUTPUT
+# Builds a provider's own controller with the extension: provider.sh MODULE@VERSION|FOLDER MAIN_PACKAGE OUTPUT [STOCK_OUTPUT]
+# STOCK_OUTPUT gets the same controller without the extension. It has the same libraries, so the two differ by the extension alone.
 source "$(dirname "$0")/lib.sh"
 export GOFLAGS=
-provider=$1 main=$2 output=$(realpath -m "$3")
+provider=$1 main=$2 output=$(realpath -m "$3") stock=${4:+$(realpath -m "$4")}
 
 if [[ -d $provider ]]; then
   source=$provider
@@ -43,3 +44,11 @@ fi
 go mod edit -require="$module@v0.0.0" -replace="$module=$root"
 release_build -tags="$tag" -mod=mod -buildvcs=false -o "$output" "./$main" || fail "$provider does not build with karpenter-scaledown $version on $core $ours"
 echo "Built $3 from $provider, with karpenter-scaledown $version and $core $ours."
+
+if [[ -n $stock ]]; then
+  for file in $files; do
+    mv "$file.orig" "$file"
+  done
+  release_build -tags="$tag" -mod=mod -buildvcs=false -o "$stock" "./$main" || fail "$provider does not build on $core $ours"
+  echo "Built $4 from $provider, without karpenter-scaledown."
+fi

@@ -1,4 +1,4 @@
-// Tool prints the path of each program that it is asked for, helm or promtool, and installs it first if need be.
+// Tool prints the path of each program that it is asked for, helm, kubectl or promtool, and installs it first if need be.
 package main
 
 import (
@@ -11,7 +11,15 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/tools"
 )
 
-var installers = map[string]func(context.Context, io.Writer) (string, error){"helm": tools.EnsureHelm, "promtool": tools.EnsurePromtool}
+var installers = map[string]func(context.Context, io.Writer) (string, error){
+	"helm": tools.EnsureHelm, "kubectl": ensureKubectl, "promtool": tools.EnsurePromtool,
+}
+
+// ensureKubectl also installs the other programs of the local cluster.
+func ensureKubectl(ctx context.Context, progress io.Writer) (string, error) {
+	paths, err := tools.Ensure(ctx, progress)
+	return paths.Kubectl, err
+}
 
 func main() {
 	log.SetFlags(0)

@@ -15,8 +15,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/karpenter-scaledown/scaledown/internal/sim/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/sim/scenario"
@@ -64,11 +62,8 @@ var _ = Describe("Under the chart's rights and leader election", func() {
 		Expect(ask("get crd " + removalsCRD + " " + ownerOnly)).To(Equal("karpenter"))
 		Expect(ask("auth can-i patch nodes --subresource=status --as=system:serviceaccount:kube-system:other")).To(Equal("yes"))
 
-		kubeconfig, limited := filepath.Join(folder, "kubeconfig"), lo.Must(clientcmd.LoadFromFile(own.Kubeconfig()))
-		for user := range limited.AuthInfos {
-			limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: ask("create token karpenter")}
-		}
-		Expect(clientcmd.WriteToFile(*limited, kubeconfig)).To(Succeed())
+		kubeconfig := filepath.Join(folder, "kubeconfig")
+		Expect(own.WriteKubeconfigOf(ctx, "karpenter", "karpenter", kubeconfig)).To(Succeed())
 		refusal, _ := own.Kubectl(ctx, nil, "get", "secrets", "--kubeconfig="+kubeconfig)
 		Expect(refusal).To(ContainSubstring(`User "system:serviceaccount:karpenter:karpenter" cannot list`))
 

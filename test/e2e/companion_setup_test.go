@@ -13,8 +13,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
@@ -46,12 +44,8 @@ func companionLog() string { return string(lo.Must(os.ReadFile(local.CompanionLo
 func installCompanion(values ...string) companionProcess {
 	GinkgoHelper()
 	applyTemplate("rbac.yaml", values...)
-	limited := lo.Must(clientcmd.LoadFromFile(local.Kubeconfig()))
-	for user := range limited.AuthInfos {
-		limited.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(kubectl("create token companion --namespace=kube-system"))}
-	}
 	local.CompanionPath, local.CompanionKubeconfig = filepath.Join(bin, "scaledown-companion"), filepath.Join(GinkgoT().TempDir(), "kubeconfig")
-	Expect(clientcmd.WriteToFile(*limited, local.CompanionKubeconfig)).To(Succeed())
+	Expect(local.WriteKubeconfigOf(ctx, "kube-system", "companion", local.CompanionKubeconfig)).To(Succeed())
 
 	var chart appsv1.Deployment
 	Expect(yaml.Unmarshal([]byte(renderTemplate("deployment.yaml", values...)), &chart)).To(Succeed())

@@ -14,6 +14,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
 // watchLag is how much later than the controller a spec may hear that a NodeClaim has gone.
@@ -101,47 +102,10 @@ func (h *rolloutHistory) expectTurns(pause time.Duration, turns ...[]machine) {
 	}
 }
 
-// appHistory follows the pods of one app.
-type appHistory struct {
-	mu          sync.Mutex
-	seen, ready sets.Set[string]
-	fewest      int
-}
-
 // watchApp is for an app that has so many ready pods now.
-func watchApp(app string, ready int) *appHistory {
+func watchApp(app string, ready int) *AppHistory {
 	GinkgoHelper()
-	h := &appHistory{seen: sets.New[string](), ready: sets.New[string](), fewest: ready}
-	follow(&corev1.Pod{}, func(object client.Object, gone bool) {
-		if object.GetLabels()["app"] == app {
-			h.observe(object.(*corev1.Pod), gone)
-		}
-	})
+	h := NewAppHistory(app, ready)
+	follow(&corev1.Pod{}, h.Observe)
 	return h
-}
-
-func (h *appHistory) observe(pod *corev1.Pod, gone bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.seen.Insert(pod.Name)
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	if !gone && pod.DeletionTimestamp.IsZero() && slices.ContainsFunc(pod.Status.Conditions, isReady) {
-		h.ready.Insert(pod.Name)
-	} else if h.ready.Has(pod.Name) {
-		h.fewest = min(h.fewest, h.ready.Delete(pod.Name).Len())
-	}
-}
-
-// Pods counts those that have existed.
-func (h *appHistory) Pods() int {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.seen.Len()
-}
-
-// FewestReady is what a PodDisruptionBudget's minAvailable bounds.
-func (h *appHistory) FewestReady() int {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.fewest
 }

@@ -137,7 +137,7 @@ func soakApp(app string) *metav1.LabelSelector {
 
 // soakDaemonSet asks for no CPU, so that it is never short of room.
 func soakDaemonSet() *appsv1.DaemonSet {
-	pods := template(App(soakAgent), CPU("0"))
+	pods := PodTemplate(App(soakAgent), CPU("0"))
 	pods.Spec.NodeSelector = soakAgentSelector()
 	pods.Spec.Tolerations = []corev1.Toleration{{Key: soakStartupTaint.Key, Operator: corev1.TolerationOpExists}}
 	return &appsv1.DaemonSet{ObjectMeta: soakInDefault(soakAgent), Spec: appsv1.DaemonSetSpec{

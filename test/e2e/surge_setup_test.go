@@ -22,7 +22,7 @@ import (
 
 const (
 	surgeFlag    = "--surge-before-evicting"
-	startTimeKey = "sim.karpenter.sh/start-time"
+	startTimeKey = StartTimeKey
 )
 
 // longSurge leaves a spec to "make conformance-surge".

@@ -5,7 +5,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,7 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-const runTimeKey = "sim.karpenter.sh/run-time"
+const runTimeKey = RunTimeKey
 
 func lasting(runTime time.Duration) PodOption { return Annotated(runTimeKey, runTime.String()) }
 
@@ -25,22 +24,10 @@ func inPool(name string) PodOption {
 	return func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.NodePoolLabelKey: name} }
 }
 
-func template(options ...PodOption) corev1.PodTemplateSpec {
-	pod := Pod(options...)
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}
-}
-
 // job is a real Job, which fails if it loses a pod.
 type job struct{ *batchv1.Job }
 
-func newJob(options ...PodOption) job {
-	j := &batchv1.Job{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "job-"},
-		Spec:       batchv1.JobSpec{BackoffLimit: new(int32(0)), Template: template(options...)},
-	}
-	j.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	return job{j}
-}
+func newJob(options ...PodOption) job { return job{JobOf(options...)} }
 
 // startJob runs a Job of one pod, which lasts until the spec ends it.
 func startJob(options ...PodOption) job {
@@ -76,16 +63,7 @@ func (j job) succeed() {
 	Eventually(j.status).Should(And(HaveField("Succeeded", BeEquivalentTo(1)), HaveField("Failed", BeZero())))
 }
 
-func deployment(name string, replicas int, options ...PodOption) *appsv1.Deployment {
-	return &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name},
-		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(replicas)),
-			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
-			Template: template(append(options, App(name))...),
-		},
-	}
-}
+var deployment = DeploymentOf
 
 // podsOf returns a function that lists an app's pods.
 func podsOf(app string) func() []corev1.Pod {

@@ -27,6 +27,8 @@ type Cluster struct {
 	ControllerKubeconfig string
 	// CompanionKubeconfig does the same for the companions.
 	CompanionKubeconfig string
+	// ControllerEnv has further variables for those controllers, each as NAME=value. They inherit none of the user's settings.
+	ControllerEnv []string
 }
 
 // Name returns the name under which Open finds the cluster.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/karpenter-scaledown/scaledown/internal/version"
@@ -46,7 +47,7 @@ func (c *Cluster) StartController(ctx context.Context, args ...string) error {
 		}, args...)
 		return c.serve(ctx, server{
 			role: controller, path: path, args: all,
-			env:     []string{"KUBECONFIG=" + cmp.Or(c.ControllerKubeconfig, c.Kubeconfig()), "BIND_ADDRESS=" + loopback},
+			env:     append(slices.Clone(c.ControllerEnv), "KUBECONFIG="+cmp.Or(c.ControllerKubeconfig, c.Kubeconfig()), "BIND_ADDRESS="+loopback),
 			metrics: address(lastPort(all, "metrics-port")),
 			health:  address(lastPort(all, "health-probe-port")),
 		})
