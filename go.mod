@@ -109,11 +109,12 @@ require (
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	k8s.io/apiserver v0.36.8 // indirect
 	k8s.io/autoscaler/vertical-pod-autoscaler v1.7.0 // indirect
-	k8s.io/cloud-provider v0.36.8 // indirect
+	k8s.io/cloud-provider v0.35.0 // indirect
 	k8s.io/component-base v0.36.8 // indirect
-	k8s.io/component-helpers v0.36.8
-	k8s.io/csi-translation-lib v0.36.8 // indirect
-	k8s.io/dynamic-resource-allocation v0.36.8 // indirect
+	// This stays at core's version. Its v0.36 does not compile with k8s.io/api v0.37, which the AWS provider has.
+	k8s.io/component-helpers v0.35.0
+	k8s.io/csi-translation-lib v0.35.0 // indirect
+	k8s.io/dynamic-resource-allocation v0.35.0 // indirect
 	k8s.io/kube-openapi v0.0.0-20260414162039-ec9c827d403f // indirect
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730 // indirect
 	sigs.k8s.io/kustomize/api v0.21.1 // indirect
