@@ -45,3 +45,13 @@ var _ = DescribeTable("A build with the wrong adapter says what to do", func(ctx
 	Entry(nil, "v1.14.3", "", "for v1.14 with -tags=core_v1_14"), Entry(nil, "v1.16.0", "", "for v1.16 with -tags=core_v1_16"),
 	Entry(nil, "v1.15.3", "core_v1_14", "without -tags=core_v1_14"), Entry(nil, "v1.15.3", "core_v1_16", "without -tags=core_v1_16"),
 )
+
+// A module that requires ours gets the higher of the two versions. "make conformance-aws" has the build that this would break.
+var _ = It("A provider's component-helpers is raised no further than core raises it", func(ctx context.Context) {
+	const library = "k8s.io/component-helpers"
+	ours, err := run(ctx, "go", "list", "-m", library)
+	Expect(err).NotTo(HaveOccurred())
+	coreModFile, err := run(ctx, "go", "list", "-m", "-f={{.GoMod}}", "sigs.k8s.io/karpenter")
+	Expect(err).NotTo(HaveOccurred())
+	Expect(os.ReadFile(coreModFile)).To(ContainSubstring("\t" + ours + "\n"))
+})
