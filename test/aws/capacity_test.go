@@ -18,7 +18,7 @@ var _ = DescribeTable("Without capacity a drifted instance stays and says why, a
 	selectImage(newImage)
 	expectBlocked(old, apis.ReasonReplacementFailing, noCapacity)
 	Consistently(pods).Should(ConsistOf(And(HaveField("UID", web.UID), beReady)))
-	Expect(kubectl("scaledown why %s", old)).To(ContainSubstring(string(apis.ReasonReplacementFailing)))
+	Expect(kubectl("scaledown why %s", old)).To(And(ContainSubstring(string(apis.ReasonReplacementFailing)), ContainSubstring(noCapacity)))
 	Expect(ec2.Instances()).To(ConsistOf(And(HaveField("ID", old), HaveField("State", "running"))))
 
 	// The crash also makes the provider forget which offerings it shuns.

@@ -18,6 +18,9 @@ import (
 
 const namespace = "kube-system"
 
+// chartVariables are those to which the provider's chart gives a value.
+var chartVariables map[string]string
+
 func helm(args ...string) {
 	GinkgoHelper()
 	program, err := tools.EnsureHelm(ctx, GinkgoWriter)
@@ -34,6 +37,7 @@ func installCharts() {
 	helm("install", "karpenter-crd", filepath.Join(providerCharts, "karpenter-crd"))
 	helm("install", "karpenter", filepath.Join(providerCharts, "karpenter"), "--set=replicas=0", "--set-json=settings="+providerSettings())
 	kubectl("wait crds --all --for=condition=Established")
+	chartVariables = readVariables()
 
 	local.ControllerKubeconfig = filepath.Join(GinkgoT().TempDir(), "kubeconfig")
 	Expect(local.WriteKubeconfigOf(ctx, namespace, "karpenter", local.ControllerKubeconfig)).To(Succeed())
@@ -61,8 +65,7 @@ func installAddons(values ...string) {
 	})
 }
 
-// chartVariables returns those that the provider's chart gives a value.
-func chartVariables() map[string]string {
+func readVariables() map[string]string {
 	GinkgoHelper()
 	deployment := &appsv1.Deployment{}
 	Expect(kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "karpenter"}, deployment)).To(Succeed())

@@ -20,7 +20,7 @@ func startExtension(settings ...string) {
 // start runs a build of the provider. The settings are variables, as NAME=value, since that is how its chart passes flags.
 func start(program string, settings ...string) {
 	GinkgoHelper()
-	variables := lo.MapToSlice(lo.Assign(chartVariables(), sdkVariables()), func(name, value string) string { return name + "=" + value })
+	variables := lo.MapToSlice(lo.Assign(chartVariables, sdkVariables()), func(name, value string) string { return name + "=" + value })
 	local.ControllerPath, local.ControllerEnv = program, append(variables, settings...)
 	restart()
 }
@@ -31,7 +31,7 @@ func restart() {
 	before := leader()
 	// These flags take back the local cluster's defaults, which would override the chart.
 	Expect(local.StartController(ctx,
-		"--feature-gates="+chartVariables()["FEATURE_GATES"], "--disable-leader-election=false", "--leader-election-namespace="+namespace,
+		"--feature-gates="+chartVariables["FEATURE_GATES"], "--disable-leader-election=false", "--leader-election-namespace="+namespace,
 	)).To(Succeed())
 	Eventually(leader).ShouldNot(BeElementOf("", before))
 	expectImageResolved()
