@@ -68,6 +68,8 @@ var (
 	BootingNode    = regexp.MustCompile(`^would schedule against uninitialized nodeclaim/([-a-z0-9.]+)`)
 	PoolAtLimits   = regexp.MustCompile(`(?:exceed limits|limits have been exhausted) for nodepool \(NodePool=([-a-z0-9.]+)\)`)
 	NoMatchingNode = regexp.MustCompile(`no instance type|incompatible requirements|did not tolerate|unsatisfiable topology|filtered out all`)
+	// NoOffering matches those of NoMatchingNode's errors that an offering which is not available can cause.
+	NoOffering = regexp.MustCompile(`required offering|filtered out all`)
 	// PlaceholderHost is the name of a node that exists only in one simulation.
 	PlaceholderHost = regexp.MustCompile(`hostname-placeholder-\d+`)
 	// NominatedClaim is in the Nominated event of a pod.

@@ -117,7 +117,7 @@ var _ = Describe("The source of core", func() {
 
 	It("has each text for a pod that no node would match", func() {
 		literals := append(literalsIn("provisioning/scheduling/*.go"), literalsIn("../scheduling/taints.go")...)
-		for text := range strings.SplitSeq(core.NoMatchingNode.String(), "|") {
+		for text := range strings.SplitSeq(core.NoMatchingNode.String()+"|"+core.NoOffering.String(), "|") {
 			Expect(literals).To(ContainElement(ContainSubstring(text)))
 		}
 	})

@@ -184,6 +184,21 @@ var _ = Describe("A decision", func() {
 			Entry("tries again after the back-off", decide.Start, failed(alone(pool(ByRack), Busy, Drifted), 0)),
 		)
 
+		DescribeTable("a node whose pod has no place", func(hasFailed, noOffering bool, reason apis.Reason) {
+			w := alone(pool(), Busy, Drifted)
+			w.observed.Nodes[w.Machines[0].Claim.UID] = decide.ObservedNode{Drift: decide.Verdict{
+				Finding: decide.NoMatchingNode, NoOffering: noOffering, Count: 1, Pods: []types.NamespacedName{{Namespace: metav1.NamespaceDefault, Name: "a0-0"}},
+			}}
+			if hasFailed {
+				failed(w, time.Minute)
+			}
+			Expect(w.reports()["a0"].Blockers).To(ConsistOf(HaveField("Reason", reason)))
+		},
+			Entry("still gives the error while the provider withholds the offering", true, true, apis.ReasonReplacementFailing),
+			Entry("gives core's verdict if that has another cause", true, false, apis.ReasonNoPlaceToMovePods),
+			Entry("gives core's verdict if no launch has failed", false, true, apis.ReasonNoPlaceToMovePods),
+		)
+
 		DescribeTable("says of a node whose replacements",
 			func(reason apis.Reason, replacements ...MachineOption) {
 				w := failed(alone(pool(), Busy, Drifted, disruptedFor(v1.DisruptionReasonDrifted, 2*time.Minute)), 0)

@@ -114,6 +114,8 @@ type Verdict struct {
 	Booting []string
 	// ForFloor means that it is a floor, and no pod, that waits for those.
 	ForFloor bool
+	// NoOffering means that the pods may have no place only because the provider offers no machine for them now.
+	NoOffering bool
 	// Quote is core's own text for the cause.
 	Quote string
 	// Until is the end of a back-off.

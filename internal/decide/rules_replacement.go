@@ -131,3 +131,11 @@ func launchFailed(s subject, failure Failure, paused bool) Blocker {
 	}
 	return s.byPool(b, say("The last replacement for a node of NodePool %s failed: %s. The next try is %s", s.Pool.Name, cause, nextTry))
 }
+
+// offeringWithdrawn stands in for core's verdict. After a launch has found no capacity, a provider stops offering that
+// machine for some minutes, and core then blames the NodePool's requirements.
+func offeringWithdrawn(s subject, failure Failure) Blocker {
+	return s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: failure.Error, WayOut: mendLaunch},
+		say("The last replacement for a node of NodePool %s failed: %q. The next try is when the cloud provider offers such a machine again",
+			s.Pool.Name, failure.Error))
+}

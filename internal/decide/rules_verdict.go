@@ -114,9 +114,12 @@ func coreRefuses(s subject) []Blocker {
 
 func (s subject) refusal(v Verdict) Blocker {
 	var b Blocker
+	failure := s.cycle.observed.Failures[PoolMethod{Pool: s.Pool.Name, Method: s.method}]
 	switch cause, unready := s.Pool.NodeClassUnready(); {
 	case unready && s.needsNewNode(v):
 		b = s.nodeClassUnready(cause)
+	case v.NoOffering && failure.Error != "" && s.needsNewNode(v):
+		b = offeringWithdrawn(s, failure)
 	case v.Finding == NoReplacementForFloor:
 		b = s.byPool(Blocker{Reason: apis.ReasonReplacementFailing, Brief: "none can be launched for the floor", WayOut: allowNewNode},
 			say("A floor of NodePool %s needs the node, and no replacement can be launched. Karpenter says: %s", s.Pool.Name, v.Quote))

@@ -71,7 +71,7 @@ func noPlace(message, pool string) decide.Verdict {
 	case slices.ContainsFunc(core.PoolAtLimits.FindAllStringSubmatch(text, -1), func(match []string) bool { return match[1] == pool }):
 		v.Finding = decide.PoolAtLimits
 	case core.NoMatchingNode.MatchString(text):
-		v.Finding = decide.NoMatchingNode
+		v.Finding, v.NoOffering = decide.NoMatchingNode, core.NoOffering.MatchString(text)
 	default:
 		v.Finding = decide.NoPlaceUnknown
 	}

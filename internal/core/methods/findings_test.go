@@ -22,6 +22,8 @@ var _ = DescribeTable("The verdict in one of core's events", func(message string
 	Entry("sorts the pods, and counts those that core does not name",
 		core.NoPlaceText+", shop/b => did not tolerate a taint shop/a => did not tolerate a taint and 4 other(s)",
 		decide.Verdict{Finding: decide.NoMatchingNode, Count: 6, Pods: []types.NamespacedName{{Namespace: "shop", Name: "a"}, {Namespace: "shop", Name: "b"}}}),
+	Entry("notes that no offering is available", core.NoPlaceText+", shop/a => nodepool requirements filtered out all available instance types",
+		decide.Verdict{Finding: decide.NoMatchingNode, NoOffering: true, Count: 1, Pods: []types.NamespacedName{{Namespace: "shop", Name: "a"}}}),
 	Entry("blames the limits of the node's own pool", core.NoPlaceText+", shop/a => would exceed limits for nodepool (NodePool=web)",
 		decide.Verdict{Finding: decide.PoolAtLimits, Count: 1, Pods: []types.NamespacedName{{Namespace: "shop", Name: "a"}}}),
 	Entry("does not blame those of another pool", core.NoPlaceText+", shop/a => would exceed limits for nodepool (NodePool=gpu)",
