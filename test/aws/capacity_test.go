@@ -8,7 +8,7 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-var _ = DescribeTable("Without capacity a drifted instance stays and says why, and is replaced once there is some", func(options ...PoolOption) {
+var _ = DescribeTable("Without capacity a drifted instance stays and says why, and is replaced once there is some", func(lastError string, options ...PoolOption) {
 	startExtension()
 	createPool(options...)
 	web := deploy("web", 1)[0]
@@ -16,9 +16,9 @@ var _ = DescribeTable("Without capacity a drifted instance stays and says why, a
 
 	ec2.shim.full.Store(true)
 	selectImage(newImage)
-	expectBlocked(old, apis.ReasonReplacementFailing, noCapacity)
+	expectBlocked(old, apis.ReasonReplacementFailing, lastError)
 	Consistently(pods).Should(ConsistOf(And(HaveField("UID", web.UID), beReady)))
-	Expect(kubectl("scaledown why %s", old)).To(And(ContainSubstring(string(apis.ReasonReplacementFailing)), ContainSubstring(noCapacity)))
+	Expect(kubectl("scaledown why %s", old)).To(And(ContainSubstring(string(apis.ReasonReplacementFailing)), ContainSubstring(lastError)))
 	Expect(ec2.Instances()).To(ConsistOf(And(HaveField("ID", old), HaveField("State", "running"))))
 
 	// The crash also makes the provider forget which offerings it shuns.
@@ -29,6 +29,7 @@ var _ = DescribeTable("Without capacity a drifted instance stays and says why, a
 	Expect(ec2.Running()).To(ConsistOf(HaveField("Image", newImage)))
 	Expect(recordOf(old).Spec.Cause).To(Equal("Drifted"))
 },
-	Entry("in a dynamic pool"),
-	Entry("in a static pool", Replicas(1)),
+	Entry("in a dynamic pool", noCapacity),
+	// Core goes on launching for a static pool, and the provider refuses the later tries without asking EC2.
+	Entry("in a static pool", "all requested instance types were unavailable", Replicas(1)),
 )
