@@ -30,8 +30,13 @@ STOCK_VERSIONS ?= current v1.16.0 v1.14.3 v1.8.2 v1.0.8
 LONG_SPECS = LONG_SPECS=1 go run github.com/onsi/ginkgo/v2/ginkgo --timeout=1h $(if $(FOCUS),--focus='$(FOCUS)')
 # The folder of a provider's main package, within its module.
 PROVIDER_MAIN ?= cmd/controller
-IMAGE ?= karpenter-kwok:dev
+IMAGE ?= $(if $(PROVIDER),karpenter,karpenter-kwok):dev
 COMPANION_IMAGE ?= scaledown-companion:dev
+IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
+# Images go to their registries with PUSH=true, and otherwise into IMAGE_DIR as tarballs.
+PUSH ?= false
+IMAGE_DIR ?= $(BIN)/images
+IMAGE_SETTINGS = $(foreach name,IMAGE COMPANION_IMAGE IMAGE_PLATFORMS PUSH IMAGE_DIR BINARY PROVIDER PROVIDER_MAIN,$(name)='$($(name))')
 # These packages start an API server, or build programs and charts. "make test-fast" has all the others.
 SLOW_PACKAGES := test/e2e test/compat test/integration test/release internal/sim/cluster internal/sim/scenario
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -130,6 +135,9 @@ lint: ## Check types, style and go.mod
 	go mod tidy -diff
 	go vet ./...
 	go tool -modfile=hack/tools.mod golangci-lint run
+	GOFLAGS= go -C hack/image mod tidy -diff
+	GOFLAGS= go -C hack/image vet ./...
+	export GOFLAGS=; linter=$$(go tool -modfile=hack/tools.mod -n golangci-lint) && cd hack/image && "$$linter" run
 	@for core in $(OTHER_CORES); do $(MAKE) CORE=$$core lint-core || exit; done
 
 # The linter needs to see again only the packages that have files for one core.
@@ -145,11 +153,11 @@ benchmarks: ## Measure the pure decisions, the plugin's commands, and the readin
 provider: ## Build a provider's controller with the extension into bin/controller (PROVIDER=module@version)
 	@hack/provider.sh '$(PROVIDER)' '$(PROVIDER_MAIN)' bin/controller
 
-image: $(if $(BINARY),,companion-image) ## Build the images of the companion and of karpenter-kwok (IMAGE), or only IMAGE of BINARY=bin/controller
-	@hack/image.sh '$(IMAGE)' '$(BINARY)'
+image: ## Build IMAGE of PROVIDER=module@version or of BINARY, or else of karpenter-kwok, and the companion's too (PUSH=true pushes)
+	@$(IMAGE_SETTINGS) hack/image.sh all
 
-companion-image: ## Build the companion's image, COMPANION_IMAGE
-	@hack/image.sh '$(COMPANION_IMAGE)' '' scaledown-companion
+companion-image: ## Build the companion's image, COMPANION_IMAGE (PUSH=true pushes)
+	@$(IMAGE_SETTINGS) hack/image.sh companion
 
 charts: ## Package the Helm charts into bin/charts
 	@hack/charts.sh bin/charts
