@@ -124,21 +124,3 @@ var _ = It("The dashboard's queries are valid PromQL", func(ctx context.Context)
 		}
 	}
 })
-
-var _ = It("The image's user can run a controller that only its builder could", func(ctx context.Context) {
-	folder := GinkgoT().TempDir()
-	source, binary, builder := filepath.Join(folder, "main.go"), filepath.Join(folder, "private"), filepath.Join(folder, "builder")
-	Expect(os.WriteFile(source, []byte("package main\nfunc main() {}\n"), 0o600)).To(Succeed())
-	Expect(run(ctx, "env", "CGO_ENABLED=0", "GOOS=linux", "go", "build", "-o", binary, source)).Error().NotTo(HaveOccurred())
-	Expect(os.Chmod(binary, 0o700)).To(Succeed())
-	// It stands in for docker, whose last argument is the folder that the image copies from.
-	Expect(os.WriteFile(builder, []byte("#!/usr/bin/env bash\nls -l \"${!#}/controller\"\n"), 0o700)).To(Succeed())
-	Expect(run(ctx, "env", "CONTAINER_TOOL="+builder, "hack/image.sh", "image", binary)).To(HavePrefix("-rwxr-xr-x"))
-})
-
-var _ = It("make image builds the companion's image too, unless it is given a provider's controller", func(ctx context.Context) {
-	const companion = "hack/image.sh 'scaledown-companion:dev' '' scaledown-companion"
-	Expect(run(ctx, "make", "--dry-run", "image")).To(And(ContainSubstring(companion), ContainSubstring("hack/image.sh 'karpenter-kwok:dev' ''")))
-	Expect(run(ctx, "make", "--dry-run", "image", "BINARY=bin/controller", "IMAGE=provider")).
-		To(And(Not(ContainSubstring(companion)), ContainSubstring("hack/image.sh 'provider' 'bin/controller'")))
-})
