@@ -40,6 +40,8 @@ go mod edit -require="$core@$ours"
 if [[ $(printf '%s\n' "$ours" "$(core_field Version)" | sort -V | tail -n1) != "$ours" ]]; then
   go mod edit -replace="$core=$core@$ours" -replace="$operatorpkg=$operatorpkg@$(go list -mod=mod -m -f '{{.Version}}' "$operatorpkg")"
 fi
-go mod edit -require="$module@v0.0.0" -replace="$module=$root"
+# Go writes a replacement's path into the program, so an absolute one would make each checkout's build differ.
+ln -s "$root" "$work/scaledown"
+go mod edit -require="$module@v0.0.0" -replace="$module=../scaledown"
 release_build -tags="$tag" -mod=mod -buildvcs=false -o "$output" "./$main" || fail "$provider does not build with karpenter-scaledown $version on $core $ours"
 echo "Built $3 from $provider, with karpenter-scaledown $version and $core $ours."

@@ -143,11 +143,11 @@ func folderWith(files map[string]string) string {
 }
 
 // tinyProgram builds tinyMain as the given main package, into a file that only its owner may use.
-func tinyProgram(ctx context.Context, mainPackage, arch string, flags ...string) string {
+func tinyProgram(ctx context.Context, mainPackage, arch string, env ...string) string {
 	GinkgoHelper()
 	folder := folderWith(map[string]string{"go.mod": "module " + mainPackage + "\ngo 1.26\n", "main.go": tinyMain})
-	build := []string{"GOFLAGS=", "CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch, "go", "-C", folder, "build", "-trimpath", "-buildvcs=false", "-o", arch}
-	Expect(run(ctx, "env", append(build, flags...)...)).Error().NotTo(HaveOccurred())
+	env = append([]string{"GOFLAGS=", "CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch}, env...)
+	Expect(run(ctx, "env", append(env, "go", "-C", folder, "build", "-trimpath", "-buildvcs=false", "-o", arch)...)).Error().NotTo(HaveOccurred())
 	Expect(os.Chmod(filepath.Join(folder, arch), 0o700)).To(Succeed())
 	return filepath.Join(folder, arch)
 }
@@ -269,7 +269,7 @@ var _ = Describe("make image", Ordered, ContinueOnFailure, func() {
 			"go.mod":            `BINARY has "go.mod", but must be a controller`,
 			amd64 + " " + amd64: "are both for linux/amd64",
 			amd64 + " " + tinyProgram(ctx, "example.com/other", "arm64"): "are different programs",
-			tinyProgram(ctx, companion, "arm64", "-buildmode=pie"):       "is not a static Linux program",
+			tinyProgram(ctx, companion, "arm64", "CGO_ENABLED=1"):        "is not a static Linux program",
 		} {
 			Expect(makeTarget(ctx, "image", "BINARY="+binaries)).Error().To(MatchError(ContainSubstring(why)))
 		}
