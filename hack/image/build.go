@@ -16,6 +16,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
@@ -76,9 +77,22 @@ func buildIndex(programs []program) (v1.ImageIndex, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot pack %s: %w", p.path, err)
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &p.platform}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: plainImage{image}, Descriptor: v1.Descriptor{Platform: &p.platform}})
 	}
 	return index, nil
+}
+
+// A plainImage is listed in an index without the artifactType that the library would add. Older tools drop that field
+// when they copy the index, which changes its digest.
+type plainImage struct{ v1.Image }
+
+func (i plainImage) Descriptor() (*v1.Descriptor, error) {
+	described, err := partial.Descriptor(i.Image)
+	if err != nil {
+		return nil, err
+	}
+	described.ArtifactType = ""
+	return described, nil
 }
 
 func buildImage(p program, roots v1.Layer) (v1.Image, error) {

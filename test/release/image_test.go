@@ -35,9 +35,9 @@ import (
 // The specs read images with the standard library alone, so that they do not share a mistake with what wrote them.
 type (
 	descriptor struct {
-		Digest      string
-		Platform    struct{ OS, Architecture string }
-		Annotations map[string]string
+		Digest, ArtifactType string
+		Platform             struct{ OS, Architecture string }
+		Annotations          map[string]string
 	}
 	manifest struct {
 		Manifests, Layers []descriptor
@@ -91,6 +91,7 @@ func unpack(digest string, fetch func(kind, digest string) []byte) map[string]un
 		return content
 	}
 	return lo.SliceToMap(decode[manifest](verified("manifests", digest)).Manifests, func(d descriptor) (string, unpacked) {
+		Expect(d.ArtifactType).To(BeEmpty(), "older tools drop it, and so change the digest")
 		parts := decode[manifest](verified("manifests", d.Digest))
 		image := unpacked{imageConfig: decode[imageConfig](verified("blobs", parts.Config.Digest))}
 		for _, layer := range parts.Layers {
