@@ -36,7 +36,7 @@ COMPANION_IMAGE ?= scaledown-companion:dev
 SLOW_PACKAGES := test/e2e test/compat test/integration test/release internal/sim/cluster internal/sim/scenario
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build demo test test-fast test-unit test-compat test-e2e test-cores test-core compat fuzz soak soak-faults soak-differential bench conformance conformance-core conformance-minors conformance-minor conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants generate lint lint-core benchmarks provider image companion-image charts dist
+.PHONY: help build demo test test-fast test-unit test-compat test-e2e test-cores test-core compat fuzz soak soak-faults soak-differential bench conformance conformance-core conformance-minors conformance-minor conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants conformance-workloads generate lint lint-core benchmarks provider image companion-image charts dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-21s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -91,7 +91,7 @@ soak-differential: build ## Hold surges and ranks to stock on SOAK_SEEDS random 
 bench: build ## Measure against stock Karpenter, for some hours (FOCUS=regexp picks workloads, TRACE=scenario adds a real trace)
 	go run ./test/bench -focus='$(FOCUS)' -trace='$(TRACE)'
 
-conformance: conformance-core conformance-minors conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants ## Run all its parts (FOCUS=regexp picks specs)
+conformance: conformance-core conformance-minors conformance-companion conformance-fence conformance-rollouts conformance-surge conformance-variants conformance-workloads ## Run all its parts (FOCUS=regexp picks specs)
 
 conformance-core: build ## Run core's own end-to-end specs against karpenter-kwok
 	go run ./test/conformance -bin=$(BIN) $(filter -modfile=%,$(GOFLAGS)) -focus='$(FOCUS)'
@@ -122,6 +122,9 @@ conformance-surge: build ## Run the long specs of surges: each method, failure a
 conformance-variants: build ## Run the larger and further cases of what "make test" tries
 	KARPENTER_KWOK=$(CURDIR)/$(BIN)/karpenter-kwok $(LONG_SPECS) --race --procs=3 --label-filter=variants ./test/integration
 	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=variants ./test/e2e
+
+conformance-workloads: build ## Run Kueue, JobSet and LeaderWorkerSet beside karpenter-kwok
+	$(LONG_SPECS) --procs=$(E2E_PROCS) --label-filter=workloads ./test/e2e
 
 generate: ## Write the CRDs and the deep-copy functions from pkg/apis/v1alpha1
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0 object crd paths=./pkg/apis/v1alpha1 output:crd:dir=pkg/apis/crds

@@ -12,12 +12,12 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/sim/web"
 )
 
-// A server is the controller or the companion, ready to be started.
+// A server is the controller, the companion or a guest, ready to be started.
 type server struct {
 	role      role
 	path      string
 	args, env []string
-	// metrics and health are the addresses on which args make it listen.
+	// metrics and health are the addresses on which args make it listen. A guest has no metrics.
 	metrics, health string
 }
 
@@ -33,9 +33,13 @@ func (c *Cluster) checkStartable(r role) error {
 
 // serve starts the server and waits until it is ready. On failure it leaves no process behind.
 func (c *Cluster) serve(ctx context.Context, s server) error {
-	metricsURL := "http://" + s.metrics + "/metrics"
-	if err := os.WriteFile(c.metricsURLFile(s.role), []byte(metricsURL), 0o600); err != nil {
-		return err
+	urls := []string{"http://" + s.health + "/readyz"}
+	if s.metrics != "" {
+		metricsURL := "http://" + s.metrics + "/metrics"
+		if err := os.WriteFile(c.metricsURLFile(s.role), []byte(metricsURL), 0o600); err != nil {
+			return err
+		}
+		urls = append(urls, metricsURL)
 	}
 
 	p := c.dir.own(s.role)
@@ -55,7 +59,7 @@ func (c *Cluster) serve(ctx context.Context, s server) error {
 		}
 		return nil
 	}
-	for _, url := range []string{"http://" + s.health + "/readyz", metricsURL} {
+	for _, url := range urls {
 		if err := await(ctx, string(s.role), alive, func(ctx context.Context) error { return probe(ctx, url) }); err != nil {
 			return errors.Join(err, p.kill())
 		}

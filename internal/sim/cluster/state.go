@@ -67,7 +67,7 @@ func (f folder) destroy() error {
 		return err
 	}
 	// The watchdog goes last, in case this process dies halfway.
-	if err := errors.Join(f.own(controller).kill(), f.own(companion).kill(), f.own(watchdog).kill()); err != nil {
+	if err := errors.Join(f.own(controller).kill(), f.own(companion).kill(), f.killGuests(), f.own(watchdog).kill()); err != nil {
 		return err
 	}
 	return os.RemoveAll(string(f))
