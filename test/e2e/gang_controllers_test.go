@@ -49,19 +49,20 @@ waitForPodsReady: {timeout: 30m, recoveryTimeout: 30m, blockAdmission: true}`,
 // startWorkloadControllers runs them beside Karpenter, with their own CRDs and webhooks, for the rest of the spec.
 func startWorkloadControllers(names ...string) {
 	GinkgoHelper()
-	workloads, err := tools.EnsureWorkloads(ctx, filepath.Join(bin, "karpenter-kwok"), GinkgoWriter)
-	Expect(err).NotTo(HaveOccurred())
+	var workloads []tools.Workload
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, name := range names {
+		w, err := tools.EnsureWorkload(ctx, name, filepath.Join(bin, "karpenter-kwok"), GinkgoWriter)
+		Expect(err).NotTo(HaveOccurred())
 		installed, err := envtest.InstallCRDs(lo.Must(local.RESTConfig()), envtest.CRDInstallOptions{
-			Paths: []string{workloads[name].CRDs}, ErrorIfPathMissing: true, MaxTime: time.Minute,
+			Paths: []string{w.CRDs}, ErrorIfPathMissing: true, MaxTime: time.Minute,
 		})
 		Expect(err).NotTo(HaveOccurred())
-		crds = append(crds, installed...)
+		workloads, crds = append(workloads, w), append(crds, installed...)
 	}
 	DeferCleanup(stopWorkloadControllers, names, crds)
-	for _, name := range names {
-		startWithWebhooks(workloads[name])
+	for _, w := range workloads {
+		startWithWebhooks(w)
 	}
 }
 

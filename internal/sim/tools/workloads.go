@@ -20,95 +20,86 @@ type Workload struct {
 	CRDs, Webhooks string
 }
 
-// A workloadSource says where in a module the main package and the folders crd and webhook are.
-type workloadSource struct{ name, module, version, main, config string }
+type workloadSource struct {
+	module, version string
+	// main is the folder of the main package, and config the one that holds crd and webhook.
+	main, config string
+	// ownLibraries means that it does not compile with the version of Kubernetes that Karpenter is built on.
+	ownLibraries bool
+}
 
-var workloadSources = []workloadSource{
-	{"kueue", "sigs.k8s.io/kueue", "v0.17.8", "cmd/kueue", "config/components"},
-	{"jobset", "sigs.k8s.io/jobset", "v0.12.0", ".", "config/components"},
-	{"lws", "sigs.k8s.io/lws", "v0.10.0", "cmd", "config"},
+var workloadSources = map[string]workloadSource{
+	"kueue":  {module: "sigs.k8s.io/kueue", version: "v0.17.8", main: "cmd/kueue", config: "config/components", ownLibraries: true},
+	"jobset": {module: "sigs.k8s.io/jobset", version: "v0.12.0", main: ".", config: "config/components"},
+	"lws":    {module: "sigs.k8s.io/lws", version: "v0.10.0", main: "cmd", config: "config"},
 }
 
 // Kueue does not start without a certificate in a system folder, even with its metrics off.
 const fixedCertFolder, givenCertFolder = `"/etc/kueue/metrics/certs"`, `os.Getenv("CERT_DIR")`
 
-// EnsureWorkloads builds Kueue, JobSet and LeaderWorkerSet, and returns them by name. Kueue finds the certificate for
-// its metrics in the folder CERT_DIR.
-func EnsureWorkloads(ctx context.Context, controller string, progress io.Writer) (map[string]Workload, error) {
-	info, err := buildinfo.ReadFile(controller)
-	if err != nil {
-		return nil, fmt.Errorf("finding the libraries of %s: %w", controller, err)
+// EnsureWorkload builds kueue, jobset or lws, where it can with the libraries of the given controller, since those have
+// been compiled already. Kueue finds the certificate for its metrics in the folder CERT_DIR.
+func EnsureWorkload(ctx context.Context, name, controller string, progress io.Writer) (Workload, error) {
+	source, known := workloadSources[name]
+	if !known {
+		return Workload{}, fmt.Errorf("no workload controller is named %q", name)
 	}
-	// With the controller's libraries, most of what they need has been compiled already. One later patch of a
-	// Kubernetes library would undo that for all that imports it.
-	_, goMod, err := stockModule(info)
+	goMod := moduleRequiring(name, source.module+" "+source.version)
+	if !source.ownLibraries {
+		shared, err := librariesOf(controller)
+		if err != nil {
+			return Workload{}, err
+		}
+		goMod += shared
+	}
+	build := fmt.Sprintf("%s-%.6x", source.version, sha256.Sum256([]byte(goMod)))
+	path, err := ensureOne(ctx, name, build, progress, func(ctx context.Context, work string, _ []program, progress io.Writer) error {
+		return source.build(ctx, name, work, goMod, progress)
+	})
+	return workloadAt(path), err
+}
+
+// librariesOf returns the lines of a go.mod that select a program's libraries. They are replacements because one later
+// patch of a library would have all that imports it compiled again.
+func librariesOf(program string) (lines string, err error) {
+	info, err := buildinfo.ReadFile(program)
 	if err != nil {
-		return nil, fmt.Errorf("controller %s: %w", controller, err)
+		return "", fmt.Errorf("finding the libraries of %s: %w", program, err)
 	}
 	for _, dep := range info.Deps {
-		if published := version.Of(info, dep.Path); published != "" && strings.Contains(dep.Path, "k8s.io/") {
-			goMod += fmt.Sprintf("replace %s => %[1]s %s\n", dep.Path, published)
+		if published := version.Of(info, dep.Path); published != "" {
+			lines += fmt.Sprintf("replace %s => %[1]s %s\n", dep.Path, published)
 		}
 	}
-	b := bundle{install: func(ctx context.Context, work string, _ []program, progress io.Writer) error {
-		return buildWorkloads(ctx, work, goMod, progress)
-	}}
-	for _, source := range workloadSources {
-		goMod += fmt.Sprintf("require %s %s\n", source.module, source.version)
-		b.programs = append(b.programs, program{name: source.name, path: new(string)})
-	}
-	b.name = fmt.Sprintf("workloads-%.6x", sha256.Sum256([]byte(goMod)))
-	if err := b.ensure(ctx, progress); err != nil {
-		return nil, err
-	}
-	workloads := map[string]Workload{}
-	for _, p := range b.programs {
-		workloads[p.name] = workloadAt(p.name, *p.path)
-	}
-	return workloads, nil
+	return lines, nil
 }
 
-func workloadAt(name, path string) Workload {
-	return Workload{Name: name, Path: path, CRDs: path + "-crds", Webhooks: path + "-webhooks"}
+func workloadAt(path string) Workload {
+	folder := filepath.Dir(path)
+	return Workload{Name: filepath.Base(path), Path: path, CRDs: filepath.Join(folder, crdFolder), Webhooks: filepath.Join(folder, "webhooks")}
 }
 
-func buildWorkloads(ctx context.Context, work, goMod string, progress io.Writer) error {
-	if err := writeFiles(work, map[string]string{"go.mod": goMod}); err != nil {
-		return err
-	}
-	args := []string{"-mod=mod", "-ldflags=-w"}
-	for _, source := range workloadSources {
-		if err := source.unpack(ctx, work); err != nil {
-			return err
-		}
-		args = append(args, "./"+source.name)
-	}
-	return goInstall(ctx, work, progress, args...)
-}
-
-// unpack copies the main package to a folder of the program's name, and the manifests to where the program will be.
-func (s workloadSource) unpack(ctx context.Context, work string) error {
+func (s workloadSource) build(ctx context.Context, name, work, goMod string, progress io.Writer) error {
 	module, err := download(ctx, work, s.module+"@"+s.version)
 	if err != nil {
 		return err
 	}
-	installed := workloadAt(s.name, filepath.Join(work, "bin", s.name))
-	for from, to := range map[string]string{"crd/bases": installed.CRDs, "webhook": filepath.Join(installed.Webhooks, "base")} {
+	w := workloadAt(filepath.Join(work, "bin", name))
+	for from, to := range map[string]string{"crd/bases": w.CRDs, "webhook": filepath.Join(w.Webhooks, "base")} {
 		if err := os.CopyFS(to, os.DirFS(filepath.Join(module, s.config, from))); err != nil {
 			return err
 		}
 	}
 	// All three give their webhook configurations the same names.
-	if err := writeFiles(installed.Webhooks, map[string]string{"kustomization.yaml": "resources: [base]\nnamePrefix: " + s.name + "-\n"}); err != nil {
+	if err := writeFiles(w.Webhooks, map[string]string{"kustomization.yaml": "resources: [base]\nnamePrefix: " + name + "-\n"}); err != nil {
 		return err
 	}
 	main, err := os.ReadFile(filepath.Join(module, s.main, "main.go"))
 	if err != nil {
 		return err
 	}
-	folder := filepath.Join(work, s.name)
-	if err := os.Mkdir(folder, 0o755); err != nil {
+	if err := writeFiles(work, map[string]string{"go.mod": goMod, "main.go": strings.ReplaceAll(string(main), fixedCertFolder, givenCertFolder)}); err != nil {
 		return err
 	}
-	return writeFiles(folder, map[string]string{"main.go": strings.ReplaceAll(string(main), fixedCertFolder, givenCertFolder)})
+	return goInstall(ctx, work, progress, "-mod=mod", "-ldflags=-w", ".")
 }
