@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -123,29 +122,4 @@ func (r *Reopening) fitting(inv *inventory.Inventory, n *inventory.Node, served 
 		last := r.attempts[opening{p.UID, n.Claim.UID}]
 		return p.Pod, !served.Has(p.UID) && inv.Now.Sub(last.at) >= reopenTime+last.rest && p.CouldUse(n, room)
 	})
-}
-
-// peersIn returns the test of whether a pod has the same owner as a pod that a node, or its group, waits for.
-func peersIn(inv *inventory.Inventory) func(*corev1.Pod, *inventory.Node) bool {
-	// The first member stands for its unit.
-	type awaitedOwner struct {
-		unit  *inventory.Node
-		owner types.UID
-	}
-	awaited := sets.New[awaitedOwner]()
-	for _, n := range inv.Nodes {
-		// Each peer that landed after the deadline would have a wait of its own, and the node would never go.
-		if n.Overdue {
-			continue
-		}
-		for _, job := range n.Awaited {
-			if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
-				awaited.Insert(awaitedOwner{n.GroupMembers()[0], owner.UID})
-			}
-		}
-	}
-	return func(pod *corev1.Pod, n *inventory.Node) bool {
-		owner := metav1.GetControllerOfNoCopy(pod)
-		return owner != nil && awaited.Has(awaitedOwner{n.GroupMembers()[0], owner.UID})
-	}
 }
