@@ -11,8 +11,6 @@ import (
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
-const stageLabel = "kwok.x-k8s.io/stage"
-
 // unready holds back the pods that start after this one, until makeReady.
 func unready(pod *corev1.Pod) { pod.Labels[stageLabel] = "unhealthy" }
 
