@@ -74,13 +74,16 @@ var _ = Describe("A closed node", withWorkloads, func() {
 		expectWhole(g, 3, driver, nodes...)
 	})
 
-	It("lets in the successor of a lost pod of a Job for which Kueue holds back all others", func() {
-		g := queuedJob("gang", follower...)
+	DescribeTable("lets in the successor of a lost pod of a Job", func(kind gangKind) {
+		g := kind("gang", follower...)
 		g.objects[0].(*batchv1.Job).Spec.BackoffLimit = new(int32(1))
 		host, started := closeUnder(g, 2, NewTemplate)
 		Expect(kube.Delete(ctx, &started[1])).To(Succeed())
 		expectWhole(g, 2, started[0], host)
-	})
+	},
+		Entry("for which Kueue holds back all others", queuedJob),
+		Entry("that Kueue has placed there", placedJob),
+	)
 
 	It("lets in the successor of a lost pod of Kueue's pod group", func() {
 		g := podGroup("gang", follower...)
