@@ -38,10 +38,10 @@ internalCertManagement: {enable: false}
 var ownSettings = map[string]string{
 	jobSets:          "apiVersion: config.jobset.x-k8s.io/v1alpha1",
 	leaderWorkerSets: "apiVersion: config.lws.x-k8s.io/v1alpha1",
-	// The visibility server would listen on every interface. The timeouts outlast any spec, so that no gang gets out
-	// of a deadlock by being requeued.
+	// The visibility server would listen on every interface, and the other gate is off as docs/protect-jobs.md asks. The
+	// timeouts outlast any spec, so that no gang gets out of a deadlock by being requeued.
 	kueue: `apiVersion: config.kueue.x-k8s.io/v1beta2
-featureGates: {VisibilityOnDemand: false}
+featureGates: {VisibilityOnDemand: false, TASReplaceNodeOnNodeTaints: false}
 integrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, pod]}
 waitForPodsReady: {timeout: 30m, recoveryTimeout: 30m, blockAdmission: true}`,
 }

@@ -83,7 +83,7 @@ func queuedJob(name string, options ...PodOption) gang {
 	}.labelled(queueLabel, "plain")
 }
 
-// placedJob is placed by Kueue's topology-aware scheduling, which itself reacts to taints on the nodes.
+// placedJob is placed by Kueue's topology-aware scheduling, which evicts it if it loses a node, even one whose pod has succeeded.
 func placedJob(name string, options ...PodOption) gang {
 	return queuedJob(name, options...).labelled(queueLabel, "placed")
 }
@@ -147,7 +147,7 @@ func startControllersOf(cpus int, gangs ...gang) {
 	}
 }
 
-// running returns the gang's pods that run, by name.
+// running returns the gang's pods that run.
 func (g gang) running() []corev1.Pod {
 	return lo.Filter(podsOf(g.name)(), func(pod corev1.Pod, _ int) bool { return lo.Must(beRunning.Match(pod)) })
 }
@@ -155,6 +155,12 @@ func (g gang) running() []corev1.Pod {
 // start returns the pods once that many run.
 func (g gang) start(count int) []corev1.Pod {
 	GinkgoHelper()
+	if g.objects[0].GetLabels()[queueLabel] == "placed" {
+		// Kueue takes a node for lost unless its hostname is its name, which the KWOK provider does not see to.
+		for _, claim := range claims() {
+			kubectl("label --overwrite node %s %s=%[1]s", claim.Status.NodeName, corev1.LabelHostname)
+		}
+	}
 	create(g.objects...)
 	Eventually(g.running).Should(HaveLen(count))
 	return g.running()

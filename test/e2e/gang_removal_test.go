@@ -94,7 +94,7 @@ var _ = Describe("Gangs", withWorkloads, func() {
 			expectGone(nodes...)
 		},
 			Entry("the pod's key", "", queuedJob, podGroup, jobSet, leaderWorkerSet),
-			Entry("the pool's key for Jobs", "true", placedJob, queuedJob, jobSet, queuedJobSet),
+			Entry("the pool's key for Jobs", "true", queuedJob, jobSet, queuedJobSet),
 			Entry("the pool's key for any owner", "any-owner", podGroup),
 		)
 	},
@@ -129,6 +129,7 @@ var _ = Describe("Gangs", withWorkloads, func() {
 	},
 		Entry("a JobSet in a static scale-down", jobSet, byScaleDown),
 		Entry("a Job of Kueue's under drift", queuedJob, byDrift),
+		Entry("a Job that Kueue has placed, under drift", placedJob, byDrift),
 		Entry("a LeaderWorkerSet under consolidation", leaderWorkerSet, byConsolidation),
 	)
 })
