@@ -49,6 +49,9 @@ linters:
       # Specs read best with Ginkgo's, Gomega's and the fixtures' names unqualified.
       - path: _test\.go
         text: dot.imports
+      # The compiler reads a line directive only if no space follows the slashes.
+      - source: ^//line
+        text: commentFormatting
 formatters:
   enable: [gofmt]
 issues:

@@ -1,6 +1,8 @@
 package aws
 
 import (
+	"slices"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -21,7 +23,7 @@ func startExtension(settings ...string) {
 func start(program string, settings ...string) {
 	GinkgoHelper()
 	variables := lo.MapToSlice(lo.Assign(chartVariables, sdkVariables()), func(name, value string) string { return name + "=" + value })
-	local.ControllerPath, local.ControllerEnv = program, append(variables, settings...)
+	local.ControllerPath, local.ControllerEnv = program, slices.Concat(variables, settings)
 	restart()
 }
 

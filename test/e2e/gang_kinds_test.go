@@ -127,7 +127,9 @@ func leaderWorkerSet(name string, options ...PodOption) gang { return ledBy(name
 
 // ledBy starts the worker once the leader is ready.
 func ledBy(name string, leader, worker []PodOption) gang {
-	podOf := func(options []PodOption) string { return asJSON(template(append(slices.Clip(options), App(name))...)) }
+	podOf := func(options []PodOption) string {
+		return asJSON(PodTemplate(append(slices.Clip(options), App(name))...))
+	}
 	return gang{name: name, controllers: []string{leaderWorkerSets}, objects: []client.Object{fromYAML(`
 apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet

@@ -66,7 +66,7 @@ func lineupOf(ctx context.Context, s *cluster.Snapshot, name string) (*lineup, e
 			}
 		}),
 	}
-	if p.Inventory.SortsBySavings && len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
+	if p.SortsBySavings && len(lo.UniqBy(pool.Active, offeringOf)) > 1 {
 		l.Warnings = append(l.Warnings, "Karpenter breaks ties by price, which the plugin cannot read. It goes by the nodes' CPUs instead.")
 	}
 	if p.Controller.Stock() {
