@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Installs and upgrades the NodeRemoval CRD, unless something else has installed the same. Uninstalling leaves it.
+# Installs and upgrades the NodeRemoval and DisruptionPause CRDs, unless something else has installed the same. Uninstalling leaves them.
 installCRDs: true
 
 # The replicas elect a leader.

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: scaledown-addons
-description: The CRD, rights, alerts and dashboard that the scale-down extension adds to a provider's own chart.
+description: The CRDs, rights, alerts and dashboard that the scale-down extension adds to a provider's own chart.
 # "make charts" sets the version.
 version: 0.0.0

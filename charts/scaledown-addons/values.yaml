@@ -1,4 +1,4 @@
-# Installs and upgrades the NodeRemoval CRD, unless something else has installed the same. Uninstalling leaves it.
+# Installs and upgrades the NodeRemoval and DisruptionPause CRDs, unless something else has installed the same. Uninstalling leaves them.
 installCRDs: true
 
 # Lets the controller write NodeRemovals, renew its Lease, and mirror the DisruptionBlocked condition onto Nodes.

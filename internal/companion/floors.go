@@ -71,7 +71,7 @@ func (f *floors) Reconcile(ctx context.Context) (reconciler.Result, error) {
 }
 
 func (f *floors) Register(_ context.Context, m manager.Manager) error {
-	onChange := debounce.After(floorsDelay, func(client.Object) bool { return true })
+	onChange := debounce.Always(floorsDelay)
 	return controllerruntime.NewControllerManagedBy(m).
 		Named("companion.floors").
 		WatchesRawSource(singleton.Source()).

@@ -20,6 +20,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/apply/records"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/pauses"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/status"
 	"github.com/karpenter-scaledown/scaledown/internal/decide/steering"
@@ -61,7 +62,7 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 	live := fetch.Paged(m.GetAPIReader())
 	source := fetch.Source{
 		Cache: kube, Settings: inventory.SettingsFrom(published), Clock: clk, NodeClasses: role,
-		Marked: func() sets.Set[string] { return nil }, Interruptions: fetch.NewInterruptions(live),
+		Marked: func() sets.Set[string] { return nil }, Interruptions: fetch.NewInterruptions(live), Pauses: fetch.NewPauses(live),
 	}
 	// A companion that stands down has no NodeClass kind, which leaves the controllers that it shares with the extension nothing to do.
 	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: flags.KeepRemovals, Role: role})
@@ -70,6 +71,8 @@ func Register(ctx context.Context, m manager.Manager, flags options.Companion, c
 	keeper := &floors{source: source, engine: removals, holds: holds, woken: make(chan event.GenericEvent, 1)}
 	controllers := []controller.Controller{
 		source.Interruptions,
+		source.Pauses,
+		pauses.NewController(source, kube, &brake{engine: removals, holds: holds}, presence.OfCompanion(published).Name()),
 		removals,
 		records.NewWriter(removals, kube, live, nil, clk),
 		holds,

@@ -14,6 +14,7 @@ import (
 const (
 	ProvisionerName        = "provisioner"
 	DisruptionName         = "disruption"
+	ExpirationName         = "nodeclaim.expiration"
 	LegacyRepairName       = "node.health"
 	LifecycleName          = "nodeclaim.lifecycle"
 	NodeStateName          = "state.node"

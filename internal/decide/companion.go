@@ -30,9 +30,9 @@ func JobsNeedHold(n *inventory.Node) bool {
 	return n.Waiting() && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
-// NeedsHold reports whether the node is to be held for its jobs, or for an annotation that stock does not read.
+// NeedsHold reports whether the node is to be held for its jobs, for a pause, or for an annotation that stock does not read.
 func NeedsHold(n *inventory.Node) bool {
-	return JobsNeedHold(n) || n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey
+	return JobsNeedHold(n) || n.Pause != nil || n.DisabledBy == apis.AutoscalerScaleDownDisabledAnnotationKey
 }
 
 // stampTime is far longer than a running companion takes to protect a pod.

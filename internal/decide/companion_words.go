@@ -42,6 +42,11 @@ func (s subject) besideStock(found []Blocker) []Blocker {
 				b.exposed(say(notWritten + "can evict ").naming(pods))
 			}
 			s.warnOfDrains(b)
+		case apis.ReasonPaused:
+			b.Sentence = append(b.Sentence, say(". Without the extension, expiry and the scale-down of a static pool go on"))
+			if s.Initialized && !s.KeptFromStock() && s.cycle.inv.Now.Sub(lo.Latest(s.Pause.Since, s.Node.Node.CreationTimestamp.Time)) > stampTime {
+				b.exposed(say(notWritten + "can remove the node"))
+			}
 		case apis.ReasonDoNotDisruptPod:
 			s.warnOfMissingStamps(b)
 		case apis.ReasonScaleDownDisabledAnnotation:

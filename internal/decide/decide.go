@@ -99,6 +99,9 @@ type poolFacts struct {
 	// drifting means that the pool has a drifted node whose removal has not begun.
 	drifting bool
 	marking  marking
+	hurry    hurry
+	// recovery is nil unless the pool replaces its nodes in turns.
+	recovery *recovery
 	// keepers is nil unless the companion keeps the pool's floors.
 	keepers pack.Keepers
 }
@@ -133,6 +136,7 @@ func newCycle(inv *inventory.Inventory, observed Observed) *cycle {
 		c.pools[pool] = &poolFacts{
 			spare: pack.AboveFloors(pool), budgets: map[v1.DisruptionReason]*budget{}, short: pool.Surplus() - pack.Size(chosen...),
 			drifting: slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted), marking: markingOf(pool, inv.Now), keepers: keepersOf(inv, pool),
+			hurry: c.hurryOf(pool), recovery: c.recoveryOf(pool),
 		}
 	}
 	return c

@@ -16,7 +16,7 @@ import (
 // Cause is why Karpenter wants a node gone.
 type Cause string
 
-// The causes. The last four are only ever found on a node whose removal has begun.
+// The causes. The last four are only ever found on a node whose removal has begun, or that a pause keeps from expiry.
 const (
 	CauseNone       Cause = ""
 	CauseScaledDown Cause = "ScaledDown"
@@ -69,6 +69,7 @@ const (
 
 	byPolicy    = ByEmptiness | ByConsolidation
 	byAnyDrift  = ByStaticDrift | ByDrift
+	byRated     = byAnyDrift | ByConsolidation
 	byCore      = byPolicy | byAnyDrift
 	byAnyStart  = ByScaleDown | byCore
 	beforeDrain = byAnyStart | byReplicas

@@ -15,6 +15,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -110,7 +111,15 @@ func (w *world) mendPool(n *inventory.Node, b decide.Blocker) {
 		delete(pool.Annotations, b.Brief)
 	case apis.ReasonRolloutPaused:
 		delete(pool.Annotations, apis.RolloutPauseAnnotationKey)
+	case apis.ReasonPaused:
+		w.Pauses.Items = lo.Reject(w.Pauses.Items, func(p *v1alpha1.DisruptionPause, _ int) bool { return inventory.PauseOf(p).Covers(pool.Name) })
+	case apis.ReasonOutsideWindow:
+		delete(pool.Annotations, lo.Ternary(strings.Contains(explain.Sentence(b), "rollout-window"), apis.RolloutWindowAnnotationKey, apis.ConsolidationWindowAnnotationKey))
 	case apis.ReasonAwaitingRolloutTurn:
+		if ahead := objectsOfKind[*corev1.Node](b); len(ahead) > 0 {
+			w.terminate(ahead[0].Name)
+			break
+		}
 		if isForMarks(b) {
 			w.ageMarks(pool)
 			break
@@ -162,6 +171,8 @@ func (w *world) mendLimit(n *inventory.Node, b decide.Blocker) {
 		for _, user := range users {
 			w.giveBack(user.GetName())
 		}
+	case strings.Contains(b.Brief, "max-removal-rate"):
+		Rate("100/1h")(n.Pool.NodePool)
 	case strings.Contains(b.Brief, "budget"):
 		Budget("100")(n.Pool.NodePool)
 	default:

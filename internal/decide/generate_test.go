@@ -74,6 +74,11 @@ func (w *world) addRandomPool(d dice, name string) {
 	maybe(d.quarter(), budgetFor(drawnFrom(d, v1.DisruptionReasonDrifted, v1.DisruptionReasonEmpty), drawnFrom(d, "0", "1", "2", "3")))
 	maybe(d.rarely(), budgetForAnHour(drawnFrom(d, "0", "1")))
 	maybe(d.rarely(), Key(drawnFrom(d, apis.AtomicScaleDownAnnotationKey, apis.MinNodesAnnotationKey), "perhaps"))
+	maybe(d.rarely(), drawnFrom(d, RolloutWindow(AtNight), ConsolidationWindow(AtNight), RolloutWindow("soon")))
+	maybe(d.rarely(), Rate(drawnFrom(d, "1/1h", "2/1h", "3/1h", "fast")))
+	if d.rarely() && d.half() {
+		w.Pauses.Items = append(w.Pauses.Items, Pause(drawnFrom(d, name, ""), "1h"))
+	}
 	if d.upTo(2) == 2 {
 		replicas := lo.Ternary(d.half(), size, d.upTo(size))
 		Replicas(replicas)(pool)
@@ -127,7 +132,7 @@ func (w *world) addRandomMachine(d dice, m *Machine, busy, drifted bool) {
 		}
 	}
 	maybe(busy, Busy)
-	maybe(drifted, drawnFrom(d, Drifted, Drifted, justDrifted, ToReplace))
+	maybe(drifted, drawnFrom(d, Drifted, Drifted, justDrifted, ToReplace, ToReplaceNow))
 	maybe(d.quarter(), CPUs(8))
 	maybe(d.quarter(), Grace(time.Hour))
 	maybe(!d.rarely(), Consolidatable)

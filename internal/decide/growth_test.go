@@ -60,7 +60,7 @@ func (w *world) cycle() {
 		r.Gist()
 		r.Conditions(Now)
 	}
-	explain.PoolBlockers(d.Inventory, reports)
+	explain.PoolBlockers(d, reports)
 	avoidable.Charges(avoidable.Suspects(reports))
 }
 

@@ -61,7 +61,7 @@ func awaitingMarks(s subject) []Blocker {
 // awaitsMarks reports whether drift should leave the unit for a moment, since a node that goes before it may be about
 // to drift too.
 func (c *cycle) awaitsMarks(r *route) bool {
-	if !r.method.is(byAnyDrift) || c.inv.Keys.Stock {
+	if !r.method.is(byAnyDrift) || c.inv.Keys.Stock || c.passesTurns(r.nodes[0]) {
 		return false
 	}
 	if r.awaitsMarks != nil {

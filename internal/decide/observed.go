@@ -23,6 +23,12 @@ type Observed struct {
 	Turns map[types.UID]*marks.Turn
 	// TurnErrors has the API server's answer for each pool whose turn cannot be stored or read, by the pool's UID.
 	TurnErrors map[types.UID]string
+	// RateErrors is the same for the records that count towards a rate. RatesLostAt has when those were found missing.
+	RateErrors  map[types.UID]string
+	RatesLostAt map[types.UID]time.Time
+	// Replicas has what workloads have lately been read to ask for, by their UID. ReplicasError is why that has failed.
+	Replicas      map[types.UID]int
+	ReplicasError string
 	// Reserves means that room may be reserved for groups, under every limit but those in OutOfTime.
 	Reserves  bool
 	OutOfTime sets.Set[Limit]
@@ -46,6 +52,8 @@ type ObservedNode struct {
 	Replacements []string
 	// RemovedBy is the method that has chosen the node. It is zero for a removal that somebody else began.
 	RemovedBy Method
+	// Hurried means that it was chosen to be replaced "now".
+	Hurried bool
 	// Cause is that of the node's removal, if one is under way.
 	Cause Cause
 	// RecordError is the API server's answer to a write of the record without which the node may not be deleted.

@@ -3,6 +3,7 @@ package decide_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -19,6 +20,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -35,7 +37,7 @@ var blockingReasons = []apis.Reason{
 	apis.ReasonMinimalResourceLimitExceeded, apis.ReasonConsolidationDisabled, apis.ReasonNotEmpty, apis.ReasonCapacityBuffer,
 	apis.ReasonNotUnneededLongEnough, apis.ReasonNominated, apis.ReasonBudgetExhausted, apis.ReasonParallelismLimitReached, apis.ReasonNoPlaceToMovePods,
 	apis.ReasonNoCheaperReplacement, apis.ReasonSavingsBelowThreshold, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing,
-	apis.ReasonRolloutStuck, apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn,
+	apis.ReasonRolloutStuck, apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn, apis.ReasonPaused, apis.ReasonOutsideWindow,
 }
 
 var _ = Describe("In a random cluster", func() {
@@ -168,7 +170,8 @@ func displaced(d *decide.Decisions, r explain.Report, started map[*inventory.Nod
 	allowed, users := budgetOf(pool, cause)
 	sharesTurn := cause == decide.CauseDrifted && pool.Keys.Rollout.Paced()
 	hasFloor := cause != decide.CauseDrifted && (pool.Keys.MinNodes > 0 || len(pool.Keys.MinResources) > 0)
-	return users.Len()+inPool+size > allowed || hasFloor || sharesTurn || held(pool.Name)
+	sharesRate := pool.Keys.Brakes.Rate.Nodes > 0 && cause != decide.CauseEmpty
+	return users.Len()+inPool+size > allowed || sharesRate || r.Node.ReplaceNow() || hasFloor || sharesTurn || held(pool.Name)
 }
 
 // underBudget gives the cause after which the budget is named.
@@ -195,6 +198,9 @@ func limitsBroken(inv *inventory.Inventory, started map[*inventory.Node]decide.C
 		if n.Waiting() {
 			broken = append(broken, "the jobs of "+n.Name())
 		}
+		if slices.ContainsFunc(inv.Pauses.Items, func(p *v1alpha1.DisruptionPause) bool { return p.Spec.NodePool == "" || p.Spec.NodePool == n.Pool.Name }) {
+			broken = append(broken, "the pause of "+n.Name())
+		}
 		sameRack := func(other *inventory.Node) bool { return other.Claim.Labels[RackLabel] == n.Claim.Labels[RackLabel] }
 		staysBehind := func(other *inventory.Node) bool { return sameRack(other) && !other.Deleting && started[other] != cause }
 		if n.Pool.Keys.GroupLabel != "" && n.Claim.Labels[RackLabel] != "" && slices.ContainsFunc(n.Pool.Nodes, staysBehind) {
@@ -214,14 +220,23 @@ func poolLimitsBroken(pool *inventory.Pool, started map[*inventory.Node]decide.C
 	if gone := len(going(decide.CauseScaledDown)); gone > 0 && int64(len(pool.Active)-gone) < *pool.Spec.Replicas {
 		broken = append(broken, "the replicas of "+pool.Name)
 	}
-	zones := lo.UniqMap(going(decide.CauseDrifted), func(n *inventory.Node, _ int) string { return n.Claim.Labels[corev1.LabelTopologyZone] })
+	// One unit with "now" passes turns, windows, the rate and a budget of 0.
+	hurried, drifting := lo.FilterReject(going(decide.CauseDrifted), func(n *inventory.Node, _ int) bool {
+		return slices.ContainsFunc(n.GroupMembers(), func(m *inventory.Node) bool { return m.Claim.Annotations[apis.ReplaceAnnotationKey] == apis.ReplaceNow })
+	})
+	if len(hurried) > 0 && len(hurried) > len(hurried[0].GroupMembers()) {
+		broken = append(broken, "one at a time in "+pool.Name)
+	}
+	broken = append(broken, brakesBroken(pool, drifting, going(decide.CauseUnderutilized))...)
+	zones := lo.UniqMap(drifting, func(n *inventory.Node, _ int) string { return n.Claim.Labels[corev1.LabelTopologyZone] })
 	if pool.Keys.Rollout.DomainLabel != "" && len(zones) > 1 {
 		broken = append(broken, "the turns of "+pool.Name)
 	}
 	// A budget counts what the methods with earlier turns have taken.
 	turns := []decide.Cause{decide.CauseEmpty, decide.CauseDrifted, decide.CauseUnderutilized}
 	for i, cause := range turns {
-		if allowed, users := budgetOf(pool, cause); len(going(cause)) > 0 && users.Insert(going(turns[:i+1]...)...).Len() > allowed {
+		allowed, users := budgetOf(pool, cause)
+		if bound := lo.Ternary(cause == decide.CauseDrifted && allowed == 0, drifting, going(cause)); len(bound) > 0 && users.Insert(going(turns[:i+1]...)...).Len() > allowed {
 			broken = append(broken, fmt.Sprintf("the %s budget of %s", cause, pool.Name))
 		}
 	}
@@ -230,6 +245,22 @@ func poolLimitsBroken(pool *inventory.Pool, started map[*inventory.Node]decide.C
 	cpus, floor := lo.SumBy(left, func(n *inventory.Node) int64 { return n.Claim.Status.Capacity.Cpu().Value() }), pool.Keys.MinResources[corev1.ResourceCPU]
 	if len(left) < len(serving) && (len(left) < pool.Keys.MinNodes || cpus < floor.Value()) {
 		broken = append(broken, "a floor of "+pool.Name)
+	}
+	return broken
+}
+
+// brakesBroken relies on every window of a random cluster being shut.
+func brakesBroken(pool *inventory.Pool, drifting, consolidating []*inventory.Node) (broken []string) {
+	for key, going := range map[string][]*inventory.Node{apis.RolloutWindowAnnotationKey: drifting, apis.ConsolidationWindowAnnotationKey: consolidating} {
+		if pool.Annotations[key] != "" && len(going) > 0 {
+			broken = append(broken, "the "+key+" of "+pool.Name)
+		}
+	}
+	if rate := pool.Annotations[apis.MaxRemovalRateAnnotationKey]; rate != "" {
+		allowed, _ := strconv.Atoi(strings.TrimSuffix(rate, "/1h"))
+		if lo.CountBy(slices.Concat(drifting, consolidating), func(n *inventory.Node) bool { return len(n.Movable) > 0 }) > allowed {
+			broken = append(broken, "the rate of "+pool.Name)
+		}
 	}
 	return broken
 }

@@ -47,8 +47,8 @@ type Queue struct {
 
 	// ready has the nodes of the units that have no blocker.
 	ready sets.Set[*inventory.Node]
-	// rollouts has those of the paced pools, if the method is drift.
-	rollouts map[*inventory.Pool]*rollout
+	// drifting is the cycle, if the method is drift.
+	drifting *cycle
 }
 
 // Queue returns the units that the method may start now, in order, and the limits that they share.
@@ -61,7 +61,7 @@ func (c *cycle) queue(chance Chance, reservations []*Reservation) Queue {
 	})
 	q := Queue{Limits: c.limits(chance.Method), ready: sets.New[*inventory.Node]()}
 	if chance.Method.is(byAnyDrift) {
-		q.rollouts = c.rollouts
+		q.drifting = c
 	}
 	for _, res := range reservations {
 		routes, q.Limits = c.setAside(res, routes, q.Limits)
@@ -73,6 +73,9 @@ func (c *cycle) queue(chance Chance, reservations []*Reservation) Queue {
 		}
 	}
 	q.Units = pack.Units(nodes, chance.Order())
+	if q.drifting != nil {
+		q.Units = slices.Concat(lo.FilterReject(q.Units, func(u pack.Unit, _ int) bool { return u[0].ReplaceNow() }))
+	}
 	return q
 }
 
@@ -87,13 +90,23 @@ func (q Queue) Starts() []pack.Unit { return q.Pick(pack.Where(q.Units, q.ready.
 // Pick returns as many of the units as may start together, beside those that the method has taken already.
 func (q Queue) Pick(units []pack.Unit, taken ...pack.Unit) []pack.Unit {
 	picked := pack.Pick(units, q.Limits.After(taken...))
-	admitted := withinTurns(q.rollouts, taken, picked)
+	if q.drifting == nil {
+		return picked
+	}
+	admitted := q.drifting.withinTurns(taken, picked)
 	if len(admitted) == len(picked) {
 		return picked
 	}
-	// The places that a paced pool cannot use go to the other pools.
-	paced := sets.New(lo.Map(pack.Without(picked, admitted), func(u pack.Unit, _ int) *inventory.Pool { return u.Pool() })...)
-	others := lo.Reject(pack.Without(units, picked), func(u pack.Unit, _ int) bool { return paced.Has(u.Pool()) })
+	// The places that a pool cannot use go to the other pools, and to those of its units that have another limit.
+	type lane struct {
+		pool               *inventory.Pool
+		hurried, returning bool
+	}
+	laneOf := func(u pack.Unit, _ int) lane {
+		return lane{u.Pool(), u[0].ReplaceNow(), q.drifting.onWayBack(u[0].Node)}
+	}
+	full := sets.New(lo.Map(pack.Without(picked, admitted), laneOf)...)
+	others := lo.Reject(pack.Without(units, picked), func(u pack.Unit, i int) bool { return full.Has(laneOf(u, i)) })
 	return slices.Concat(admitted, q.Pick(others, slices.Concat(taken, admitted)...))
 }
 
@@ -124,7 +137,7 @@ func (d *Decisions) starts() map[*inventory.Node]Method {
 	return started
 }
 
-// limits returns what the method has left of the cap, and of each pool's budget and floors.
+// limits returns what the method has left of the cap, and of each pool's budget, floors and rate.
 func (c *cycle) limits(method Method) pack.Limits {
 	limits := pack.Limits{
 		Cap: c.cap, Budgets: map[*inventory.Pool]pack.Room{}, Spares: map[*inventory.Pool]pack.Spare{}, Prepaid: sets.New[*inventory.Node](),
@@ -137,6 +150,9 @@ func (c *cycle) limits(method Method) pack.Limits {
 		}
 		if method.is(byPolicy) {
 			limits.Spares[pool] = facts.spare
+		}
+		if method.is(byRated) && pool.Keys.Brakes.Rate.Nodes > 0 {
+			limits.Spares[pool] = withRate(lo.ValueOr(limits.Spares, pool, pack.Spare{Nodes: pack.Unlimited.Free}), pool, method)
 		}
 	}
 	return limits

@@ -73,7 +73,7 @@ func (c *cycle) reserveRoom() []*Reservation {
 
 // couldGoWithRoom is true of a group that needs nothing but the places that removals under way will give back.
 func (c *cycle) couldGoWithRoom(r *route) bool {
-	if r.withheld || len(r.nodes) == 1 || r.starting || slices.ContainsFunc(r.members, isRefused) {
+	if r.withheld || len(r.nodes) == 1 || r.starting || slices.ContainsFunc(r.members, isRefused) || !r.fitsRate() {
 		return false
 	}
 	coreAgrees := !r.verdict.Keeps() && !c.undecided(r) && (r.method != ByDrift || r.verdict.Finding == CanGo)

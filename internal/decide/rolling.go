@@ -31,13 +31,16 @@ func (d *Decisions) canBeReplaced(n *inventory.Node, obstaclesOf func(*inventory
 	if c.beingReplaced(n) {
 		return len(obstaclesOf(n)) == 0
 	}
-	if !r.method.is(byAnyDrift) || c.budgetRoom(r).Soon < max(1, c.charge(r)) {
+	if !r.method.is(byAnyDrift) || n.Pause != nil || !n.Pool.RolloutOpens.IsZero() || c.budgetRoom(r).Soon < max(1, c.charge(r)) {
 		return false
 	}
 	if n.Waiting() {
 		return d.Taints[n] == steering.Drifted
 	}
 	return lo.EveryBy(obstaclesOf(n), func(b Blocker) bool {
-		return b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonParallelismLimitReached
+		if b.Reason == apis.ReasonAwaitingRecovery {
+			return c.inv.Now.Sub(d.RecoveryOf(n.Pool).Since) < StuckAfter
+		}
+		return b.Reason == apis.ReasonRateLimitReached || b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonParallelismLimitReached
 	})
 }

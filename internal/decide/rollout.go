@@ -26,6 +26,11 @@ type rollout struct {
 	waiting []*route
 	// leaving are the old nodes that are on their way out, and replacing those of them that drift has taken.
 	leaving, replacing []*inventory.Node
+	// hurried are being replaced "now", which begins no turn.
+	hurried  []*inventory.Node
+	recovery *recovery
+	// awaited is nil unless the rollout stands still for that recovery.
+	awaited *Recovery
 
 	// turn is the present one or, if it has ended, the last. It is nil before the first.
 	turn *marks.Turn
@@ -43,12 +48,11 @@ type rollout struct {
 func (c *cycle) paceRollouts() map[types.UID]*marks.Turn {
 	turns := make(map[types.UID]*marks.Turn, len(c.inv.Pools))
 	for _, pool := range c.inv.Pools {
-		last := lo.ValueOr(c.observed.Turns, pool.UID, pool.Turn)
 		switch asks := pool.Keys.Rollout; {
 		case asks.PaceUnknown:
-			turns[pool.UID] = last
+			turns[pool.UID] = lo.ValueOr(c.observed.Turns, pool.UID, pool.Turn)
 		case asks.Paced():
-			c.rollouts[pool] = c.newRollout(pool, last)
+			c.rollouts[pool] = c.newRollout(pool)
 			turns[pool.UID] = c.rollouts[pool].turn
 		default:
 			turns[pool.UID] = nil
@@ -57,11 +61,13 @@ func (c *cycle) paceRollouts() map[types.UID]*marks.Turn {
 	return turns
 }
 
-func (c *cycle) newRollout(pool *inventory.Pool, last *marks.Turn) *rollout {
-	ro := &rollout{pool: pool, cycle: c}
+func (c *cycle) newRollout(pool *inventory.Pool) *rollout {
+	ro := &rollout{pool: pool, cycle: c, recovery: c.pools[pool].recovery, turn: c.pools[pool].recovery.turn}
 	for _, n := range pool.Nodes {
 		replacing := c.beingReplaced(n)
-		if replacing {
+		if replacing && c.hurried(n) {
+			ro.hurried = append(ro.hurried, n)
+		} else if replacing {
 			ro.replacing = append(ro.replacing, n)
 		}
 		switch r := c.routesOf[n][0]; {
@@ -71,8 +77,10 @@ func (c *cycle) newRollout(pool *inventory.Pool, last *marks.Turn) *rollout {
 			ro.waiting = append(ro.waiting, r)
 		}
 	}
-	if last != nil && last.Label == pool.Keys.Rollout.DomainLabel {
-		ro.turn = new(*last)
+	if ro.turn == nil && ro.onTrial() {
+		// This turn only has the trial awaited, so it has ended as it begins.
+		ro.turn = &marks.Turn{Label: pool.Keys.Rollout.DomainLabel, Since: ro.now(), Ended: ro.now(), Size: 1}
+		ro.turn.Domain = lo.Ternary(ro.inBatches(), marks.Domain{}, ro.hurried[0].Domain())
 	}
 	if ro.underWay() {
 		ro.advance()
@@ -83,12 +91,15 @@ func (c *cycle) newRollout(pool *inventory.Pool, last *marks.Turn) *rollout {
 	if ro.underWay() {
 		// The members of a group that spans domains leave it when they are deleted, and a NodeClaim whose Node has gone
 		// may have lost its label.
-		ro.strays = lo.Filter(ro.replacing, func(n *inventory.Node, _ int) bool {
+		ro.strays = lo.Filter(slices.Concat(ro.replacing, ro.hurried), func(n *inventory.Node, _ int) bool {
 			return ro.turn.Group == "" && n.Node != nil && n.Domain() != ro.turn.Domain
 		})
 		slices.SortFunc(ro.strays, func(a, b *inventory.Node) int { return compareDomains(a.Domain(), b.Domain()) })
 		ro.holdUp = ro.findHoldUp()
+		ro.noteStandstill()
 	}
+	ro.noteWorkloads(slices.Concat(ro.replacing, ro.hurried))
+	ro.awaited = ro.wordRecovery()
 	return ro
 }
 
@@ -115,15 +126,18 @@ func (ro *rollout) advance() {
 	}
 	if len(ro.remaining()) == 0 && (!ro.inBatches() || !ro.batchGoesOn()) {
 		ro.turn.Ended = ro.now()
+		ro.recovery.findLacking(ro.cycle.inv)
 	}
 }
 
 // rest is for the time between turns. Whatever has begun all the same begins one.
 func (ro *rollout) rest() {
-	pause := ro.pool.Keys.Rollout.Pause
-	end := lo.FromPtr(ro.turn).Ended.Add(pause)
-	pausing := ro.turn != nil && pause > 0 && ro.cycle.inv.Now.Before(end)
+	awaiting := ro.turn != nil && !ro.turn.Cleared && ro.awaitRecovery()
+	end := ro.pauseEnd()
+	pausing := ro.turn != nil && ro.pool.Keys.Rollout.Pause > 0 && ro.cycle.inv.Now.Before(end)
 	switch {
+	case awaiting:
+		ro.next = ro.chooseNext()
 	case len(ro.replacing) > 0:
 		ro.begin(ro.replacing)
 	case pausing && !ro.sameDomainAgain():
@@ -135,6 +149,11 @@ func (ro *rollout) rest() {
 	default:
 		ro.next = ro.chooseNext()
 	}
+}
+
+func (ro *rollout) pauseEnd() time.Time {
+	turn := lo.FromPtr(ro.turn)
+	return lo.Latest(turn.Ended, turn.Recovered).Add(ro.pool.Keys.Rollout.Pause)
 }
 
 // sameDomainAgain is true where only the domain of the last turn has old nodes. The pause is between two domains.
@@ -161,8 +180,8 @@ func compareDomains(a, b marks.Domain) int {
 
 // chooseNext goes by priority, and then round the domains in order. It passes over those in which nothing could begin.
 func (ro *rollout) chooseNext() *marks.Domain {
-	able := lo.Filter(ro.waiting, func(r *route, _ int) bool { return couldBegin(r) })
-	if ro.inBatches() || len(able) == 0 || ro.cycle.budget(ro.pool, ByDrift).Allowed == 0 {
+	able := lo.Filter(ro.waiting, func(r *route, _ int) bool { return couldBegin(r) && !ro.cycle.passesTurns(r.nodes[0]) })
+	if ro.inBatches() || len(able) == 0 || ro.pool.DriftStopped() {
 		return nil
 	}
 	nextRound := func(r *route) int {
@@ -192,7 +211,7 @@ func couldBegin(r *route) bool {
 // closed returns the members of the waiting units that have closed for their jobs.
 func (ro *rollout) closed() []*inventory.Node {
 	return lo.FlatMap(ro.waiting, func(r *route, _ int) []*inventory.Node {
-		return lo.Ternary(slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }), r.nodes, nil)
+		return lo.Ternary(r.closed() && !r.nodes[0].ReplaceNow(), r.nodes, nil)
 	})
 }
 
@@ -204,17 +223,14 @@ func (ro *rollout) inTurn(n *inventory.Node) bool {
 		_, begun := slices.BinarySearch(ro.turn.Begun, n.Claim.UID)
 		return begun
 	}
-	// Since is rounded up, and a creationTimestamp down.
-	launchedBefore := func(member *inventory.Node) bool {
-		return member.Claim.CreationTimestamp.Add(time.Second).Before(ro.turn.Since)
-	}
+	launchedBefore := func(member *inventory.Node) bool { return !launchedIn(ro.turn, member) }
 	return n.Domain() == ro.turn.Domain && (n.DueWithGroup() != inventory.DueByAge || slices.ContainsFunc(n.GroupMembers(), launchedBefore))
 }
 
 // remaining returns the nodes that must go before the turn ends.
 func (ro *rollout) remaining() []*inventory.Node {
 	old := slices.Concat(ro.leaving, lo.FlatMap(ro.waiting, func(r *route, _ int) []*inventory.Node { return r.nodes }))
-	return lo.Union(ro.replacing, lo.Filter(old, func(n *inventory.Node, _ int) bool { return ro.inTurn(n) }))
+	return lo.Union(ro.replacing, lo.Filter(old, func(n *inventory.Node, _ int) bool { return ro.inTurn(n) && !stillborn(n, ro.cycle.inv.Now) }))
 }
 
 // countBatch brings the batch up to date. A node whose replacement was abandoned gives its place back.
@@ -242,15 +258,20 @@ func (ro *rollout) batchGoesOn() bool {
 }
 
 // withinTurns drops the picked units that may not begin together with those before them: the rules judge each unit by
-// itself, but a pool begins only one domain at a time, and no more than its batch has room for.
-func withinTurns(rollouts map[*inventory.Pool]*rollout, taken, picked []pack.Unit) []pack.Unit {
-	if len(rollouts) == 0 {
-		return picked
-	}
+// itself, but a pool begins only one domain at a time, and no more than its batch, or its way back, has room for.
+func (c *cycle) withinTurns(taken, picked []pack.Unit) []pack.Unit {
 	domains, joined := map[*inventory.Pool]marks.Domain{}, map[*inventory.Pool]int{}
+	hurried, returning := map[*inventory.Pool]int{}, map[*inventory.Pool]int{}
 	admit := func(u pack.Unit) bool {
-		pool, ro := u.Pool(), rollouts[u.Pool()]
+		pool, ro := u.Pool(), c.rollouts[u.Pool()]
 		switch {
+		case u[0].ReplaceNow():
+			hurried[pool]++
+			return hurried[pool] == 1
+		case c.onWayBack(u[0].Node):
+			fits := c.fitsWayBack(pool, returning[pool]+len(u))
+			returning[pool] += lo.Ternary(fits, len(u), 0)
+			return fits
 		case ro == nil || ro.underWay() && ro.inTurn(u[0].Node):
 			return true
 		case !ro.inBatches():
@@ -271,10 +292,10 @@ func withinTurns(rollouts map[*inventory.Pool]*rollout, taken, picked []pack.Uni
 // closingWithinTurns returns the same limit for the units that close, beside those that start.
 func (c *cycle) closingWithinTurns(started map[*inventory.Node]Method) func([]pack.Unit) []pack.Unit {
 	return func(closing []pack.Unit) []pack.Unit {
-		if len(closing) == 0 || c.rollouts[closing[0].Pool()] == nil {
+		if len(closing) == 0 {
 			return closing
 		}
 		starting := lo.Filter(closing[0].Pool().Nodes, func(n *inventory.Node, _ int) bool { return started[n].is(byAnyDrift) })
-		return withinTurns(c.rollouts, pack.Units(starting, Chance{Method: ByDrift}.Order()), closing)
+		return c.withinTurns(pack.Units(starting, Chance{Method: ByDrift}.Order()), closing)
 	}
 }

@@ -19,7 +19,7 @@ const (
 	nodeStage stage = iota
 	// unitStage is for the group and the pool.
 	unitStage
-	// turnStage is for the unit's place in its pool's rollout.
+	// turnStage is for whether it is the unit's time: its place in its pool's rollout, windows and pauses.
 	turnStage
 	// limitStage is for what a unit shares with other removals, and verdictStage for core's last answer. A method may
 	// still ask core about a unit that only these two stages block.
@@ -64,6 +64,11 @@ var rules = []struct {
 	{unitStage, byPolicy, atFloor},
 	{unitStage, byAnyDrift | ByConsolidation, replacementFailing},
 
+	{turnStage, beforeDrain, paused},
+	{turnStage, byRated, outsideWindow},
+	{turnStage, byRated, rateUnknown},
+	{turnStage, byRated, awaitingRecovery},
+	{turnStage, byAnyDrift, oneAtATime},
 	{turnStage, byAnyDrift, turnNotRecorded},
 	{turnStage, byAnyDrift, rolloutPaused},
 	{turnStage, byAnyDrift, awaitingTurn},
@@ -71,6 +76,7 @@ var rules = []struct {
 	{turnStage, ByConsolidation, outOfTurn},
 
 	{limitStage, byCore, budgetExhausted},
+	{limitStage, byRated, rateLimitReached},
 	{limitStage, byAnyStart, capReached},
 	{limitStage, byAnyStart, roomReserved},
 
@@ -80,7 +86,7 @@ var rules = []struct {
 
 // protections are the rules that are asked again before each delete. PodDisruptionBudgets are not among them: the
 // eviction API enforces those, and one that is merely busy would waste the replacements.
-var protections = []func(subject) []Blocker{doNotDisruptNode, doNotDisruptPods, awaitingCompletion}
+var protections = []func(subject) []Blocker{doNotDisruptNode, doNotDisruptPods, awaitingCompletion, paused}
 
 // subject is what a rule is asked about: one node, leaving by one method together with its unit.
 type subject struct {
@@ -104,9 +110,10 @@ type route struct {
 	stuck        []stuckNode
 	stuckObjects []Object
 	// These are the same for all members, and are worked out when a rule first asks.
-	charge      *int
-	awaitsMarks *bool
-	refusal     *Blocker
+	charge, rate *int
+	hasClosed    *bool
+	awaitsMarks  *bool
+	refusal      *Blocker
 	// keptByPool and floors are worked out once for a group, when a rule first asks.
 	keptByPool *bool
 	floors     *[]corev1.ResourceName
@@ -128,6 +135,14 @@ type stuckNode struct {
 func (r *route) pool() *inventory.Pool { return r.nodes[0].Pool }
 
 func (r *route) blocked() bool { return slices.ContainsFunc(r.members, Member.blocked) }
+
+// closed reports whether the unit has closed for its jobs. A wait that came later must not reopen it.
+func (r *route) closed() bool {
+	if r.hasClosed == nil {
+		r.hasClosed = new(slices.ContainsFunc(r.nodes, func(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }))
+	}
+	return *r.hasClosed
+}
 
 // check runs the rules of one stage on every member.
 func (c *cycle) check(r *route, current stage) {

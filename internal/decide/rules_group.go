@@ -14,7 +14,7 @@ import (
 // The rules here are about the node's group.
 
 const (
-	raiseToGroupSize WayOut = "Raise the budget or the cap to the size of the group."
+	raiseToGroupSize WayOut = "Raise the budget, the cap or the rate to the size of the group."
 	freeOtherMembers WayOut = "Clear what keeps the other members; kubectl scaledown why NODE gives the way out for each."
 )
 
@@ -64,6 +64,9 @@ func groupTooLarge(s subject) []Blocker {
 			}
 			found = append(found, scheduled(exceeds(fmt.Sprintf("the %s budget of NodePool %s, %d", s.method.budgetReason(), s.Pool.Name, b.Allowed)), window))
 		}
+	}
+	if rate := s.Pool.Keys.Brakes.Rate; rate.Nodes > 0 && s.route.rated() > rate.Nodes {
+		found = append(found, exceeds(fmt.Sprintf("the max-removal-rate of NodePool %s, %s", s.Pool.Name, rate)))
 	}
 	if s.Pool.ExceedsCap(size) {
 		found = append(found, exceeds(fmt.Sprintf("--max-scale-down-parallelism, %d", s.cycle.inv.Cap)))

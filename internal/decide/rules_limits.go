@@ -35,6 +35,8 @@ type budget struct {
 	allTrying bool
 	// allNotReady means that no user of the budget is on its way out.
 	allNotReady bool
+	// wayBackRoom is how many more nodes may start on the way back, if there is one.
+	wayBackRoom int
 	// window is the scheduled budget that sets the limit, if one does.
 	window func() *inventory.Window
 }
@@ -54,6 +56,9 @@ func (c *cycle) budget(pool *inventory.Pool, method Method) *budget {
 			allTrying:   len(users) > 0 && lo.EveryBy(b.UsedBy, func(n *inventory.Node) bool { return n.Disrupting && !n.Deleting }),
 			allNotReady: !slices.ContainsFunc(b.UsedBy, func(n *inventory.Node) bool { return n.Ready || n.Leaving() }),
 			window:      sync.OnceValue(func() *inventory.Window { return pool.Window(reason) }),
+		}
+		if method.is(byAnyDrift) {
+			c.exempt(pool, budgets[reason])
 		}
 	}
 	return budgets[reason]
@@ -93,7 +98,8 @@ func (s subject) shortOf(room pack.Room, places int) bool {
 
 func budgetExhausted(s subject) []Blocker {
 	b := s.cycle.budget(s.Pool, s.method)
-	if !s.shortOf(b.room, s.cycle.charge(s.route)) || b.ExceededBy(len(s.route.nodes)) {
+	wayBackFull := s.method.is(byAnyDrift) && !s.route.starting && s.cycle.onWayBack(s.Node) && !s.cycle.fitsWayBack(s.Pool, len(s.route.nodes))
+	if !wayBackFull && !s.shortOf(b.room, s.cycle.charge(s.route)) || b.ExceededBy(len(s.route.nodes)) {
 		return nil
 	}
 	return []Blocker{s.budgetBlocker(b)}

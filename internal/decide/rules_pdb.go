@@ -144,6 +144,12 @@ func (s subject) allowsNothing(held []inventory.Undrainable) Blocker {
 // heldByPDBs returns the pods that budgets keep: by core's check where core decides, and otherwise by what a drain
 // would meet.
 func (s subject) heldByPDBs() []inventory.Undrainable {
+	if s.method.is(byAnyDrift) && s.cycle.onWayBack(s.Node) {
+		// Its own unready pods may be all that has closed a budget. Core cannot be brought to pass two budgets on one pod.
+		return lo.Filter(s.Guarded, func(u inventory.Undrainable, _ int) bool {
+			return len(u.PDBs) > 1 || slices.ContainsFunc(s.Undrainable, func(refused inventory.Undrainable) bool { return refused.Pod == u.Pod })
+		})
+	}
 	return lo.Ternary(s.method.is(byCore), s.Guarded, s.Undrainable)
 }
 

@@ -29,7 +29,7 @@ func (s subject) startsDespitePods() bool { return s.method.Insists(s.Node) }
 
 // Insists reports whether the method removes the node whatever its pods ask for.
 func (m Method) Insists(n *inventory.Node) bool {
-	reallyDrifted := m.is(byAnyDrift) && n.DueWithGroup() == inventory.NotDue
+	reallyDrifted := m.is(byAnyDrift) && n.DueWithGroup() == inventory.NotDue && !n.ReplaceNow()
 	return m == ByScaleDown || reallyDrifted && n.Claim.Spec.TerminationGracePeriod != nil
 }
 
@@ -93,6 +93,9 @@ func (s subject) waitFor(pods []Object) Blocker {
 		WayOut: waitForJobs, Routine: true,
 		Sentence: []Clause{say("The node is %s, and waits for the completion of ", state).naming(pods)},
 	})
+	if !s.PausedAt.IsZero() && s.DeadlineOf(first).IsZero() {
+		b.Sentence = append(b.Sentence, say(". The clock of max-completion-wait stands still for a pause"))
+	}
 	left := inventory.LeftoversOf(first)
 	if len(left.Running) == 0 {
 		return b

@@ -54,9 +54,13 @@ func invalidConfiguration(s subject) []Blocker {
 			applies = s.method.is(byPolicy)
 		case apis.ReplaceAfterAnnotationKey:
 			// It protects no node.
-		case apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey:
+		case apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey, apis.RolloutWindowAnnotationKey:
 			// A node that has closed in its turn keeps its wait through a typo.
-			applies, lasting = s.method.is(byAnyDrift), s.TaintMode != inventory.Closed
+			applies, lasting = s.method.is(byAnyDrift) && !s.ReplaceNow(), s.TaintMode != inventory.Closed
+		case apis.ConsolidationWindowAnnotationKey:
+			applies = s.method == ByConsolidation
+		case apis.MaxRemovalRateAnnotationKey:
+			applies = s.route.rated() > 0
 		case apis.DrainPastBusyPDBsAnnotationKey:
 			applies = s.mayPassPDBs() && slices.ContainsFunc(s.Guarded, func(u inventory.Undrainable) bool { return s.passes(u) == "" })
 		case apis.SurgeSingleReplicasAnnotationKey, apis.MaxSurgeWaitAnnotationKey:

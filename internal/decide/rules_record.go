@@ -30,7 +30,7 @@ func recordRefused(s subject) []Blocker {
 // turnNotRecorded stops a paced rollout whose turn a restart would lose, and with it the pause.
 func turnNotRecorded(s subject) []Blocker {
 	refusal := s.cycle.observed.TurnErrors[s.Pool.UID]
-	if refusal == "" || s.cycle.rollouts[s.Pool] == nil {
+	if refusal == "" || s.cycle.rollouts[s.Pool] == nil || s.ReplaceNow() {
 		return nil
 	}
 	b := Blocker{

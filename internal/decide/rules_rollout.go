@@ -26,7 +26,7 @@ const (
 
 func rolloutPaused(s subject) []Blocker {
 	ro := s.cycle.rollouts[s.Pool]
-	if ro == nil || ro.pausedUntil.IsZero() {
+	if ro == nil || ro.pausedUntil.IsZero() || s.passesTurns() {
 		return nil
 	}
 	until := words.Time(ro.pausedUntil)
@@ -37,7 +37,7 @@ func rolloutPaused(s subject) []Blocker {
 
 func awaitingTurn(s subject) []Blocker {
 	ro := s.cycle.rollouts[s.Pool]
-	if ro == nil {
+	if ro == nil || s.passesTurns() {
 		return nil
 	}
 	ahead, waits := ro.ahead(s.route)
@@ -72,7 +72,7 @@ func outOfTurn(s subject) []Blocker {
 		return nil
 	}
 	// A turn can rest for weeks between two windows.
-	if len(ro.replacing) == 0 && s.cycle.budget(s.Pool, ByDrift).Allowed == 0 {
+	if len(ro.replacing) == 0 && s.Pool.DriftStopped() {
 		return nil
 	}
 	turn := ro.name(ro.turn.Domain)

@@ -18,7 +18,7 @@ func (c *cycle) taints(started map[*inventory.Node]Method) steering.Unwanted {
 	steering.Keep(c.inv, unwanted, c.prospects(byPolicy))
 	// The pods of the nodes that go first must not move to those that go next.
 	for _, n := range pack.Nodes(c.chosen...) {
-		if unwanted[n] == steering.None && n.Initialized && (started[n] == 0 || n.TaintMode == inventory.Steered) {
+		if unwanted[n] == steering.None && n.Initialized && (started[n] == 0 && n.Pause == nil || n.TaintMode == inventory.Steered) {
 			unwanted[n] = steering.Queued
 		}
 	}

@@ -37,7 +37,7 @@ func (d *Decisions) WaitsOnlyToSurge(n *inventory.Node) bool {
 	})
 }
 
-// Protects returns what would keep the method from choosing the node now, of the protections that users give.
+// Protects returns what would keep the method from choosing the node now, of the protections that users give, and a pause.
 func (d *Decisions) Protects(n *inventory.Node, method Method) []Blocker {
 	var found []Blocker
 	for _, rule := range protections {
@@ -46,15 +46,16 @@ func (d *Decisions) Protects(n *inventory.Node, method Method) []Blocker {
 	return slices.DeleteFunc(found, func(b Blocker) bool { return b.Advisory })
 }
 
-// Freezes returns the blocker of the node's budget for the method, if that allows no disruption at all.
+// Freezes returns the blocker of the node's budget for the method if that allows no disruption at all, or of its shut window.
 func (d *Decisions) Freezes(n *inventory.Node, method Method) []Blocker {
-	if n.Pool == nil || !method.is(byCore) {
+	if n.Pool == nil || !method.is(byCore) || method.is(byAnyDrift) && n.ReplaceNow() {
 		return nil
 	}
+	s := subject{Node: n, method: method, cycle: d.cycle}
 	if b := d.cycle.budget(n.Pool, method); b.Allowed == 0 {
-		return []Blocker{subject{Node: n, method: method, cycle: d.cycle}.budgetBlocker(b)}
+		return []Blocker{s.budgetBlocker(b)}
 	}
-	return nil
+	return s.shutWindow()
 }
 
 // CannotRecord returns the blocker of a node whose NodeRemoval has been refused for longer than a removal waits for it.

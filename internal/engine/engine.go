@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 	"weak"
@@ -56,6 +57,8 @@ type Engine struct {
 	latest atomic.Pointer[weak.Pointer[removal.Plan]]
 	// watching means that changes in the cluster bring cycles, without which no plan may be used twice.
 	watching atomic.Bool
+	// commits is shared by all who are about to commit a removal.
+	commits sync.RWMutex
 }
 
 // message has one of its fields set, apart from at.
@@ -145,6 +148,25 @@ func (e *Engine) Records(ctx context.Context) ([]*v1alpha1.NodeRemoval, error) {
 func (e *Engine) Writes(ctx context.Context) (removal.Writes, error) {
 	reply := make(chan answer[removal.Writes], 1)
 	return ask(ctx, e, message{writes: reply}, reply)
+}
+
+// Committing is for whoever is about to commit a removal: from before it looks for a pause until its write has returned. The
+// calls must not nest.
+func (e *Engine) Committing() (done func()) {
+	e.commits.RLock()
+	return e.commits.RUnlock
+}
+
+// AwaitCommits returns once all have finished that were committing. Any that come later know what the caller has known.
+func (e *Engine) AwaitCommits() {
+	e.commits.Lock()
+	defer e.commits.Unlock()
+}
+
+// Paused reports whether a pause keeps the pool of that name. It costs no cycle.
+func (e *Engine) Paused(ctx context.Context, pool string) bool {
+	now := e.config.Source.Clock.Now()
+	return e.config.Source.Pauses.Read(ctx, now).On(pool, now) != nil
 }
 
 func ask[T any](ctx context.Context, e *Engine, question message, reply chan answer[T]) (value T, err error) {

@@ -30,7 +30,8 @@ func OwnsPoolCondition(conditionType string) bool {
 }
 
 // PoolBlockers returns the blockers of each pool that has any. It needs the reports of all nodes.
-func PoolBlockers(inv *inventory.Inventory, reports []Report) map[*inventory.Pool][]PoolBlocker {
+func PoolBlockers(decisions *decide.Decisions, reports []Report) map[*inventory.Pool][]PoolBlocker {
+	inv := decisions.Inventory
 	stuck := lo.Filter(reports, func(r Report, _ int) bool {
 		return r.Node.Deleting && len(r.Blockers) > 0 && inv.Now.Sub(r.Node.LeavingSince) >= decide.StuckAfter
 	})
@@ -40,8 +41,14 @@ func PoolBlockers(inv *inventory.Inventory, reports []Report) map[*inventory.Poo
 	blockers := map[*inventory.Pool][]PoolBlocker{}
 	for _, pool := range inv.Pools {
 		found := blockedByKeys(pool, byPool[pool])
+		if blocker, blocked := NotRecovering(decisions, pool); blocked {
+			found = append(found, blocker)
+		}
 		// An unmodified Karpenter deletes its surplus at once.
 		if pool.Surplus() > 0 && !inv.Keys.Stock {
+			if pool.Pause != nil {
+				found = append(found, poolBlocker(tooLarge(pool, len(pool.Active))+". ", decide.PauseBlocker(*pool.Pause)))
+			}
 			if blocker, blocked := AboveReplicas(pool, scaledown.For(pool)); blocked {
 				found = append(found, blocker)
 			}
@@ -55,6 +62,19 @@ func PoolBlockers(inv *inventory.Inventory, reports []Report) map[*inventory.Poo
 		}
 	}
 	return blockers
+}
+
+// NotRecovering returns the blocker of a pool whose rollout has long been waiting for its recovery.
+func NotRecovering(decisions *decide.Decisions, pool *inventory.Pool) (_ PoolBlocker, blocked bool) {
+	r := decisions.RecoveryOf(pool)
+	if r == nil || decisions.Inventory.Now.Sub(r.Since) < decide.RecoveryPatience {
+		return PoolBlocker{}, false
+	}
+	return poolBlocker("", r.Blocker), true
+}
+
+func poolBlocker(lead string, b decide.Blocker) PoolBlocker {
+	return PoolBlocker{Reason: b.Reason, Message: lead + strings.TrimSuffix(Sentence(b), ".")}
 }
 
 // PoolMessage joins the blockers for a condition.

@@ -22,7 +22,8 @@ var _ = Describe("A pool", func() {
 	blockersOf := func(c Cluster) []explain.PoolBlocker {
 		c.PDBs = []*policyv1.PodDisruptionBudget{PDB("held", "held")}
 		inv := c.Inventory()
-		return explain.PoolBlockers(inv, explain.Reports(decide.Decide(inv, decide.Observed{})))[inv.Pools["pool"]]
+		d := decide.Decide(inv, decide.Observed{})
+		return explain.PoolBlockers(d, explain.Reports(d))[inv.Pools["pool"]]
 	}
 	longDraining := func(m *Machine) { m.Claim.DeletionTimestamp = new(metav1.NewTime(Now.Add(-time.Hour))) }
 

@@ -68,7 +68,13 @@ func (p *Pool) DriftBudgetBesideFreezes() int {
 
 func isFence(b v1.Budget) bool { return b.Nodes == marks.FenceBudget }
 
-// Frozen reports whether only a scheduled budget of 0, or a fence, keeps drift from the pool now.
+// Frozen reports whether drift is kept from the pool only for the time being: by a pause, the rate, a window, a scheduled
+// budget of 0 or a fence.
 func (p *Pool) Frozen() bool {
-	return p.Budget(v1.DisruptionReasonDrifted).Allowed == 0 && p.DriftBudgetBesideFreezes() > 0
+	return p.Pause != nil || p.RateLeft() == 0 || p.DriftStopped() && p.DriftBudgetBesideFreezes() > 0
+}
+
+// DriftStopped reports whether no ordinary replacement may start, however few are under way.
+func (p *Pool) DriftStopped() bool {
+	return p.Pause != nil || !p.RolloutOpens.IsZero() || p.Budget(v1.DisruptionReasonDrifted).Allowed == 0
 }

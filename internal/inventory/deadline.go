@@ -42,11 +42,15 @@ type Terms struct {
 	// Deadline is when a closed node's pods lose their protection. Zero means never.
 	Deadline time.Time
 
+	// PausedAt is when the clock was stopped, if it stands still. The Deadline is then the one of that moment.
+	PausedAt time.Time
 	// wait is what a pod gets that lands too late for the Deadline.
 	wait      time.Duration
 	node      *corev1.Node
 	claim     *v1.NodeClaim
 	withdrawn bool
+	// paused means that the node does not expire for now.
+	paused bool
 }
 
 // OpenTerms are those of a Node that is neither closed nor deleted. They need no NodeClaim.
@@ -55,13 +59,15 @@ func OpenTerms(node *corev1.Node) Terms { return Terms{node: node} }
 // TermsOf returns the terms of any node.
 //
 // A longer wait counts at once. A new or shorter one counts only once it is in the record, with a deadline of its own,
-// because the pods have not been told of it before.
-func TermsOf(node *corev1.Node, claim *v1.NodeClaim, state TaintState, pool keys.Pool, interruption Interruption) Terms {
-	t := Terms{node: node, claim: claim, withdrawn: interruption == InterruptionImminent}
+// because the pods have not been told of it before. In the same way a pause stops the clock at once, but that runs again
+// only once the record has a new deadline.
+func TermsOf(node *corev1.Node, claim *v1.NodeClaim, state TaintState, pool keys.Pool, interruption Interruption, pause *Pause) Terms {
+	t := Terms{node: node, claim: claim, withdrawn: interruption == InterruptionImminent, paused: pause != nil}
 	wait, recorded := MaxWait(pool, claim), lo.FromPtr(state.Closure).Wait
 	if state.TaintMode == Closed && !state.TaintedAt.IsZero() && wait != nil && recorded != nil {
 		t.wait = max(*wait, recorded.Duration)
 		t.Deadline = state.Closure.Deadline.Add(t.wait - recorded.Duration)
+		t.PausedAt = Sooner(state.Closure.PausedAt, lo.FromPtr(pause).Since)
 	}
 	return t
 }
@@ -72,7 +78,22 @@ func (t Terms) Protects(pod *corev1.Pod, now time.Time) bool {
 }
 
 // DeadlineOf is the Deadline, unless the pod has landed too late to be told of that. It then has a whole wait of its own.
+// It is zero while the clock stands still before it.
 func (t Terms) DeadlineOf(pod *corev1.Pod) time.Time {
+	deadline := t.unpausedDeadlineOf(pod)
+	return lo.Ternary(t.PausedAt.IsZero() || Passed(deadline, t.PausedAt), deadline, time.Time{})
+}
+
+// LeftAtPause is the most time that the node, or any of these pods, had left when the clock was stopped.
+func (t Terms) LeftAtPause(pods []*corev1.Pod) time.Duration {
+	latest := t.Deadline
+	for _, pod := range pods {
+		latest = lo.Latest(latest, t.unpausedDeadlineOf(pod))
+	}
+	return min(t.wait, latest.Sub(t.PausedAt))
+}
+
+func (t Terms) unpausedDeadlineOf(pod *corev1.Pod) time.Time {
 	if t.Deadline.IsZero() {
 		return time.Time{}
 	}
@@ -86,6 +107,9 @@ func (t Terms) DeadlineOf(pod *corev1.Pod) time.Time {
 // SignalAt is the earliest time at which the pod may be told to stop: at its deadline, or when core ends it in time
 // for the node's terminationGracePeriod. Zero means never.
 func (t Terms) SignalAt(pod *corev1.Pod) time.Time {
+	if t.paused && t.claim.DeletionTimestamp == nil {
+		return t.DeadlineOf(pod)
+	}
 	return Sooner(t.DeadlineOf(pod), ForcedAt(t.claim, pod))
 }
 

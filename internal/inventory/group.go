@@ -25,13 +25,14 @@ type Group struct {
 	// Highest and Lowest are the members with those priorities. Of equals, each is the first by name.
 	Highest, Lowest *Node
 
-	spansDomains bool
+	spansDomains, replaceNow bool
 }
 
 func newGroup(name string, members []*Node, domainLabel string) *Group {
 	return &Group{
 		Name: name, Members: members,
 		Drifted: slices.ContainsFunc(members, (*Node).Drifted), Due: dueOf(members),
+		replaceNow:   slices.ContainsFunc(members, func(n *Node) bool { return n.replaceNow }),
 		spansDomains: domainLabel != "" && slices.ContainsFunc(members, func(n *Node) bool { return n.Label(domainLabel) != members[0].Label(domainLabel) }),
 		Highest: lo.MinBy(members, func(a, b *Node) bool {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name(), b.Name())) < 0
@@ -42,9 +43,15 @@ func newGroup(name string, members []*Node, domainLabel string) *Group {
 	}
 }
 
+// BrakedStatic reports whether the pool is static and has turns, a rollout window or a rate. A scale-down heeds none of those,
+// so it must not finish a replacement that was given up.
+func (p *Pool) BrakedStatic() bool {
+	return p.Static() && (p.Keys.Rollout.Paced() || p.Keys.Brakes.RolloutWindow.Set() || p.Keys.Brakes.Rate.Nodes > 0)
+}
+
 // formGroups runs once the pool has all its nodes. It also finds the replacements that have been abandoned.
 func (p *Pool) formGroups() {
-	if !p.Keys.Atomic && p.Keys.GroupLabel == "" && (!p.Static() || !p.settings.Keys.Surge) {
+	if !p.Keys.Atomic && p.Keys.GroupLabel == "" && (!p.Static() || !p.settings.Keys.Surge) && !p.BrakedStatic() {
 		return
 	}
 	staying := map[types.UID]*Node{}
@@ -58,7 +65,7 @@ func (p *Pool) formGroups() {
 		// A replacement joins only when the old group has gone. If the exchange fails, it can then go by itself.
 		predecessors := lo.Values(lo.PickByKeys(staying, marks.UIDs(n.Claim, marks.SuccessorOfAnnotationKey).UnsortedList()))
 		n.Abandoned = !lo.EveryBy(predecessors, (*Node).Leaving)
-		n.LeftBySurge = n.Abandoned && slices.ContainsFunc(predecessors, func(old *Node) bool { return len(old.Surges) > 0 })
+		n.Leftover = n.Abandoned && slices.ContainsFunc(predecessors, func(old *Node) bool { return len(old.Surges) > 0 || p.BrakedStatic() })
 		if name := p.GroupName(n); name != "" && len(predecessors) == 0 && staying[n.Claim.UID] != nil {
 			byName[name] = append(byName[name], n)
 		}

@@ -37,6 +37,7 @@ type Objects struct {
 	Marked sets.Set[string]
 	// Interruptions has the provider's notices.
 	Interruptions Interruptions
+	Pauses        Pauses
 }
 
 // Settings are the controller's flags that bear on the entries.
@@ -84,6 +85,8 @@ type Inventory struct {
 	SkipIgnored []*corev1.Pod
 	// InterruptionsUnread means that any deleted node may have been interrupted.
 	InterruptionsUnread bool
+	// Pauses is empty on stock alone, where nothing heeds them.
+	Pauses Pauses
 
 	// timedIgnored means that an unmodified Karpenter runs which is too old to read a duration in do-not-disrupt.
 	timedIgnored bool
@@ -91,7 +94,9 @@ type Inventory struct {
 	ordinaryShapes func() []PendingPod
 	pods           map[string][]*corev1.Pod
 	// replicas has the active pods that each ReplicaSet controls, by its UID.
-	replicas func() map[types.UID][]*corev1.Pod
+	replicas       func() map[types.UID][]*corev1.Pod
+	readiness      func() map[types.UID]Readiness
+	unboundDaemons func() map[string][]*corev1.Pod
 	// released has the surges whose pods are released, by the same key.
 	released map[types.UID][]*Surge
 	pdbs     pdbIndex
@@ -108,15 +113,21 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 
 		InterruptionsUnread: objects.Interruptions.Unread,
 
-		Pools:    make(map[string]*Pool, len(objects.NodePools)),
-		Nodes:    make([]*Node, 0, len(objects.NodeClaims)),
-		pods:     objects.Pods,
-		replicas: sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
+		Pools:          make(map[string]*Pool, len(objects.NodePools)),
+		Nodes:          make([]*Node, 0, len(objects.NodeClaims)),
+		pods:           objects.Pods,
+		replicas:       sync.OnceValue(func() map[types.UID][]*corev1.Pod { return byReplicaSet(objects.Pods) }),
+		readiness:      sync.OnceValue(func() map[types.UID]Readiness { return readinessByController(objects.Pods, now) }),
+		unboundDaemons: sync.OnceValue(func() map[string][]*corev1.Pod { return daemonsByNode(objects.Pods[""]) }),
+	}
+	if !reader.Stock || reader.Companion.Runs {
+		inv.Pauses = objects.Pauses
 	}
 	inv.timedIgnored = reader.Stock && timedIgnored(objects.Pods)
 	recorded := readRecords(objects.Removals)
 	for _, nodePool := range objects.NodePools {
 		inv.Pools[nodePool.Name] = newPool(nodePool, recorded, settings, now)
+		inv.Pools[nodePool.Name].Pause = inv.Pauses.On(nodePool.Name, now)
 	}
 	byProviderID := make(map[string]*corev1.Node, len(objects.Nodes))
 	for _, node := range objects.Nodes {
@@ -130,6 +141,11 @@ func Build(ctx context.Context, objects Objects, settings Settings, now time.Tim
 			n.PoolKeys = n.Pool.Keys
 		} else {
 			n.PoolKeys = FormerPoolKeys(reader, claim)
+		}
+		if n.Pool != nil {
+			n.Pause = n.Pool.Pause
+		} else {
+			n.Pause = inv.Pauses.On(claim.Labels[v1.NodePoolLabelKey], now)
 		}
 		n.readClaim(reader, objects.Marked.Has(claim.Status.ProviderID), now)
 		if claim.DeletionTimestamp != nil {

@@ -54,9 +54,9 @@ type Node struct {
 	// MarkedBy is the node whose remove key asks for this one when replicas falls: itself, a member of its group, or the
 	// node that it is replacing. It is nil for a node that is Named, and while replicas is known not to have fallen.
 	MarkedBy *Node
-	// Abandoned means that the node was launched to replace members of a group, or a static node with surging pods, which
-	// are staying after all. LeftBySurge means that they have such pods.
-	Abandoned, LeftBySurge bool
+	// Abandoned means that the node was launched to replace members of a group, a static node with surging pods or one
+	// under brakes, which are staying after all. Leftover means that it is one of the last two, and so goes first.
+	Abandoned, Leftover bool
 	// LeavingSince is zero unless the node is leaving.
 	LeavingSince time.Time
 	// DisabledBy is the annotation, do-not-disrupt or one that acts as it, that keeps core from disrupting the node.
@@ -67,6 +67,10 @@ type Node struct {
 	DriftedAt time.Time
 	// Due is set where only the node's age or a request has it replaced.
 	Due Due
+	// Pause is nil unless one keeps the node.
+	Pause *Pause
+	// replaceNow means that its own replace key says "now".
+	replaceNow bool
 	// ReplaceAt is when replace-after takes the node. Zero means never.
 	ReplaceAt time.Time
 
@@ -165,13 +169,13 @@ func (n *Node) readNode(reader keys.Reader, closure *marks.Closure, now time.Tim
 		n.Deleting, n.LeavingSince = true, n.Node.DeletionTimestamp.Time
 	}
 	n.Terms = n.TermsUnder(n.TaintState)
-	n.Overdue = Passed(n.Deadline, now)
+	n.Overdue = Passed(n.Deadline, Sooner(n.PausedAt, now))
 	n.QuietSince = lo.Latest(n.TaintedAt, n.Claim.Status.LastPodEventTime.Time)
 }
 
 // TermsUnder returns the terms that the node's pods would have under that taint and record.
 func (n *Node) TermsUnder(state TaintState) Terms {
-	return TermsOf(n.Node, n.Claim, state, n.PoolKeys, n.Interruption)
+	return TermsOf(n.Node, n.Claim, state, n.PoolKeys, n.Interruption, n.Pause)
 }
 
 // Name is the name that an operator knows the machine by: its Node's, or its NodeClaim's until there is one.

@@ -55,7 +55,7 @@ func (w Workload) refusal(n *Node, pod *corev1.Pod, all Workloads) Obstacle {
 	switch status := w.Deployment.Status; {
 	case time.Duration(w.ReplicaSet.Spec.MinReadySeconds)*time.Second >= n.PoolKeys.Surge.MaxWait():
 		return "its Deployment's minReadySeconds leave no time within the NodePool's max-surge-wait"
-	case !isReady(pod):
+	case !IsReady(pod):
 		return PodNotReady
 	case w.superseded() || status.UpdatedReplicas < status.Replicas:
 		return RollingOut

@@ -39,6 +39,10 @@ type Pool struct {
 	DomainLabelUnused bool
 	// Turn is the record of the pool's rollout, if it has a usable one.
 	Turn *marks.Turn
+	// Pause is nil unless one keeps the pool.
+	Pause *Pause
+	// RolloutOpens and ConsolidationOpens are when those windows next open, in their zones. Each is zero unless it is shut.
+	RolloutOpens, ConsolidationOpens time.Time
 	// DeadlinesUnrecorded means that a node has a deadline from the first release, which no closure holds yet.
 	DeadlinesUnrecorded bool
 	// Pins is empty until FindPins has run.
@@ -48,6 +52,9 @@ type Pool struct {
 	settings  Settings
 	committed sets.Set[types.UID]
 	listed    sets.Set[types.UID]
+	// rateUses are in the order in which they end, and rateUsed is the sum of their nodes.
+	rateUses []RateUse
+	rateUsed int
 }
 
 func newPool(nodePool *v1.NodePool, recorded records, settings Settings, now time.Time) *Pool {
@@ -58,6 +65,8 @@ func newPool(nodePool *v1.NodePool, recorded records, settings Settings, now tim
 	if !settings.Keys.Stock {
 		pool.readRecords(recorded)
 	}
+	pool.RolloutOpens = pool.Keys.Brakes.RolloutWindow.NextOpening(now)
+	pool.ConsolidationOpens = pool.Keys.Brakes.ConsolidationWindow.NextOpening(now)
 	return pool
 }
 

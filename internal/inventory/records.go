@@ -19,10 +19,11 @@ import (
 
 // records has what the NodeRemovals that are in use say. The zero value is for none.
 type records struct {
-	// committed has the NodeClaims that must be deleted, and turns the rollouts' turns. Both are keyed by the pool's UID,
-	// so that a record has no say over the nodes of another pool.
+	// committed has the NodeClaims that must be deleted, turns the rollouts' turns, and rated what counts towards a
+	// rate. All are keyed by the pool's UID, so that a record has no say over the nodes of another pool.
 	committed map[types.UID][]types.UID
 	turns     map[types.UID]*marks.Turn
+	rated     map[types.UID][]RateUse
 	// named has the NodeClaims that wait after a "remove". It is keyed by the pool's name, since a pool that is created
 	// again adopts its orphans, and would otherwise give up other nodes in their place.
 	named map[string][]types.UID
@@ -42,12 +43,15 @@ func readRecords(all []*v1alpha1.NodeRemoval) records {
 		committed: map[types.UID][]types.UID{}, named: map[string][]types.UID{},
 		turns: map[types.UID]*marks.Turn{}, closures: map[types.UID]*marks.Closure{},
 		interrupted:  map[types.UID]Interruption{},
-		replacements: map[types.UID][]string{},
+		replacements: map[types.UID][]string{}, rated: map[types.UID][]RateUse{},
 	}
 	for _, record := range all {
 		pool := record.Spec.NodePoolUID
 		if turn := marks.TurnFrom(record.Status.Turn); turn != nil && turn.Follows(found.turns[pool]) {
 			found.turns[pool] = turn
+		}
+		if use := RateUseOf(record); use.Nodes > 0 {
+			found.rated[pool] = append(found.rated[pool], use)
 		}
 		if record.Status.Phase.Finished() {
 			continue
@@ -79,6 +83,7 @@ func (p *Pool) readRecords(recorded records) {
 	// Without any record, the nodes that are being replaced show whose turn it is.
 	annotated, _ := marks.TurnOf(p.NodePool)
 	p.Turn = cmp.Or(recorded.turns[p.UID], annotated)
+	p.readRate(recorded.rated[p.UID])
 }
 
 // readTaint takes a closure that has been wiped off the Node from its copy.

@@ -38,6 +38,8 @@ type Replacement struct {
 	// At is when replace-after takes the node. Zero means never, or not before it is initialized.
 	At  time.Time
 	Due Due
+	// Now means that the request says so.
+	Now bool
 }
 
 // ReplacementOf reads the keys of a NodeClaim, its NodePool and its Node, which may be nil.
@@ -50,9 +52,13 @@ func replacementOf(reader keys.Reader, pool *v1.NodePool, asks keys.Rollout, cla
 		return Replacement{}
 	}
 	r := Replacement{At: replaceAt(asks, claim)}
-	requested := reader.Node(claim.Annotations).Replace || node != nil && reader.Node(node.Annotations).Replace
-	if requested && !reader.TemplateAsksToReplace(pool) {
-		r.Due = DueByRequest
+	onClaim, onNode := reader.Node(claim.Annotations), keys.Node{}
+	if node != nil {
+		onNode = reader.Node(node.Annotations)
+	}
+	if (onClaim.Replace || onNode.Replace) && !reader.TemplateAsksToReplace(pool) {
+		// Core copies the NodeClaim's key to a Node that joins, and that copy must not outrank a later value.
+		r.Due, r.Now = DueByRequest, onClaim.ReplaceNow || onNode.ReplaceNow && !onClaim.Replace
 	} else if Passed(r.At, now) {
 		r.Due = DueByAge
 	}
@@ -94,7 +100,7 @@ func (n *Node) readDrift(reader keys.Reader, now time.Time) {
 	if n.Pool != nil {
 		asked = replacementOf(reader, n.Pool.NodePool, n.Pool.Keys.Rollout, n.Claim, n.Node, now)
 	}
-	n.ReplaceAt = asked.At
+	n.ReplaceAt, n.replaceNow = asked.At, asked.Now
 	really, marked := DriftOf(n.Claim)
 	markedAt := lo.FromPtr(Condition(n.Claim, v1.ConditionTypeDrifted)).LastTransitionTime.Time
 	switch {
@@ -116,6 +122,9 @@ func (n *Node) DueWithGroup() Due {
 	}
 	return n.Group.Due
 }
+
+// ReplaceNow reports whether the replace key of the node, or of a member of its group, says "now".
+func (n *Node) ReplaceNow() bool { return n.replaceNow || n.Group != nil && n.Group.replaceNow }
 
 // dueOf lets real drift outweigh a request, and a request age.
 func dueOf(members []*Node) Due {

@@ -153,7 +153,7 @@ func (inv *Inventory) Replaced(s *Surge) bool {
 		own.Name = controller.Name
 	}
 	siblings := lo.Flatten(lo.Filter(lo.Values(inv.replicas()), func(pods []*corev1.Pod, _ int) bool { return deploymentOf(pods[0]) == own }))
-	ready := lo.Filter(siblings, func(pod *corev1.Pod, _ int) bool { return isReady(pod) })
+	ready := lo.Filter(siblings, func(pod *corev1.Pod, _ int) bool { return IsReady(pod) })
 	return len(ready) >= int(s.Record.Replicas) || len(ready) == len(siblings) && slices.ContainsFunc(ready, s.Record.Precedes)
 }
 
@@ -165,13 +165,11 @@ func (s *Surge) AvailableSince() time.Time {
 // available is true of a pod that has been Ready for its ReplicaSet's minReadySeconds.
 func available(pod *corev1.Pod, replicaSet *appsv1.ReplicaSet, now time.Time) bool {
 	least := time.Duration(replicaSet.Spec.MinReadySeconds) * time.Second
-	return isReady(pod) && (least == 0 || now.Sub(readySince(pod)) >= least)
+	return IsReady(pod) && (least == 0 || now.Sub(readySince(pod)) >= least)
 }
 
 func readyCondition(pod *corev1.Pod) corev1.PodCondition {
 	return lo.FindOrElse(pod.Status.Conditions, corev1.PodCondition{}, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
 }
-
-func isReady(pod *corev1.Pod) bool { return readyCondition(pod).Status == corev1.ConditionTrue }
 
 func readySince(pod *corev1.Pod) time.Time { return readyCondition(pod).LastTransitionTime.Time }

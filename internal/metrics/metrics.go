@@ -37,6 +37,10 @@ var (
 	Blockers      = gauge("blockers", "Nodes that this reason keeps. A node counts once for each of its reasons.", NodePool, Reason)
 	OldestBlocker = gauge("oldest_blocker_age_seconds", "The longest that this reason has kept one node, whatever else has kept it meanwhile.", NodePool, Reason)
 
+	RolloutNodes = gauge("rollout_nodes", "The nodes of a pool that has old ones, by how far their replacement has come.", NodePool, State)
+	RecoveryWait = gauge("recovery_wait_seconds", "How long the pool's rollout has been standing still for pods or new nodes to be Ready.", NodePool)
+	Paused       = gauge("paused_seconds", "How long a DisruptionPause has been keeping the pool.", NodePool)
+
 	AvoidableCost = gauge("avoidable_cost_per_hour", "This reason's share of what would be saved each hour if the nodes' blockers were gone.", NodePool, Reason)
 
 	CompletionWait = registered.NewHistogramVec(prometheus.HistogramOpts{

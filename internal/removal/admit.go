@@ -78,6 +78,8 @@ func (c Chosen) applyTo(l *Ledger, now time.Time) {
 		}
 		e.seePods(nodes)
 		e.setCause(c.Method.CauseFor(nodes[0]), nodes)
+		e.countRated(nodes)
+		e.hurried = nodes[0].ReplaceNow()
 		e.Record.Spec.Why = cmp.Or(c.Why[nodes[0].Claim.UID], e.Record.Spec.Why)
 		if c.Method == decide.ByScaleDown {
 			l.resumeFailedTry(e)
@@ -145,6 +147,7 @@ func (l *Ledger) resumeFailedTry(e *entry) {
 	l.forgetFailedTry(last)
 	delete(l.entries, e.Record.Name)
 	last.Record.Spec.Why, last.Record.Status.Phase, last.Record.Status.FinishedAt = e.Record.Spec.Why, v1alpha1.PhaseLaunching, nil
+	last.Record.Status.RatedNodes = e.Record.Status.RatedNodes
 	e.Record, e.storage, e.pods, e.resumed = last.Record, last.storage, last.pods, true
 	l.entries[e.Record.Name] = e
 }

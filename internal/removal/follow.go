@@ -59,6 +59,7 @@ func (s sight) gone(e *entry, claim types.UID) bool {
 func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.ObservedNode) decide.Observed {
 	s := l.sightOf(inv)
 	l.failures.follow(inv)
+	l.noteLostRates(s)
 	l.takeOverCommitted(s)
 	for _, e := range l.underWay() {
 		l.yieldToOthers(e, s)
@@ -74,7 +75,9 @@ func (l *Ledger) Follow(inv *inventory.Inventory, fromCore map[types.UID]decide.
 	observed := decide.Observed{
 		Nodes: lo.CoalesceMapOrEmpty(fromCore), Starting: map[types.UID]decide.Method{}, Failures: l.failures.current(inv),
 		Turns: l.lastTurns(s), TurnErrors: l.turnErrors(inv), Reserves: true, OutOfTime: l.reservations.outOfTime(inv.Now),
+		RateErrors: l.rateErrors(inv), RatesLostAt: l.ratesLostAt, Replicas: l.replicas.Replicas, ReplicasError: l.replicas.Refusal,
 	}
+	l.replicas.Replicas = nil
 	l.observeRemovals(s, observed)
 	l.observeSurges(s, observed.Nodes)
 	l.observeRemarks(s, observed.Nodes)
@@ -204,7 +207,7 @@ func (l *Ledger) observeRemovals(s sight, observed decide.Observed) {
 			uid := n.Claim.UID
 			switch node := observed.Nodes[uid]; {
 			case n.Leaving() && (e.Chosen || e.Phase() != v1alpha1.PhaseWaiting):
-				node.Cause, node.RemovedBy = e.Cause(), e.Method
+				node.Cause, node.RemovedBy, node.Hurried = e.Cause(), e.Method, e.hurried
 				if e.Started() {
 					node.Replacements = awaited
 				}

@@ -52,6 +52,12 @@ type Ledger struct {
 	// ended has the pods that were evicted or deleted lately, by the name of their Node.
 	ended recent[string, []endedPod]
 
+	// recordedPools has the UIDs of the pools that had any record at the start.
+	recordedPools sets.Set[types.UID]
+	ratesLostAt   map[types.UID]time.Time
+	// replicas are for the next decision only, which puts them on the turns.
+	replicas ReplicasRead
+
 	turns        map[types.UID]*marks.Turn
 	reservations reservations
 	failures     failures
@@ -83,6 +89,10 @@ type entry struct {
 	movable []*corev1.Pod
 	// drainDeadlines is keyed by the Node's name, and outlasts the Node.
 	drainDeadlines map[string]time.Time
+	// rateSpan is that of the pool's max-removal-rate, or zero if it has had none.
+	rateSpan time.Duration
+	// hurried means that the unit was chosen to be replaced "now".
+	hurried bool
 	storage
 }
 
@@ -109,7 +119,7 @@ func (l *Ledger) Apply(event Event, at time.Time) { event.applyTo(l, at) }
 func (l *Ledger) Records() []*v1alpha1.NodeRemoval {
 	var records []*v1alpha1.NodeRemoval
 	for _, e := range l.entries {
-		if e.neededForSafety() || !e.Phase().Finished() && len(e.Record.Status.Replacements) > 0 {
+		if e.neededForSafety() || e.Record.Status.RatedNodes > 0 || !e.Phase().Finished() && len(e.Record.Status.Replacements) > 0 {
 			// The lists of pods can be long, and bear on nothing.
 			record := *e.Record
 			record.Status.Pods = nil
@@ -221,7 +231,7 @@ func (l *Ledger) finish(e *entry, outcome v1alpha1.Phase, message string, now ti
 // disown forgets the method's part in a removal, and leaves the record.
 func (e *entry) disown() {
 	e.Removal = Removal{Record: e.Record, Deleted: sets.New[types.UID]()}
-	e.deleting, e.unseen, e.surging = map[types.UID]int{}, nil, nil
+	e.deleting, e.unseen, e.surging, e.hurried = map[types.UID]int{}, nil, nil, false
 }
 
 // commit puts a removal past recall.

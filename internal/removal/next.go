@@ -43,6 +43,9 @@ func Next(r Removal, d *decide.Decisions) (Action, []decide.Blocker) {
 		}
 	case r.Chosen && r.Method == decide.ByScaleDown:
 		// The static controller has just asked the rules about what the API server shows, which is newer than this.
+		if n, paused := lo.Find(undeleted(r.Claims(), d), func(n *inventory.Node) bool { return n.Pause != nil }); paused {
+			return Wait, []decide.Blocker{decide.PauseBlocker(*n.Pause)}
+		}
 		return r.recordOrDelete(), nil
 	case r.Surge != nil && r.Surge.Draining:
 	case !r.Started():

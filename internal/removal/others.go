@@ -125,8 +125,12 @@ func (l *Ledger) handToOthers(e *entry, s sight) {
 	switch n := cmp.Or(s.present[claim], s.vanished[claim]); {
 	case n != nil:
 		e.setCause(s.causeByOthers(n), []*inventory.Node{n})
+		if !s.Keys.Stock {
+			e.countRated([]*inventory.Node{n})
+		}
 	case !s.blind:
 		e.setCause(decide.CauseDeleted, nil)
+		e.countRated(nil)
 	}
 }
 

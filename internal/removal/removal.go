@@ -74,6 +74,7 @@ const (
 	WriteRecords Work = iota
 	FinishRemovals
 	AdvanceSurges
+	ReadReplicas
 )
 
 // Plan is the outcome of one cycle. Nothing changes it once it has been made.

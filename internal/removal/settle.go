@@ -20,6 +20,7 @@ func (l *Ledger) Settle(d *decide.Decisions) *Plan {
 	now := d.Inventory.Now
 	l.settleWaits(d)
 	l.settleTurns(d)
+	l.settleRates(d.Inventory)
 	l.reservations.note(d.Reservations, now)
 	l.postponed = l.postponed.settle(d)
 	l.retire(now)
@@ -42,6 +43,9 @@ func (l *Ledger) Settle(d *decide.Decisions) *Plan {
 	}
 	if len(l.due(now)) > 0 || len(l.expired(now)) > 0 {
 		plan.Due.Insert(WriteRecords)
+	}
+	if len(d.MaybeScaledDown()) > 0 {
+		plan.Due.Insert(ReadReplicas)
 	}
 	return plan
 }

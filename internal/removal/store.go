@@ -120,7 +120,7 @@ func (e *entry) copyOfRecord() *v1alpha1.NodeRemoval {
 		record.ObjectMeta = *e.stored.ObjectMeta.DeepCopy()
 	}
 	delete(record.Labels, v1alpha1.InUseLabelKey)
-	if !e.Phase().Finished() || record.Status.Turn != nil {
+	if !e.Phase().Finished() || record.Status.Turn != nil || record.Status.RatedNodes > 0 {
 		metav1.SetMetaDataLabel(&record.ObjectMeta, v1alpha1.InUseLabelKey, "true")
 	}
 	if record.Spec.NodePool != "" {
@@ -129,10 +129,10 @@ func (e *entry) copyOfRecord() *v1alpha1.NodeRemoval {
 	return record
 }
 
-// neededForSafety reports whether the record holds a commit, a deadline, a request or a turn.
+// neededForSafety reports whether the record holds a commit, a deadline, a request, a turn or a share of a rate.
 func (e *entry) neededForSafety() bool {
 	named := e.Phase() == v1alpha1.PhaseWaiting && slices.ContainsFunc(e.Record.Spec.Nodes, func(node v1alpha1.Node) bool { return node.Named })
-	return e.Record.Status.Turn != nil || named || !e.Phase().Finished() && (e.hasClosure() || e.Record.Status.MustFinish)
+	return e.Record.Status.Turn != nil || e.holdsRate() || named || !e.Phase().Finished() && (e.hasClosure() || e.Record.Status.MustFinish)
 }
 
 func (e *entry) hasClosure() bool {
@@ -198,7 +198,7 @@ func (l *Ledger) unstored() sets.Set[types.UID] {
 func (l *Ledger) retire(now time.Time) {
 	before := len(l.history)
 	for name, e := range l.entries {
-		if !e.Phase().Finished() || e.Record.Status.Turn != nil {
+		if !e.Phase().Finished() || e.Record.Status.Turn != nil || e.Record.Status.RatedNodes > 0 {
 			continue
 		}
 		age := now.Sub(finishedAt(e.Record))
@@ -245,6 +245,7 @@ type Restored struct{ Records []*v1alpha1.NodeRemoval }
 func (r Restored) applyTo(l *Ledger, now time.Time) {
 	l.unread = ""
 	l.history = nil
+	l.recordedPools = sets.New(lo.Map(r.Records, func(record *v1alpha1.NodeRemoval, _ int) types.UID { return record.Spec.NodePoolUID })...)
 	// Of two records for one node, the one that has come further counts.
 	records := slices.SortedFunc(slices.Values(r.Records), func(a, b *v1alpha1.NodeRemoval) int {
 		return cmp.Or(lo.FromPtr(b.Status.CommittedAt).Compare(lo.FromPtr(a.Status.CommittedAt).Time),
@@ -260,7 +261,7 @@ func (r Restored) applyTo(l *Ledger, now time.Time) {
 	for _, record := range records {
 		switch {
 		case l.entries[record.Name] != nil:
-		case record.Status.Phase.Finished() && record.Status.Turn == nil:
+		case record.Status.Phase.Finished() && record.Status.Turn == nil && record.Status.RatedNodes == 0:
 			l.history = append(l.history, pruneableOf(record))
 		default:
 			l.restore(record, now)

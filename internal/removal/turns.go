@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -23,33 +25,56 @@ func (l *Ledger) lastTurns(s sight) map[types.UID]*marks.Turn {
 	}
 	turns := map[types.UID]*marks.Turn{}
 	for _, pool := range s.Pools {
-		if turn := lostPause(pool); turn != nil {
+		if turn := lostTurn(s.Inventory, pool); turn != nil {
 			turns[pool.UID] = turn
 		}
 	}
 	return turns
 }
 
-// lostPause makes up for a record that was lost during a pause. The NodeClaims still say since when they have been
-// paused, which is no earlier than the end of the turn.
-func lostPause(pool *inventory.Pool) *marks.Turn {
-	var since time.Time
-	for _, n := range pool.Active {
-		if paused := inventory.Condition(n.Claim, apis.ConditionTypeBlockerPrefix+string(apis.ReasonRolloutPaused)); paused.IsTrue() {
-			since = lo.Latest(since, paused.LastTransitionTime.UTC())
-		}
-	}
+// lostTurn makes up for a record that was lost between two turns. The NodeClaims still say since when they have been waiting,
+// which is no earlier than the end of the turn. Which workloads that has evicted is not known, so it may be any that has
+// an unready pod in the pool, or one without a node.
+func lostTurn(inv *inventory.Inventory, pool *inventory.Pool) *marks.Turn {
+	awaited := blockedSince(pool, apis.ReasonAwaitingRecovery)
+	since := lo.Latest(awaited, blockedSince(pool, apis.ReasonRolloutPaused))
 	if pool.Turn != nil || since.IsZero() {
 		return nil
 	}
-	return &marks.Turn{Label: pool.Keys.Rollout.DomainLabel, Since: since, Ended: since, Size: 1}
+	turn := &marks.Turn{Label: pool.Keys.Rollout.DomainLabel, Since: since, Ended: since, Size: 1, AwaitedSince: awaited}
+	if awaited.IsZero() {
+		return turn
+	}
+	pods := lo.FlatMap(pool.Active, func(n *inventory.Node, _ int) []*corev1.Pod { return n.Pods })
+	pods = append(pods, lo.Map(inv.Pending, func(p inventory.PendingPod, _ int) *corev1.Pod { return p.Pod })...)
+	turn.Workloads = lo.Slice(lo.Uniq(lo.FilterMap(pods, func(pod *corev1.Pod, _ int) (v1alpha1.Workload, bool) {
+		w, found := inv.WorkloadOf(pod)
+		w.Ready, w.Unready = w.Ready+w.Unready, 0
+		return w, found && podutils.IsActive(pod) && !inventory.IsReady(pod)
+	})), 0, decide.MaxWorkloads)
+	return turn
+}
+
+// blockedSince is the latest time at which the reason began to keep one of the pool's nodes, by their conditions.
+func blockedSince(pool *inventory.Pool, reason apis.Reason) (since time.Time) {
+	for _, n := range pool.Active {
+		if blocked := inventory.Condition(n.Claim, apis.ConditionTypeBlockerPrefix+string(reason)); blocked.IsTrue() {
+			since = lo.Latest(since, blocked.LastTransitionTime.UTC())
+		}
+	}
+	return since
 }
 
 // turnErrors returns the API server's answer for each pool whose turn is not known, or is not stored as it stands.
 func (l *Ledger) turnErrors(inv *inventory.Inventory) map[types.UID]string {
+	return l.refusedFor(inv, func(e *entry) bool { return e.Record.Status.Turn != nil && e.turnChanged() })
+}
+
+// refusedFor returns the API server's answer for each pool whose records cannot be read, or that has such a record refused.
+func (l *Ledger) refusedFor(inv *inventory.Inventory, matters func(*entry) bool) map[types.UID]string {
 	refused := map[types.UID]string{}
 	for _, e := range l.entries {
-		if e.refusal != "" && e.Record.Status.Turn != nil && e.turnChanged() {
+		if e.refusal != "" && matters(e) {
 			refused[e.Record.Spec.NodePoolUID] = e.refusal
 		}
 	}

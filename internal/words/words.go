@@ -38,6 +38,19 @@ func ForShell(text string) string {
 // Time is a moment as messages give it.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
+// TimeInZone is Time, and then what a clock shows in the moment's own zone, unless that is UTC.
+func TimeInZone(t time.Time) string {
+	if t.Location() == time.UTC {
+		return Time(t)
+	}
+	return fmt.Sprintf("%s (%s)", Time(t), LocalTime(t))
+}
+
+// LocalTime is what a clock shows in the moment's own zone.
+func LocalTime(t time.Time) string {
+	return t.Format("Mon 2 Jan 15:04") + " in " + t.Location().String()
+}
+
 // Printable spells out whatever a terminal would not simply show, line breaks included.
 func Printable(text string) string {
 	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {

@@ -4,7 +4,8 @@ import coreapis "sigs.k8s.io/karpenter/pkg/apis"
 
 // Annotations that ask for a node's replacement, or pace it.
 const (
-	// ReplaceAnnotationKey set to "true" on a NodeClaim or a Node has the node replaced as a drifted one is.
+	// ReplaceAnnotationKey set to "true" on a NodeClaim or a Node has the node replaced as a drifted one is. It also
+	// takes ReplaceNow.
 	ReplaceAnnotationKey = coreapis.Group + "/replace"
 	// ReplaceAfterAnnotationKey, on a NodePool, does the same for the nodes that are older than a duration, or that were
 	// created before an RFC 3339 time.

@@ -18,7 +18,7 @@ import (
 
 // extensionsAlone matches the keys, flags and commands that do nothing beside the companion.
 func extensionsAlone() *regexp.Regexp {
-	terms := []string{`kubectl scaledown (remove|replace|pause|resume|cost)`}
+	terms := []string{`kubectl scaledown (remove|replace|cost)`}
 	for _, key := range keys.OfExtensionAlone() {
 		// A name of one word, such as "replace", is also plain English.
 		terms = append(terms, regexp.QuoteMeta(lo.Ternary(strings.Contains(path.Base(key), "-"), path.Base(key), key)))
@@ -35,9 +35,10 @@ func extensionsAlone() *regexp.Regexp {
 }
 
 var _ = It("No way out beside stock needs the extension without saying so", func() {
-	// These are for surges, rollouts, the cap and the remove key, whose rules find nothing beside stock. internal/decide has that spec.
+	// These are for surges, rollouts, windows, the rate, the cap and the remove key, whose rules find nothing beside stock. internal/decide has that spec.
 	neverGiven := []string{
 		"askForSurge", "switchOnSurge", "waitForObstacle", "mendSuccessor", "waitForPause", "waitForTurn", "freeCap", "correctMark",
+		"mendOrWaive", "passWindow", "waitForWindow", "waitForRate", "waitForHurried",
 	}
 	Expect(lo.Keys(wayOuts())).To(ContainElements(neverGiven))
 	terms := extensionsAlone()

@@ -61,7 +61,7 @@ var _ = Describe("The plugin's replace", func() {
 		BeforeEach(func() { announceExtension() })
 		AfterEach(func() {
 			// A selector also reads the history.
-			Expect(sh.sent()).To(And(HaveEach(HavePrefix("GET ")), HaveLen(6+lo.Count(sh.sent(), "GET noderemovals"))))
+			Expect(sh.sent()).To(And(HaveEach(HavePrefix("GET ")), HaveLen(7+lo.Count(sh.sent(), "GET noderemovals"))))
 			Expect(lo.Count(sh.sent(), "GET noderemovals")).To(BeElementOf(1, 2))
 		})
 

@@ -261,10 +261,10 @@ var _ = Describe("The plugin", func() {
 		join(Alike(6, "gpu", "n", Busy, atReplicasReported)...)
 	})
 
-	DescribeTable("reads seven lists and nothing else", func(line string) {
+	DescribeTable("reads eight lists and nothing else", func(line string) {
 		whole := sh.out(line)
 		Expect(sh.sent()).To(ConsistOf("GET nodepools", "GET nodeclaims", "GET nodes", "GET pods", "GET poddisruptionbudgets",
-			"GET leases", "GET noderemovals"))
+			"GET leases", "GET noderemovals", "GET disruptionpauses"))
 		Expect(sh.out(line + " --chunk-size=2")).To(Equal(whole))
 		Expect(lo.Count(sh.sent(), "GET pods")).To(Equal(3))
 	}, Entry(nil, "why --all"), Entry(nil, "why n3 -o json"), Entry(nil, "plan gpu --replicas=1"), Entry(nil, "remove n1 --dry-run"),

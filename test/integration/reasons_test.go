@@ -400,9 +400,10 @@ var _ = Describe("The condition", func() {
 		})
 	}
 
-	It("has a provocation above for every reason but those of a removal under way, which have specs of their own", func() {
+	It("has a provocation above for every reason but those of a removal under way and of the brakes, which have specs of their own", func() {
 		Expect(lo.Uniq(lo.Map(provocations, func(p provocation, _ int) apis.Reason { return p.reason }))).
 			To(ConsistOf(lo.Without(explain.Reasons, apis.ReasonDrainStuck, apis.ReasonAwaitingReplacement, apis.ReasonReplacementFailing,
-				apis.ReasonAwaitingSuccessor, apis.ReasonSurgeUndone)))
+				apis.ReasonAwaitingSuccessor, apis.ReasonSurgeUndone,
+				apis.ReasonPaused, apis.ReasonAwaitingRecovery, apis.ReasonOutsideWindow, apis.ReasonRateLimitReached)))
 	})
 })

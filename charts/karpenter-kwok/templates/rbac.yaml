@@ -34,6 +34,11 @@ rules:
   - {apiGroups: [karpenter.kwok.sh], resources: [kwoknodeclasses], verbs: [get, list, watch]}
   # The record of each removal.
   - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
+  # A controller that cannot read the pauses acts as if one stood.
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses], verbs: [list, watch, delete]}
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses/status], verbs: [patch]}
+  # A rollout tells a workload that was scaled down from one that has lost pods.
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list]}
   # Draining.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

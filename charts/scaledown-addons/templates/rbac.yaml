@@ -21,6 +21,11 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # The record of each removal.
   - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
+  # A controller that cannot read the pauses acts as if one stood.
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses], verbs: [list, watch, delete]}
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses/status], verbs: [patch]}
+  # A rollout tells a workload that was scaled down from one that has lost pods.
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list]}
   {{- if or $writesPods $undoes }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}

@@ -50,7 +50,17 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The removal of a node of {{ $pool }} has been stuck for over {{ $stuckMinutes }} minutes. {{ $why }}
+        - alert: KarpenterPausedTooLong
+          expr: max by (nodepool) (karpenter_scaledown_paused_seconds) > {{ .Values.alerts.blockedHours }} * 3600
+          labels: {severity: warning}
+          annotations:
+            summary: The disruption of {{ $pool }} has been paused for over {{ .Values.alerts.blockedHours }} hours. Run kubectl scaledown status
         {{- if $extension }}
+        - alert: KarpenterRolloutNotRecovering
+          expr: max by (nodepool) (karpenter_scaledown_recovery_wait_seconds) >= 10 * 60
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of {{ $pool }} has stopped, because pods or new nodes have not been Ready for 10 minutes. {{ $why }}
         # Not by age: a new try, or a restart of the controller, can take this blocker away until the next launch fails.
         - alert: KarpenterReplacementFailing
           expr: max by (nodepool) (max_over_time(karpenter_scaledown_blockers{reason="ReplacementFailing"}[5m])) > 0

@@ -14,6 +14,9 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # The record of each removal.
   - {apiGroups: [karpenter-scaledown.github.io], resources: [noderemovals], verbs: [get, list, create, update, delete]}
+  # A controller that cannot read the pauses acts as if one stood.
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses], verbs: [list, watch, delete]}
+  - {apiGroups: [karpenter-scaledown.github.io], resources: [disruptionpauses/status], verbs: [patch]}
   # The DisruptionBlocked condition.
   - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -167,6 +167,14 @@ var poolKeyRules = map[string]struct {
 		safe:  func(p keys.Pool) bool { return p.Rollout.BusyFor == 0 },
 		write: func(p keys.Pool) string { return p.Rollout.BusyFor.String() },
 	},
+	"karpenter.sh/rollout-window": {
+		safe:  func(p keys.Pool) bool { return !p.Brakes.RolloutWindow.Set() },
+		write: func(p keys.Pool) string { return p.Brakes.RolloutWindow.Text },
+	},
+	"karpenter.sh/max-removal-rate": {
+		safe:  func(p keys.Pool) bool { return p.Brakes.Rate.Nodes == 0 },
+		write: func(p keys.Pool) string { return p.Brakes.Rate.String() },
+	},
 	"karpenter.sh/min-nodes": {
 		safe:  func(p keys.Pool) bool { return p.FloorsUnknown },
 		write: func(p keys.Pool) string { return strconv.Itoa(p.MinNodes) },
@@ -183,7 +191,8 @@ var poolKeyRules = map[string]struct {
 
 func FuzzPoolKeys(f *testing.F) {
 	addSeeds(f, "true", " False", "any-owner", "+1H30m", "-1h", "2d", "NEVER", "example.com/Rack", "rack=a", "3", "-1", "2147483648",
-		"CPU = +64, memory=256Gi,nvidia.com/gpu=8", "cpu=1,cpu=2", "cpus=1", "cpu=1e999999999", "hugepages-2Mi=.5Gi", "59s", "2030-01-31T02:00:00.5+01:00")
+		"CPU = +64, memory=256Gi,nvidia.com/gpu=8", "cpu=1,cpu=2", "cpus=1", "cpu=1e999999999", "hugepages-2Mi=.5Gi", "59s", "2030-01-31T02:00:00.5+01:00",
+		"6/1h", "0 2 * * sat for 4h in Europe/Berlin; @daily for 1m")
 	f.Fuzz(func(t *testing.T, value string) {
 		g := NewWithT(t)
 		for key, rule := range poolKeyRules {
@@ -191,7 +200,7 @@ func FuzzPoolKeys(f *testing.F) {
 			pool := read(value)
 			g.Expect(keys.Reader{Stock: true}.Pool(map[string]string{key: value})).To(BeZero())
 			copied := keys.Reader{}.Pool(pool.ForDrains())
-			g.Expect(copied).To(BeComparableTo(keys.Pool{
+			g.Expect(copied).To(equalKeys(keys.Pool{
 				JobsRunToCompletion: pool.JobsRunToCompletion, AnyOwner: pool.AnyOwner, MaxCompletionWait: pool.MaxCompletionWait,
 			}), "the copy on a NodeClaim protects as the pool did")
 			if len(pool.Problems) > 0 {
@@ -200,8 +209,8 @@ func FuzzPoolKeys(f *testing.F) {
 				continue
 			}
 			g.Expect(pool.GroupsUnknown || pool.FloorsUnknown || pool.Rollout.PaceUnknown).To(BeFalse(), key)
-			g.Expect(read(" "+value+"\n")).To(BeComparableTo(pool), key)
-			g.Expect(read(rule.write(pool))).To(BeComparableTo(pool), key)
+			g.Expect(read(" "+value+"\n")).To(equalKeys(pool), key)
+			g.Expect(read(rule.write(pool))).To(equalKeys(pool), key)
 			expectInRange(g, pool, value)
 		}
 	})

@@ -15,9 +15,10 @@ type Node struct {
 	Priority    int32
 	// ScaleDownDisabled is cluster-autoscaler's do-not-disrupt.
 	ScaleDownDisabled bool
-	Replace           bool
-	Remove            Mark
-	Problems          []Problem
+	// Replace is true of "now" too.
+	Replace, ReplaceNow bool
+	Remove              Mark
+	Problems            []Problem
 }
 
 // Mark is what the remove key says of a node.
@@ -65,7 +66,13 @@ func (r Reader) Node(annotations map[string]string) Node {
 	if r.Stock {
 		return n
 	}
-	n.Replace = switchedOn(annotations, apis.ReplaceAnnotationKey, &n.Problems)
+	if value, present := annotations[apis.ReplaceAnnotationKey]; present {
+		on, ok := Word(value)
+		n.ReplaceNow = normalize(value) == apis.ReplaceNow
+		if n.Replace = on || n.ReplaceNow; !ok && !n.ReplaceNow {
+			n.Problems = append(n.Problems, Problem{Key: apis.ReplaceAnnotationKey, Value: value, Want: `"true", "now" or "false"`, Effect: ignored})
+		}
+	}
 	n.Remove = readMark(annotations, &n.Problems)
 	var value string
 	if value, n.HasPriority = annotations[apis.DeprovisioningPriorityAnnotationKey]; !n.HasPriority {

@@ -35,6 +35,7 @@ type Pool struct {
 	FloorsUnknown bool
 
 	Rollout Rollout
+	Brakes  Brakes
 	Surge   Surge
 
 	Problems []Problem
@@ -83,7 +84,7 @@ type poolKey struct {
 	read func(*Pool, string) bool
 }
 
-var poolKeys = slices.Concat(scaleDownKeys, rolloutKeys, surgeKeys)
+var poolKeys = slices.Concat(scaleDownKeys, rolloutKeys, brakeKeys, surgeKeys)
 
 var scaleDownKeys = []poolKey{
 	{

@@ -3,6 +3,7 @@ package keys_test
 import (
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,11 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 )
+
+// equalKeys goes by the text of a window, from which the rest follows.
+func equalKeys(want keys.Pool) OmegaMatcher {
+	return BeComparableTo(want, cmp.Comparer(func(a, b keys.Windows) bool { return a.Text == b.Text }))
+}
 
 var _ = Describe("A pool's keys", func() {
 	never := keys.Pool{MaxCompletionWait: &v1.NillableDuration{}}
@@ -23,7 +29,7 @@ var _ = Describe("A pool's keys", func() {
 	describe := func(key, value string, _ keys.Pool) string { return key + "=" + value }
 
 	DescribeTable("are read as people type them",
-		func(key, value string, want keys.Pool) { Expect(read(key, value)).To(BeComparableTo(want)) },
+		func(key, value string, want keys.Pool) { Expect(read(key, value)).To(equalKeys(want)) },
 		describe,
 		Entry(nil, "jobs-run-to-completion", " True", keys.Pool{JobsRunToCompletion: true}),
 		Entry(nil, "jobs-run-to-completion", "Any-Owner ", keys.Pool{JobsRunToCompletion: true, AnyOwner: true}),
@@ -34,13 +40,14 @@ var _ = Describe("A pool's keys", func() {
 		Entry(nil, "atomic-group-label", " example.com/Rack ", keys.Pool{GroupLabel: "example.com/Rack"}),
 		Entry(nil, "replace-after", " 720H", keys.Pool{Rollout: keys.Rollout{ReplaceAfter: 720 * time.Hour}}),
 		Entry(nil, "replace-after", "30D", keys.Pool{Rollout: keys.Rollout{ReplaceAfter: 720 * time.Hour}}),
-		Entry(nil, "rollout-pause", "1w1.5d2h", keys.Pool{Rollout: keys.Rollout{Pause: 206 * time.Hour}}),
+		Entry(nil, "rollout-pause", "1w1.5d2h", keys.Pool{Rollout: keys.Rollout{Pause: 206 * time.Hour, HasPause: true}}),
 		Entry(nil, "max-completion-wait", "2d", keys.Pool{MaxCompletionWait: &v1.NillableDuration{Duration: new(48 * time.Hour)}}),
 		Entry(nil, "replace-after", "1m", keys.Pool{Rollout: keys.Rollout{ReplaceAfter: time.Minute}}),
 		Entry(nil, "replace-after", "2030-01-31t03:00:00+01:00 ", keys.Pool{Rollout: keys.Rollout{ReplaceBefore: time.Date(2030, 1, 31, 2, 0, 0, 0, time.UTC)}}),
 		Entry(nil, "rollout-domain-label", " example.com/Rack", keys.Pool{Rollout: keys.Rollout{DomainLabel: "example.com/Rack"}}),
-		Entry(nil, "rollout-pause", "+30M", keys.Pool{Rollout: keys.Rollout{Pause: 30 * time.Minute}}),
-		Entry(nil, "rollout-pause", "0", keys.Pool{}),
+		Entry(nil, "rollout-pause", "+30M", keys.Pool{Rollout: keys.Rollout{Pause: 30 * time.Minute, HasPause: true}}),
+		Entry(nil, "rollout-pause", "0", keys.Pool{Rollout: keys.Rollout{HasPause: true}}),
+		Entry(nil, "max-removal-rate", " 6 / 1D", keys.Pool{Brakes: keys.Brakes{Rate: keys.Rate{Nodes: 6, Span: 24 * time.Hour}}}),
 		Entry(nil, "drain-past-busy-pdbs", "5m", keys.Pool{Rollout: keys.Rollout{PassesPDBs: true, BusyFor: 5 * time.Minute}}),
 		Entry(nil, "min-nodes", " +3", keys.Pool{MinNodes: 3}),
 		Entry(nil, "min-resources", "CPU = +64, memory=256Gi,nvidia.com/gpu=8", keys.Pool{MinResources: corev1.ResourceList{
@@ -51,7 +58,7 @@ var _ = Describe("A pool's keys", func() {
 	DescribeTable("fail safe",
 		func(key, value string, want keys.Pool) {
 			pool, problems := read(key, value)
-			Expect(pool).To(BeComparableTo(want))
+			Expect(pool).To(equalKeys(want))
 			Expect(problems).To(ConsistOf(HaveField("Value", value)))
 		},
 		describe,

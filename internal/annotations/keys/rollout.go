@@ -23,6 +23,8 @@ type Rollout struct {
 
 	DomainLabel string
 	Pause       time.Duration
+	// HasPause tells a pause of 0s, which still makes turns, from none.
+	HasPause bool
 	// PaceUnknown means that one of those two is unusable, so that it might be no node's turn.
 	PaceUnknown bool
 
@@ -33,7 +35,7 @@ type Rollout struct {
 }
 
 // Paced reports whether the pool's nodes are replaced in turns.
-func (r Rollout) Paced() bool { return r.DomainLabel != "" || r.Pause > 0 }
+func (r Rollout) Paced() bool { return r.DomainLabel != "" || r.HasPause }
 
 const replacesNone = "the pool replaces no node for drift, age or a request"
 
@@ -62,7 +64,7 @@ var rolloutKeys = []poolKey{
 		name: apis.RolloutPauseAnnotationKey, want: `a duration such as "30m"`, effect: replacesNone,
 		read: func(p *Pool, value string) bool {
 			ok := readDuration(value, 0, &p.Rollout.Pause)
-			p.Rollout.PaceUnknown = p.Rollout.PaceUnknown || !ok
+			p.Rollout.HasPause, p.Rollout.PaceUnknown = ok, p.Rollout.PaceUnknown || !ok
 			return ok
 		},
 	},

@@ -17,6 +17,8 @@ type Closure struct {
 	// Wait is the max-completion-wait that Deadline follows from. Both are absent for "Never".
 	Wait     *metav1.Duration `json:"wait,omitempty"`
 	Deadline time.Time        `json:"deadline,omitzero"`
+	// PausedAt is when a pause stopped the clock. The time that was left then counts anew once that has ended.
+	PausedAt time.Time `json:"pausedAt,omitzero"`
 	// Cordoned means that the cordon is the extension's own, and so may be lifted.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// ForeignDaemonSet means that the taint would shut out a DaemonSet of another API group than apps.
@@ -42,6 +44,7 @@ func ClosureFrom(copied *v1alpha1.Closure) *Closure {
 	closure := &Closure{Since: copied.Since.UTC(), Cordoned: copied.Cordoned, ForeignDaemonSet: copied.ForeignDaemonSet}
 	if copied.Wait != nil && !copied.Deadline.IsZero() {
 		closure.Wait, closure.Deadline = new(*copied.Wait), copied.Deadline.UTC()
+		closure.PausedAt = timeFrom(copied.PausedAt)
 	}
 	return closure
 }
@@ -51,6 +54,7 @@ func (c *Closure) Copy() *v1alpha1.Closure {
 	copied := &v1alpha1.Closure{Since: metav1.NewTime(c.Since), Cordoned: c.Cordoned, ForeignDaemonSet: c.ForeignDaemonSet}
 	if c.Wait != nil {
 		copied.Wait, copied.Deadline = new(*c.Wait), new(metav1.NewTime(c.Deadline))
+		copied.PausedAt = storedTime(c.PausedAt)
 	}
 	return copied
 }

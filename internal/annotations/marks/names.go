@@ -42,6 +42,9 @@ const (
 	AvoidableCostAnnotationKey = coreapis.Group + "/avoidable-cost"
 	// SurgeUndoneAnnotationKey holds as JSON why the NodeClaim's last surge was undone, and any back-off.
 	SurgeUndoneAnnotationKey = coreapis.Group + "/surge-undone"
+	// RecoveryWaivedAnnotationKey is how "kubectl scaledown resume" waives the wait for recovery of the NodeClaim's pool.
+	// It holds the start of the turn that is meant.
+	RecoveryWaivedAnnotationKey = coreapis.Group + "/recovery-waived"
 )
 
 // Annotations on a Node or a Pod.

@@ -21,13 +21,18 @@ type Turn struct {
 	Label string `json:"label,omitempty"`
 	Domain
 	Since time.Time `json:"since"`
-	// Ended is when the turn's last old NodeClaim was found gone. The pause counts from it.
+	// Ended is when the turn's last old NodeClaim was found gone.
 	Ended time.Time `json:"ended,omitzero"`
 
 	// Size is how many nodes a batch takes. Of those, Begun are closed or being replaced, and Done have gone.
 	Size  int         `json:"size,omitempty"`
 	Begun []types.UID `json:"begun,omitempty"`
 	Done  int         `json:"done,omitempty"`
+	// These are as in v1alpha1.Turn. Plans share the list, so it is replaced and never changed.
+	Workloads    []v1alpha1.Workload `json:"-"`
+	AwaitedSince time.Time           `json:"-"`
+	Recovered    time.Time           `json:"-"`
+	Cleared      bool                `json:"-"`
 }
 
 // Domain is a part of a pool that has a turn to itself. The zero value is for the nodes without the label.
@@ -64,9 +69,8 @@ func TurnFrom(stored *v1alpha1.Turn) *Turn {
 	turn := &Turn{
 		Label: stored.Label, Domain: Domain{Value: stored.Value, Group: stored.Group}, Since: stored.Since.UTC(),
 		Size: stored.Size, Begun: slices.Sorted(slices.Values(stored.Begun)), Done: stored.Done,
-	}
-	if stored.Ended != nil {
-		turn.Ended = stored.Ended.UTC()
+		Ended: timeFrom(stored.Ended), Workloads: slices.Clone(stored.Workloads),
+		AwaitedSince: timeFrom(stored.AwaitedSince), Recovered: timeFrom(stored.Recovered), Cleared: stored.Cleared,
 	}
 	return lo.Ternary(turn.usable(), turn, nil)
 }
@@ -78,6 +82,14 @@ func (t *Turn) Stored() *v1alpha1.Turn {
 	}
 	return &v1alpha1.Turn{
 		Label: t.Label, Value: t.Value, Group: t.Group, Since: metav1.NewTime(t.Since),
-		Ended: lo.EmptyableToPtr(metav1.NewTime(t.Ended)), Size: t.Size, Begun: slices.Clone(t.Begun), Done: t.Done,
+		Ended: storedTime(t.Ended), Size: t.Size, Begun: slices.Clone(t.Begun), Done: t.Done,
+		Workloads: slices.Clone(t.Workloads), AwaitedSince: storedTime(t.AwaitedSince), Recovered: storedTime(t.Recovered), Cleared: t.Cleared,
 	}
 }
+
+// Waiver is the value of RecoveryWaivedAnnotationKey that is meant for this turn.
+func (t *Turn) Waiver() string { return t.Since.UTC().Format(time.RFC3339) }
+
+func timeFrom(stored *metav1.Time) time.Time { return lo.FromPtr(stored).UTC() }
+
+func storedTime(t time.Time) *metav1.Time { return lo.Ternary(t.IsZero(), nil, &metav1.Time{Time: t}) }

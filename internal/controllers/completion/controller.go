@@ -176,6 +176,7 @@ func (c *Controller) Register(_ context.Context, m manager.Manager) error {
 		Watches(&corev1.Node{}, onChange).
 		Watches(&corev1.Pod{}, onChange).
 		WatchesRawSource(daemonSets).
+		WatchesRawSource(c.source.Pauses.Changes(debounce.After(0, c.matters))).
 		WithOptions(debounce.Options(workingPeriod)).
 		Complete(singleton.AsReconciler(c))
 }

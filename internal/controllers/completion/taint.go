@@ -61,6 +61,7 @@ func (c *Controller) mark(ctx context.Context, n *inventory.Node, cause steering
 		}
 		if untold = c.deliverDeadline(ctx, n, marking.Closure); untold != nil {
 			marking.Closure.Wait, marking.Closure.Deadline = lo.FromPtr(n.Closure).Wait, lo.FromPtr(n.Closure).Deadline
+			marking.Closure.PausedAt = n.PausedAt
 		}
 	}
 	stored, err := c.taints.Patch(ctx, n.Node, marking.Apply(n))

@@ -45,6 +45,10 @@ func closedWarning(pod *corev1.Pod, deadline time.Time) podWarning {
 	return podWarning{pod, fmt.Sprintf("Node %s is closed and waits for this pod to end%s", pod.Spec.NodeName, until)}
 }
 
+func pausedWarning(pod *corev1.Pod) podWarning {
+	return podWarning{pod, fmt.Sprintf("Node %s is closed, and a pause has stopped the clock; this pod is told its new deadline when that ends", pod.Spec.NodeName)}
+}
+
 func drainingWarning(pod *corev1.Pod, signal time.Time) podWarning {
 	return podWarning{pod, fmt.Sprintf("Node %s is being removed, and its terminationGracePeriod lets this pod run until %s; it is then told to stop",
 		pod.Spec.NodeName, signal.UTC().Format(time.RFC3339))}
@@ -57,6 +61,8 @@ func warningsFor(n *inventory.Node, state inventory.TaintState, now time.Time) [
 		switch signal := terms.SignalAt(pod); {
 		case n.Deleting && !signal.Equal(terms.DeadlineOf(pod)):
 			warnings = append(warnings, drainingWarning(pod, signal))
+		case signal.IsZero() && !terms.PausedAt.IsZero():
+			warnings = append(warnings, pausedWarning(pod))
 		case state.TaintMode == inventory.Closed:
 			warnings = append(warnings, closedWarning(pod, signal))
 		}

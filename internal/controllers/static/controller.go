@@ -139,7 +139,7 @@ func (c *Controller) shrink(ctx context.Context, nodePool *v1.NodePool, requeste
 	}
 	pool := inv.Pools[nodePool.Name]
 	proposal := scaledown.For(pool)
-	if len(proposal.Due()) == 0 {
+	if len(proposal.Due()) == 0 || pool.Pause != nil {
 		c.warnIfHeld(pool, proposal)
 		return nil
 	}

@@ -114,6 +114,7 @@ func (c *Controller) commit(ctx context.Context, nodePool *v1.NodePool, confirme
 	}
 	// Releasing leaves alone the units that have been committed by then.
 	defer c.release(pack.Nodes(all...))
+	defer c.engine.Committing()()
 	plan, err := c.engine.Plan(ctx)
 	if err != nil {
 		return err
@@ -159,7 +160,12 @@ func (c *Controller) deleteSingles(ctx context.Context, nodePool *v1.NodePool, c
 			return err
 		}
 		batch := lo.Slice(singles, start, start+deletesPerCheck)
-		for i, err := range deletes.All(ctx, c.engine, c.writer, pack.Nodes(batch...)) {
+		errs, paused := c.deleteUnlessPaused(ctx, nodePool, batch)
+		if paused {
+			c.release(pack.Nodes(singles[start:]...))
+			return failures
+		}
+		for i, err := range errs {
 			failures = errors.Join(failures, err)
 			// After a timeout the node may be leaving, and keeps its place under the cap.
 			if pick := batch[i][0]; err == nil {
@@ -171,6 +177,14 @@ func (c *Controller) deleteSingles(ctx context.Context, nodePool *v1.NodePool, c
 		}
 	}
 	return failures
+}
+
+func (c *Controller) deleteUnlessPaused(ctx context.Context, nodePool *v1.NodePool, batch []pack.Unit) (_ []error, paused bool) {
+	defer c.engine.Committing()()
+	if c.engine.Paused(ctx, nodePool.Name) {
+		return nil, true
+	}
+	return deletes.All(ctx, c.engine, c.writer, pack.Nodes(batch...)), false
 }
 
 func chosenFor(confirmed scaledown.Plan, u pack.Unit, member order.Pick) string {

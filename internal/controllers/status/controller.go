@@ -71,15 +71,15 @@ func (c *Controller) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	inv, reports := plan.Inventory, explain.Reports(plan.Decisions)
 	c.journal = c.journal.log(ctx, reports)
-	c.meter.measure(ctx, inv, reports)
+	c.meter.measure(ctx, plan.Decisions, reports)
 	if outdated := c.writer.write(ctx, inv, reports); outdated || c.busyAt.IsZero() {
 		c.busyAt = inv.Now
 	}
 	// The companion has no right to a NodePool's status.
 	if !inv.Keys.Stock {
-		c.pools.write(ctx, inv, reports)
+		c.pools.write(ctx, plan.Decisions, reports)
 	}
-	c.notifier.notify(inv, reports)
+	c.notifier.notify(plan.Decisions, reports)
 	return reconciler.Result{RequeueAfter: lo.Ternary(inv.Now.Sub(c.busyAt) < restAfter, period, restingPeriod)}, nil
 }
 

@@ -5,12 +5,14 @@ import (
 	"slices"
 	"time"
 
+	opmetrics "github.com/awslabs/operatorpkg/metrics"
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	coremetrics "sigs.k8s.io/karpenter/pkg/metrics"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/explain/avoidable"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -40,12 +42,13 @@ func newMeter(cloudProvider cloudprovider.CloudProvider) *meter {
 	return &meter{prices: prices.Cache{CloudProvider: cloudProvider}, gauges: coremetrics.NewStore()}
 }
 
-func (m *meter) measure(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
+func (m *meter) measure(ctx context.Context, decisions *decide.Decisions, reports []explain.Report) {
+	inv := decisions.Inventory
 	m.prices.Refresh(ctx, inv)
 	m.followWaits(inv)
 	m.followPools(inv)
 	blocked := lo.Filter(reports, func(r explain.Report, _ int) bool { return r.Node.Pool != nil && len(r.Blockers) > 0 })
-	gauges := slices.Concat(m.byFirstReason(inv, blocked), byEachReason(inv, blocked), m.byWaitState(inv))
+	gauges := slices.Concat(m.byFirstReason(inv, blocked), byEachReason(inv, blocked), m.byWaitState(inv), byPool(decisions))
 	if inv.AvoidableCost {
 		gauges = append(gauges, byAvoidableCost(reports)...)
 	}
@@ -135,6 +138,29 @@ func byAvoidableCost(reports []explain.Report) []*coremetrics.StoreMetric {
 	return lo.MapToSlice(cost, func(s series, perHour float64) *coremetrics.StoreMetric {
 		return &coremetrics.StoreMetric{GaugeMetric: metrics.AvoidableCost, Value: perHour, Labels: map[string]string{metrics.NodePool: s.pool, metrics.Reason: s.value}}
 	})
+}
+
+// byPool has a pool's progress only while that has a rollout. Its two waits are 0 when there is none.
+func byPool(decisions *decide.Decisions) []*coremetrics.StoreMetric {
+	var gauges []*coremetrics.StoreMetric
+	inv := decisions.Inventory
+	for name, pool := range inv.Pools {
+		labels, recovery := map[string]string{metrics.NodePool: name}, decisions.RecoveryOf(pool)
+		waiting := func(gauge opmetrics.GaugeMetric, since time.Time) {
+			gauges = append(gauges, &coremetrics.StoreMetric{GaugeMetric: gauge, Value: age(inv, lo.CoalesceOrEmpty(since, inv.Now)), Labels: labels})
+		}
+		waiting(metrics.Paused, lo.FromPtr(pool.Pause).Since)
+		if !inv.Keys.Stock {
+			waiting(metrics.RecoveryWait, lo.FromPtr(recovery).Since)
+		}
+		if p := explain.ProgressOf(pool); p.Left+p.Underway > 0 || recovery != nil {
+			for state, nodes := range map[string]int{"left": p.Left, "underway": p.Underway, "up_to_date": p.UpToDate} {
+				labels := map[string]string{metrics.NodePool: name, metrics.State: state}
+				gauges = append(gauges, &coremetrics.StoreMetric{GaugeMetric: metrics.RolloutNodes, Value: float64(nodes), Labels: labels})
+			}
+		}
+	}
+	return gauges
 }
 
 func (m *meter) byWaitState(inv *inventory.Inventory) []*coremetrics.StoreMetric {

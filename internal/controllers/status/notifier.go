@@ -33,6 +33,7 @@ type notifier struct {
 	skipIgnored   once.Memory[types.UID]
 	unusedLabels  once.Memory[unusedLabel]
 	surgeRefusals once.Memory[surgeRefusal]
+	notRecovering once.Memory[types.UID]
 }
 
 type surgeRefusal struct {
@@ -55,7 +56,9 @@ func newNotifier(recorder events.Recorder) *notifier {
 }
 
 // notify publishes the events of one pass.
-func (t *notifier) notify(inv *inventory.Inventory, reports []explain.Report) {
+func (t *notifier) notify(decisions *decide.Decisions, reports []explain.Report) {
+	inv := decisions.Inventory
+	t.warnNotRecovering(decisions)
 	t.tellCulprits(reports, inv.Now)
 	t.warnSkipIgnored(inv)
 	t.warnSurgeRefused(reports, inv.Now)
@@ -84,6 +87,15 @@ func (t *notifier) tellCulprits(reports []explain.Report, now time.Time) {
 		}
 	}
 	t.culprits.EndPass(now)
+}
+
+func (t *notifier) warnNotRecovering(decisions *decide.Decisions) {
+	for _, pool := range decisions.Inventory.Pools {
+		if blocker, blocked := explain.NotRecovering(decisions, pool); blocked && t.notRecovering.IsNews(pool.UID) {
+			t.warn(pool.NodePool, apis.EventNotRecovering, blocker.Message)
+		}
+	}
+	t.notRecovering.EndPass(decisions.Inventory.Now)
 }
 
 // warnSkipIgnored is here and not with the other Warnings, because it can become true without any change to the pod.

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/refusal"
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/locked"
@@ -27,8 +28,8 @@ type poolWriter struct {
 
 // write brings each pool's conditions up to date. It only logs errors, since one pool that cannot be written must not
 // delay the others.
-func (w *poolWriter) write(ctx context.Context, inv *inventory.Inventory, reports []explain.Report) {
-	blockers := explain.PoolBlockers(inv, reports)
+func (w *poolWriter) write(ctx context.Context, decisions *decide.Decisions, reports []explain.Report) {
+	inv, blockers := decisions.Inventory, explain.PoolBlockers(decisions, reports)
 	for _, pool := range inv.Pools {
 		wanted := []metav1.Condition{blockedCondition(blockers[pool])}
 		// Such deadlines are known only for as long as the pool lacks this condition.

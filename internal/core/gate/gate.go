@@ -64,6 +64,9 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	if ok && injection.GetControllerName(ctx) == core.LegacyRepairName {
 		g.engine.Report(removal.Repairing{Claim: claim.UID})
 	}
+	if ok && injection.GetControllerName(ctx) == core.ExpirationName {
+		return g.expire(ctx, claim, opts...)
+	}
 	if !ok || injection.GetControllerName(ctx) != g.queue.Name() {
 		return g.Client.Delete(ctx, object, opts...)
 	}
@@ -74,6 +77,7 @@ func (g *Gate) Delete(ctx context.Context, object client.Object, opts ...client.
 	if commands.Reason(command) == core.Unhealthy {
 		return g.Client.Delete(ctx, object, opts...)
 	}
+	defer g.engine.Committing()()
 	plan, err := g.planFor(ctx, claim.UID)
 	if err != nil {
 		return err

@@ -76,13 +76,14 @@ func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	}
 	// Counted before the pass, so that a node that goes during it ends the rest.
 	drifted, clock := countDrifted(l.parts.Cluster), l.parts.Clock
-	if l.rest.lasts(clock.Now(), drifted) {
+	if l.rest.lasts(clock.Now(), drifted) && (l.rest.recovering == 0 || countRecovering(ctx, l.parts.Engine) >= l.rest.recovering) {
 		return reconciler.Result{RequeueAfter: restStep}, nil
 	}
 	l.rest = rest{}
 	result, err := l.runPass(ctx)
 	if foundNothing(result, err) && drifted > 0 {
 		l.rest, result.RequeueAfter = rest{until: clock.Now().Add(result.RequeueAfter), drifted: drifted}, restStep
+		l.rest.recovering = countRecovering(ctx, l.parts.Engine)
 	}
 	return result, err
 }

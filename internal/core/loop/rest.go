@@ -1,11 +1,15 @@
 package loop
 
 import (
+	"context"
 	"time"
 
+	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 
+	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/engine"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
@@ -13,12 +17,14 @@ import (
 const restStep = time.Second
 
 // rest is core's wait of ten seconds after a pass that started nothing. Under --parallel-drift it ends early once a
-// drifted node has gone, or that node's place in the budget would stay empty for the remainder. A command that fails
+// drifted node has gone or a turn has recovered, or that node's place in the budget would stay empty for the remainder. A command that fails
 // does not end it, so failing launches are tried no more often.
 type rest struct {
 	until time.Time
 	// drifted is countDrifted before that pass.
 	drifted int
+	// recovering is countRecovering after it.
+	recovering int
 }
 
 func (r rest) lasts(now time.Time, drifted int) bool {
@@ -33,4 +39,16 @@ func countDrifted(cluster *state.Cluster) (count int) {
 		}
 	}
 	return count
+}
+
+// countRecovering counts the rollouts that have only just begun to wait for their recovery. Any other is in no hurry.
+func countRecovering(ctx context.Context, e *engine.Engine) int {
+	plan, err := e.Recent(ctx, restStep/2)
+	if err != nil {
+		return 0
+	}
+	return lo.CountBy(lo.Values(plan.Inventory.Pools), func(pool *inventory.Pool) bool {
+		r := plan.RecoveryOf(pool)
+		return r != nil && plan.Inventory.Now.Sub(r.Since) < decide.RecoveryPatience
+	})
 }

@@ -20,7 +20,7 @@ import (
 // work is what the cluster has for the methods to look at.
 type work struct {
 	drifted, dynamic bool
-	// passesPDBs means that a key may let a drifted node start past a closed PodDisruptionBudget.
+	// passesPDBs means that a key, or the way back from a bad turn, may let a drifted node start past a closed PodDisruptionBudget.
 	passesPDBs bool
 	idle       idle
 }
@@ -36,7 +36,8 @@ func (l *Loop) findWork(ctx context.Context) (work, error) {
 		found.drifted = found.drifted || n.NodeClaim != nil && inventory.IsTrue(n.NodeClaim, v1.ConditionTypeDrifted)
 	}
 	found.passesPDBs = found.drifted && slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool {
-		return l.source.Keys.Pool(pool.Annotations).Rollout.PassesPDBs
+		asks := l.source.Keys.Pool(pool.Annotations).Rollout
+		return asks.PassesPDBs || asks.Paced()
 	})
 	return found, nil
 }

@@ -14,7 +14,8 @@ import (
 
 // A node that is launched in the place of a group's members names them, and stays out of the group while they do not go.
 // Otherwise an abandoned exchange would leave a static pool with a group that can never shrink to its replicas.
-// One that replaces a static node with surging pods names that too, so that it is the one to go if the surge is undone.
+// One that replaces a static node with surging pods, or under brakes, names that too, so that it is the one to go if the
+// removal is given up.
 
 // maxPredecessors keeps the annotation small. One that stays is enough.
 const maxPredecessors = 20
@@ -23,8 +24,8 @@ const maxPredecessors = 20
 func markReplacements(inv *inventory.Inventory, command coredisruption.Command) {
 	taken := lo.KeyBy(command.Candidates, func(c *coredisruption.Candidate) types.UID { return c.NodeClaim.UID })
 	members := lo.FilterMap(inv.Nodes, func(n *inventory.Node, _ int) (types.UID, bool) {
-		surges := n.Pool != nil && n.Pool.Static() && len(n.Surges) > 0
-		return n.Claim.UID, (n.Group != nil || surges) && taken[n.Claim.UID] != nil
+		undoable := n.Pool != nil && (n.Pool.Static() && len(n.Surges) > 0 || n.Pool.BrakedStatic())
+		return n.Claim.UID, (n.Group != nil || undoable) && taken[n.Claim.UID] != nil
 	})
 	if len(members) == 0 {
 		return

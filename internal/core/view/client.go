@@ -53,8 +53,9 @@ func roleOf(ctx context.Context) Role {
 // Client is the client that core is given.
 type Client struct {
 	client.Client
-	// Interruptions is nil where none are read.
+	// Interruptions and Pauses are nil where none are read.
 	Interruptions *fetch.Interruptions
+	Pauses        *fetch.Pauses
 
 	keys  keys.Reader
 	clock clock.PassiveClock

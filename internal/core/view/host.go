@@ -65,6 +65,7 @@ func (c *Client) readHost(ctx context.Context, name string) (host, error) {
 	if poolGone || !inventory.BelongsTo(claim, pool) {
 		h.pool = inventory.FormerPoolKeys(c.keys, claim)
 	}
-	h.terms = inventory.TermsOf(h.node, claim, taint, h.pool, c.Interruptions.Of(ctx, claim).For(claim))
+	now := c.clock.Now()
+	h.terms = inventory.TermsOf(h.node, claim, taint, h.pool, c.Interruptions.Of(ctx, claim).For(claim), c.Pauses.Read(ctx, now).On(poolName, now))
 	return h, nil
 }

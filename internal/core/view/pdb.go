@@ -4,8 +4,6 @@ import (
 	"context"
 
 	policyv1 "k8s.io/api/policy/v1"
-
-	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 )
 
 // PDBSight is how a reader that schedules sees PodDisruptionBudgets. What a sight opens is open for all pools, so it only
@@ -15,7 +13,7 @@ type PDBSight int
 const (
 	// UsualPDBs exempts the pods that may surge from the budgets that a successor would open.
 	UsualPDBs PDBSight = iota
-	// PassingBusyPDBs also shows as open every budget that a replacement might start past.
+	// PassingBusyPDBs also shows every budget as open, since a replacement might start past it.
 	PassingBusyPDBs
 	// WithoutSurges is for repair, which waits for no successor, and for which the decision has no say.
 	WithoutSurges
@@ -45,7 +43,7 @@ func (c *Client) translatePDB(ctx context.Context, pdb *policyv1.PodDisruptionBu
 		// Core plans no room for a pod under maxUnavailable: 0, and would remove its replacement as empty.
 		pdb.Spec.MinAvailable, pdb.Spec.MaxUnavailable = nil, nil
 	}
-	if sightOf(ctx) == PassingBusyPDBs && (opensOnDrain || inventory.CanOpen(pdb)) {
+	if sightOf(ctx) == PassingBusyPDBs {
 		pdb.Status.DisruptionsAllowed = max(1, pdb.Status.DisruptionsAllowed)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination"
 	"sigs.k8s.io/karpenter/pkg/controllers/node/termination/terminator"
 	nodeclaimdisruption "sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/disruption"
+	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/expiration"
 	"sigs.k8s.io/karpenter/pkg/controllers/nodeclaim/podevents"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
@@ -35,8 +36,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/completion"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/due"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/notices"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/pauses"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/poolkeys"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/ranks"
+	"github.com/karpenter-scaledown/scaledown/internal/controllers/replicas"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/rollout"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/savings"
 	"github.com/karpenter-scaledown/scaledown/internal/controllers/static"
@@ -97,13 +100,13 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	workloads := fetch.NewWorkloadCache(host.Client, host.Options.SurgeBeforeEvicting)
 	source := fetch.Source{
 		Cache: workloads, Settings: settings, Clock: host.Clock, NodeClasses: NodeClasses(host.CloudProvider), Marked: memory.Marked,
-		Interruptions: fetch.NewInterruptions(live),
+		Interruptions: fetch.NewInterruptions(live), Pauses: fetch.NewPauses(live),
 	}
 	removals := engine.New(engine.Config{Source: source, Live: live, KeepRemovals: host.Options.KeepRemovals, Core: memory})
 	history, watched := records.NewWriter(removals, host.Client, live, host.CloudProvider, host.Clock), observe.Client(host.Client, removals)
 	gated := gate.New(observe.Client(copier.Client(), removals), removals, history, host.Clock)
 	translated := view.New(gated, settings.Keys, host.Clock)
-	translated.Interruptions = source.Interruptions
+	translated.Interruptions, translated.Pauses = source.Interruptions, source.Pauses
 	reworded := observe.Recorder(ctx, translated.Recorder(ctx, host.Recorder), removals)
 	l := &list{controllers: host.Core(translated, reworded)}
 	provisioner, _ := find[*provisioning.Provisioner](l)
@@ -114,6 +117,8 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 
 	marker := nodeclaimdisruption.NewController(host.Clock, translated, due.Provider(host.CloudProvider, source))
 	rebuild(l, marker)
+	expiry, _ := find[*expiration.Controller](l)
+	replace[*expiration.Controller](l, gate.Expiry{Controller: expiry, CloudProvider: host.CloudProvider})
 	evictions, _ := find[*terminator.Queue](l)
 	draining, drained := controller.Controller(evictions), client.Client(translated)
 	if host.Options.SurgeBeforeEvicting {
@@ -156,6 +161,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		return nil, l.err
 	}
 	simulator := simulate.Simulator{View: translated, Cluster: host.Cluster, Provisioner: provisioner, Clock: host.Clock}
+	announcement := presence.OfExtension(published, NodeClasses(host.CloudProvider))
 	return append(l.controllers,
 		completion.NewController(source, removals, simulator, host.Client, host.OwnRecorder),
 		ranks.NewController(removals, host.Clock, host.Client, host.Options.RankAllNodes),
@@ -169,8 +175,11 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 		copier,
 		workloads,
 		source.Interruptions,
+		source.Pauses,
+		pauses.NewController(source, host.Client, pauses.OfEngine{Engine: removals}, announcement.Name()),
+		replicas.NewController(removals, host.Live),
 		notices.NewController(source.Keys, host.OwnRecorder),
-		presence.NewRenewer(presence.OfExtension(published, NodeClasses(host.CloudProvider))).WithForbiddenWorkloads(workloads.Forbidden),
+		presence.NewRenewer(announcement).WithForbiddenWorkloads(workloads.Forbidden),
 		rollout.NewController(removals, host.Client, host.Clock, host.Options.SteerFromDriftedNodes),
 		status.NewController(removals, host.CloudProvider, host.Clock, host.Client, host.OwnRecorder, host.Options.Mirror),
 		wake.NewController(host.Client, source.Keys, func() { woken.Store(true) }),

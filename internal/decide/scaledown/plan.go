@@ -56,8 +56,9 @@ func choose(pool *inventory.Pool, total int, method order.Method) Plan {
 	marked = take(pack.Without(marked, pack.Where(marked, (*inventory.Node).MarkUnusable)), total-pool.NamedForRemoval)
 	surplus := max(0, total-lo.CountBy(pool.Active, (*inventory.Node).SingledOut))
 	// An undone surge has promised its pods no gap. Any node but its replacement might be drained past the same failure.
+	// Under brakes, the old node would go past its turn, its window or the rate.
 	leftovers := take(pack.Where(others, func(n *inventory.Node) bool {
-		return n.LeftBySurge && !n.Protected() && !n.Waiting() && order.TierOf(n) != order.CannotDrain
+		return n.Leftover && !n.Protected() && !n.Waiting() && order.TierOf(n) != order.CannotDrain
 	}), surplus)
 	others, surplus = pack.Without(others, leftovers), surplus-pack.Size(leftovers...)
 	chosen := take(others, surplus)

@@ -62,7 +62,7 @@ type Prospects struct {
 // Of the drifted units that the budget would let close next, pace returns those that may.
 func Closing(inv *inventory.Inventory, chosen []pack.Unit, drift Prospects, pace func([]pack.Unit) []pack.Unit) Unwanted {
 	closed := Unwanted{}
-	closed.add(ScaledDown, pack.Where(chosen, func(n *inventory.Node) bool { return n.Waiting() || isClosed(n) })...)
+	closed.add(ScaledDown, pack.Where(chosen, func(n *inventory.Node) bool { return n.Waiting() && n.Pause == nil || isClosed(n) })...)
 	for _, pool := range inv.Pools {
 		if slices.ContainsFunc(pool.Active, (*inventory.Node).Drifted) {
 			closeDrifted(pool, inv.Now, drift, pace, closed)
@@ -89,15 +89,23 @@ func closeDrifted(pool *inventory.Pool, now time.Time, drift Prospects, pace fun
 			return len(n.Completing) > 0 || isClosed(n) && (frozen || now.Sub(drift.QuietSince(n)) < keepTaintFor)
 		})
 	})
+	hurried := pack.Where(units, (*inventory.Node).ReplaceNow)
+	units = pack.Without(units, hurried)
 	already := pack.Where(units, isClosed)
 	budget := pool.Budget(v1.DisruptionReasonDrifted)
 	// Only a smaller budget reopens a node, not other use of it: reopening forfeits the time already waited. Nor does a
 	// scheduled budget of 0, or a deadline that is longer than the time between two such windows would never come.
-	kept := pack.Pick(already, pack.Limits{Cap: pack.Room{Free: pool.DriftBudgetBesideFreezes()}})
+	kept := already
+	if pool.Pause == nil {
+		kept = pack.Pick(already, pack.Limits{Cap: pack.Room{Free: pool.DriftBudgetBesideFreezes()}})
+	}
 	closed.add(Drifted, kept...)
+	// These have a limit of their own, one at a time.
+	closed.add(Drifted, pack.Where(hurried, isClosed)...)
 	if pool.Surplus() > 0 {
 		return // Core replaces nothing in this pool for now.
 	}
+	closed.add(Drifted, pace(hurried)...)
 	room := pack.RoomOf(budget.Allowed, lo.Filter(budget.UsedBy, func(n *inventory.Node, _ int) bool { return closed[n] == None }), now)
 	room.Free -= pack.Size(kept...)
 	limits := pack.Limits{Cap: pack.Unlimited, Budgets: map[*inventory.Pool]pack.Room{pool: room}}

@@ -83,14 +83,19 @@ func (c Closer) record(n *inventory.Node, since time.Time, cause Cause) *marks.C
 	shortened := n.Closure != nil && n.Closure.Wait != nil && *wait < n.Closure.Wait.Duration
 	if n.Deadline.IsZero() || shortened && (!n.Overdue || n.Waiting()) {
 		record.Deadline = c.nextSecond().Add(*wait).UTC()
+	} else if left := n.LeftAtPause(n.Completing); n.Pause == nil && !n.PausedAt.IsZero() && left > 0 {
+		record.Deadline = c.nextSecond().Add(left).UTC()
+	}
+	if n.Pause != nil {
+		record.PausedAt = lo.CoalesceOrEmpty(n.PausedAt, n.Pause.Since).Truncate(time.Second).UTC()
 	}
 	return record
 }
 
 // takesDefaultWait reports whether the node's terminationGracePeriod bounds its wait. It does not for age and requests,
-// which are no reason to end a job. A node that is leaving keeps what it had, whatever it was closed for.
+// which are no reason to end a job. A node that is leaving, or is replaced "now", keeps what it had, whatever it was closed for.
 func takesDefaultWait(n *inventory.Node, cause Cause) bool {
-	if n.Leaving() {
+	if n.Leaving() || cause == Drifted && n.ReplaceNow() {
 		return lo.FromPtr(n.Closure).Wait != nil
 	}
 	return cause != Drifted || n.DueWithGroup() == inventory.NotDue

@@ -24,6 +24,7 @@ var needs = []apis.Reason{
 var uncharged = []apis.Reason{
 	apis.ReasonAtomicScaleDownFailed, apis.ReasonNominated, apis.ReasonNotUnreadyLongEnough, apis.ReasonAwaitingReplacement, apis.ReasonAwaitingSuccessor,
 	apis.ReasonNodeLimitReached, apis.ReasonScaleDownInProgress, apis.ReasonRolloutStuck, apis.ReasonRolloutPaused, apis.ReasonAwaitingRolloutTurn,
+	apis.ReasonAwaitingRecovery,
 }
 
 // Suspect is a node, or a whole group, that might be there only because of its blockers.

@@ -36,9 +36,12 @@ type optionalKind struct {
 	// selector is a field selector, or empty. Where absent is not nil, the objects of which it is true are left out too.
 	selector string
 	absent   func(runtime.Object) bool
-	trim     toolscache.TransformFunc
+	// trim may be nil.
+	trim toolscache.TransformFunc
 	// without is logged when the rights turn out to be missing, and says what follows from that.
 	without string
+	// onAccessChange, if set, is called when the rights go missing or come back.
+	onAccessChange func()
 }
 
 // optionalInformer is an informer that knows when it lacks its rights. The manager's cache would wait for them, and
@@ -56,6 +59,12 @@ func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if k.trim == nil {
+		k.trim = func(object any) (any, error) { return object, nil }
+	}
+	if k.onAccessChange == nil {
+		k.onAccessChange = func() {}
+	}
 	o := &optionalInformer{resource: k.resource.GroupResource()}
 	plain := toolscache.NewFilteredListWatchFromClient(api, k.resource.Resource, k.namespace, func(options *metav1.ListOptions) {
 		options.FieldSelector = k.selector
@@ -71,6 +80,7 @@ func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
 			}
 			if err == nil && o.refusal.Swap(nil) != nil {
 				m.GetLogger().Info("got the rights to list and watch", "resource", o.resource.String())
+				k.onAccessChange()
 			}
 			return watcher, err
 		},
@@ -78,14 +88,18 @@ func (k optionalKind) addTo(m manager.Manager) (*optionalInformer, error) {
 	// Both fail only on an informer that has started.
 	lo.Must0(o.informer.SetTransform(k.trim))
 	lo.Must0(o.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-		if !apierrors.IsForbidden(err) {
+		if !isRefusal(err) {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		} else if o.refusal.Swap(&err) == nil {
 			m.GetLogger().Error(err, k.without+" until the rights to list and watch are granted", "resource", o.resource.String())
+			k.onAccessChange()
 		}
 	}))
 	return o, m.Add(o)
 }
+
+// isRefusal is true of a missing right, and of a kind whose CRD has been deleted.
+func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
 
 // listInPages trims each page as it comes. The informer would ask for all in one answer, and trim that afterwards.
 func (k optionalKind) listInPages(ctx context.Context, plain *toolscache.ListWatch, options metav1.ListOptions) (runtime.Object, error) {

@@ -28,8 +28,9 @@ type Source struct {
 	NodeClasses NodeClasses
 	// Marked returns the provider IDs that core has decided to remove.
 	Marked func() sets.Set[string]
-	// Interruptions may be nil.
+	// Interruptions and Pauses may be nil.
 	Interruptions *Interruptions
+	Pauses        *Pauses
 }
 
 // Cluster builds the inventory of this provider's pools and nodes from the cache, and from the ledger's records.
@@ -66,6 +67,7 @@ func (s Source) Pool(ctx context.Context, nodePool *v1.NodePool, records []*v1al
 // Build makes an inventory of the objects as of now.
 func (s Source) Build(ctx context.Context, objects inventory.Objects) *inventory.Inventory {
 	objects.Marked, objects.Interruptions = s.Marked(), s.Interruptions.Of(ctx, objects.NodeClaims...)
+	objects.Pauses = s.Pauses.Read(ctx, s.Clock.Now())
 	return inventory.Build(ctx, objects, s.Settings, s.Clock.Now())
 }
 

@@ -3,10 +3,12 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/awslabs/operatorpkg/object"
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -15,12 +17,14 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory/fetch"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
@@ -68,7 +72,7 @@ func Connect(config *rest.Config, pageSize int64, clk clock.PassiveClock) (Clien
 func knownKinds() meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for _, kind := range []client.Object{
-		&v1.NodePool{}, &v1.NodeClaim{}, &v1alpha1.NodeRemoval{}, &corev1.Node{}, &corev1.PersistentVolume{},
+		&v1.NodePool{}, &v1.NodeClaim{}, &v1alpha1.NodeRemoval{}, &v1alpha1.DisruptionPause{}, &corev1.Node{}, &corev1.PersistentVolume{},
 		&authenticationv1.SelfSubjectReview{},
 	} {
 		mapper.Add(object.GVK(kind), meta.RESTScopeRoot)
@@ -108,6 +112,21 @@ func (c Client) NodeClaims(ctx context.Context, opts ...client.ListOption) ([]*v
 // Removals lists the NodeRemovals that the options select. The error is NotFound where their CRD is not installed.
 func (c Client) Removals(ctx context.Context, opts ...client.ListOption) ([]*v1alpha1.NodeRemoval, error) {
 	return List[*v1alpha1.NodeRemoval](ctx, c, "noderemovals", &v1alpha1.NodeRemovalList{}, opts...)
+}
+
+// Pauses lists the DisruptionPauses. The error is NotFound where their CRD is not installed.
+func (c Client) Pauses(ctx context.Context) (inventory.Pauses, error) {
+	items, err := List[*v1alpha1.DisruptionPause](ctx, c, "disruptionpauses", &v1alpha1.DisruptionPauseList{})
+	return inventory.Pauses{Items: items}, err
+}
+
+// Annotate writes a key on a NodeClaim, or removes it for nil. The UID keeps the patch off another of the same name.
+func (c Client) Annotate(ctx context.Context, claim *v1.NodeClaim, key string, value *string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s}}}`, claim.UID, key, lo.Must(json.Marshal(value)))
+	if err := c.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("annotating nodeclaim %s, %w", claim.Name, err)
+	}
+	return nil
 }
 
 // User returns the name by which the API server knows the caller, or "" where it does not tell.

@@ -35,14 +35,16 @@ type Contents struct {
 	Now        time.Time
 }
 
-// Read makes seven lists, however large the cluster is. It can do without two of them, the Leases and the NodeRemovals.
+// Read makes eight lists, however large the cluster is. It can do without the Leases, the NodeRemovals and the DisruptionPauses.
 func (c Client) Read(ctx context.Context) (Contents, error) {
 	var contents Contents
 	var removals []*v1alpha1.NodeRemoval
-	var removalsErr error
+	var pauses inventory.Pauses
+	var removalsErr, pausesErr error
 	var optional sync.WaitGroup
 	optional.Go(func() { contents.Leases, contents.LeasesErr = c.Leases.List(ctx) })
 	optional.Go(func() { removals, removalsErr = c.Removals(ctx, inUse) })
+	optional.Go(func() { pauses, pausesErr = c.Pauses(ctx) })
 	objects, err := fetch.Everything(ctx, c.pages)
 	optional.Wait()
 	if apierrors.IsNotFound(err) {
@@ -53,12 +55,17 @@ func (c Client) Read(ctx context.Context) (Contents, error) {
 	}
 	// Without the right to read events, the records still show most interruptions.
 	objects.Removals, objects.Interruptions = removals, fetch.NewInterruptions(c.pages).Of(ctx, objects.NodeClaims...)
+	objects.Pauses = pauses
 	contents.Objects, contents.Now = objects, c.Clock.Now()
 	contents.Complaints = LeaseComplaints(contents.Leases, contents.LeasesErr)
 	// Stock has no records, so it does not matter there that they cannot be listed.
 	onStock := contents.LeasesErr == nil && len(contents.Leases.Items) == 0
 	if client.IgnoreNotFound(removalsErr) != nil && !onStock {
 		contents.Complaints = append(contents.Complaints, fmt.Sprintf(removalsUnread, exit.WithAdvice(removalsErr)))
+	}
+	if client.IgnoreNotFound(pausesErr) != nil && !onStock {
+		contents.Complaints = append(contents.Complaints,
+			fmt.Sprintf("Could not read the DisruptionPauses (%s). This answer does not know whether one stands.", exit.WithAdvice(pausesErr)))
 	}
 	return contents, nil
 }

@@ -148,7 +148,12 @@ func (s *Snapshot) Pool(name string) (Provider, *inventory.Pool, error) {
 			return p, pool, nil
 		}
 	}
-	return Provider{}, nil, exit.With(exit.NotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
+	return Provider{}, nil, NoSuchPool(name)
+}
+
+// NoSuchPool is the error for a name that no NodePool has.
+func NoSuchPool(name string) error {
+	return exit.With(exit.NotFound, "no NodePool is named %q; kubectl get nodepools lists them", name)
 }
 
 // StaticPool finds a pool by its name, and refuses a dynamic one.

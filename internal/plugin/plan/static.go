@@ -167,7 +167,7 @@ func ForecastOf(then *cluster.Snapshot, name string, before int64) (*Forecast, e
 		f.StopsShort = stopsShort(pool, len(going))
 	}
 	f.Warnings = append([]string{}, slices.Concat(
-		then.Warnings, sizeWarnings(pool), lo.Compact([]string{f.StopsShort}), strandedWarnings(choice.Stranded, going), drainWarnings(going, p.Cap),
+		then.Warnings, print.PauseWarnings(pool), sizeWarnings(pool), lo.Compact([]string{f.StopsShort}), strandedWarnings(choice.Stranded, going), drainWarnings(going, p.Cap),
 	)...)
 	return f, nil
 }

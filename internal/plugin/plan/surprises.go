@@ -26,8 +26,8 @@ func passedOver(going []*inventory.Node, keep []order.Pick) []string {
 			return "its " + apis.RemoveAnnotationKey + " is unusable"
 		case n.Protected():
 			return "protected nodes go last"
-		case lowest.LeftBySurge:
-			return "that node was launched for a surge that has been undone"
+		case lowest.Leftover:
+			return "that node was launched for a replacement that has been given up"
 		default:
 			return "groups go only whole"
 		}

@@ -31,6 +31,7 @@ type replacer struct {
 	// The nodes are either named, or selected as why selects them.
 	names    []string
 	selected cluster.Selection
+	now      bool
 }
 
 // Command returns "replace".
@@ -45,9 +46,11 @@ budgets, the cap and the pool's rollout. A group goes as a whole. Shows what wou
 
 It sets ` + apis.ReplaceAnnotationKey + ` on the NodeClaims. Taking that away before a node's drain begins takes the request back.
 A selector leaves out the replacements of earlier requests, so it is safe to repeat. Name them to replace them again.
-It needs the extension.`,
+With --now, one node of a pool at a time passes windows, turns, the rate and a budget of 0, but never a protected pod, a
+PodDisruptionBudget or a pause. It needs the extension.`,
 		Example: `  kubectl scaledown replace ip-10-3-4 --dry-run
   kubectl scaledown replace ip-10-3-4 ip-10-3-5 --yes --wait --timeout=30m
+  kubectl scaledown replace ip-10-3-4 --now
   kubectl scaledown replace --nodepool=web -l topology.kubernetes.io/zone=a`,
 		ValidArgsFunction: a.Completing(cli.NodeNames),
 		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -61,6 +64,7 @@ It needs the extension.`,
 	}
 	r.Register(cmd.Flags(), "replacement")
 	r.RegisterForNames(cmd.Flags())
+	cmd.Flags().BoolVar(&r.now, "now", false, "Do not wait for a window, a turn, the rate or a budget of 0")
 	cmd.Flags().StringVar(&r.selected.NodePool, "nodepool", "", "Replace this NodePool's nodes")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Replace the nodes whose labels match")
 	lo.Must0(cmd.RegisterFlagCompletionFunc("nodepool", a.Completing(cli.PoolNames)))
@@ -117,12 +121,12 @@ func (r *replacer) plan(ctx context.Context, kube cluster.Client, confirmed sets
 	if err != nil {
 		return nil, err
 	}
-	plan, err := planReplacement(s, chosen)
+	plan, err := planReplacement(s, chosen, r.now)
 	if err != nil {
 		return nil, err
 	}
 	requested := contents.WithClaims(plan.fresh, func(claim *v1.NodeClaim) {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.ReplaceAnnotationKey, "true")
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.ReplaceAnnotationKey, plan.value)
 	})
 	then, err := kube.Complete(ctx, requested, cluster.AsExtended)
 	if err != nil {

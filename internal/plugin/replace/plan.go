@@ -21,15 +21,16 @@ type replacePlan struct {
 	// going are the chosen nodes and the other members of their groups, and requests says how each comes to be there.
 	going    []*inventory.Node
 	requests map[*inventory.Node]requestState
-	// fresh are those to set the key on.
+	// fresh are those to give the key that value.
 	fresh []*inventory.Node
+	value string
 	// absence is set where the Leases showed that the extension did not run one of their pools.
 	absence error
 	outcome *replaceOutcome
 }
 
-func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
-	plan := &replacePlan{requests: map[*inventory.Node]requestState{}, outcome: &replaceOutcome{
+func planReplacement(s *cluster.Snapshot, chosen choice, now bool) (*replacePlan, error) {
+	plan := &replacePlan{value: lo.Ternary(now, apis.ReplaceNow, "true"), requests: map[*inventory.Node]requestState{}, outcome: &replaceOutcome{
 		Nodes: []replacement{}, NotFound: append([]string{}, chosen.notFound...), Notes: []print.Note{}, Warnings: append([]string{}, chosen.warnings...),
 	}}
 	for _, n := range chosen.nodes {
@@ -42,7 +43,7 @@ func planReplacement(s *cluster.Snapshot, chosen choice) (*replacePlan, error) {
 			return nil, err
 		}
 		plan.absence = cmp.Or(plan.absence, s.Absence(n.Pool.NodePool))
-		if hasRequest(n) {
+		if hasRequest(n) && (!now || n.ReplaceNow()) {
 			plan.add(n, requestExisting)
 		} else {
 			// The key also goes on a node that is being disrupted or has drifted, since either can come to nothing.

@@ -21,7 +21,7 @@ import (
 var _ = Describe("A replacement", func() {
 	everything := cluster.Selection{Selector: labels.Everything()}
 	planned := func(s *cluster.Snapshot, names ...string) (*replacePlan, error) {
-		return planReplacement(s, lo.Must(chooseNamed(s, names, false)))
+		return planReplacement(s, lo.Must(chooseNamed(s, names, false)), false)
 	}
 
 	It("by selection leaves out the nodes that are starting or that nobody has confirmed, and says so", func() {

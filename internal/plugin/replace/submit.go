@@ -2,13 +2,10 @@ package replace
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -24,7 +21,7 @@ const withdrawTimeout = 30 * time.Second
 
 // submit sets the key on all the plan's NodeClaims, or leaves it on none.
 func submit(ctx context.Context, kube cluster.Client, plan *replacePlan) error {
-	touched, err := setRequests(ctx, kube, plan.fresh, func(*v1.NodeClaim) *string { return new("true") })
+	touched, err := setRequests(ctx, kube, plan.fresh, func(*v1.NodeClaim) *string { return &plan.value })
 	if err == nil || len(touched) == 0 {
 		return err
 	}
@@ -56,19 +53,10 @@ func setRequests(ctx context.Context, c cluster.Client, nodes []*inventory.Node,
 	group.SetLimit(cluster.ParallelWrites)
 	for i, n := range nodes {
 		group.Go(func() error {
-			errs[i] = setRequest(ctx, c, n.Claim, value(n.Claim))
+			errs[i] = client.IgnoreNotFound(c.Annotate(ctx, n.Claim, apis.ReplaceAnnotationKey, value(n.Claim)))
 			return errs[i]
 		})
 	}
 	err := group.Wait()
 	return lo.Reject(nodes, func(_ *inventory.Node, i int) bool { return cluster.Rejected(errs[i]) }), err
-}
-
-// setRequest writes the key, or removes it for nil. The UID keeps the patch off another NodeClaim of the same name.
-func setRequest(ctx context.Context, c cluster.Client, claim *v1.NodeClaim, value *string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s}}}`, claim.UID, apis.ReplaceAnnotationKey, lo.Must(json.Marshal(value)))
-	if err := c.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("annotating nodeclaim %s, %w", claim.Name, err)
-	}
-	return nil
 }

@@ -54,6 +54,7 @@ type installation struct {
 
 // Status is the result of status. Of several providers, its installation is that of the one with most powers.
 type Status struct {
+	Pauses []print.Pause `json:"pauses"`
 	installation
 	Pools    []poolStatus `json:"pools"`
 	Warnings []string     `json:"warnings"`
@@ -64,14 +65,16 @@ type Status struct {
 // Of returns the status of a cluster.
 func Of(s *cluster.Snapshot) *Status {
 	result := &Status{installation: installationOf(s.Controller()), Pools: []poolStatus{}, Warnings: s.Warnings, now: s.Now}
+	standing := s.Objects.Pauses.Standing(s.Now)
+	result.Pauses, result.Warnings = print.PausesOf(standing), append(result.Warnings, pauseWarnings(s, standing)...)
 	for _, p := range s.Providers {
 		decisions := p.Decide()
 		reports := cluster.Reports(decisions)
-		holds, byPool := explain.PoolBlockers(p.Inventory, reports), lo.GroupBy(reports, func(r explain.Report) *inventory.Pool { return r.Node.Pool })
+		holds, byPool := explain.PoolBlockers(decisions, reports), lo.GroupBy(reports, func(r explain.Report) *inventory.Pool { return r.Node.Pool })
 		for _, pool := range p.Pools {
-			row := poolStatusOf(pool, byPool[pool], decisions.Turns[pool.UID], s.Now)
+			row := poolStatusOf(pool, byPool[pool], decisions)
 			row.Controller = p.Controller.Kind
-			row.Warnings = append(poolWarnings(pool, byPool[pool], holds[pool], s.Now), fencing.Warnings(s, pool.Name)...)
+			row.Warnings = append(lo.Union(recoveryWarnings(decisions, pool), poolWarnings(pool, byPool[pool], holds[pool], s.Now)), fencing.Warnings(s, pool.Name)...)
 			row.Warnings = append(row.Warnings, lo.Map(explain.PoolNotes(p.Inventory, pool), func(n explain.Note, _ int) string {
 				return fmt.Sprintf("On NodePool %s, %s.", pool.Name, n.Message)
 			})...)

@@ -9,7 +9,6 @@ import (
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -32,22 +31,22 @@ type poolStatus struct {
 	Drifted int              `json:"drifted"`
 	Rollout *rolloutProgress `json:"rollout,omitempty"`
 	Budgets []budgetStatus   `json:"budgets"`
-	// NextWindow is when a scheduled budget that sets the pool's limit ends.
-	NextWindow time.Time `json:"nextWindow,omitzero"`
-	Warnings   []string  `json:"warnings"`
+	// NextWindow is when a window opens, or a scheduled budget that sets the pool's limit ends. NextWindowLocal is the same
+	// in the window's zone.
+	NextWindow      time.Time `json:"nextWindow,omitzero"`
+	NextWindowLocal time.Time `json:"nextWindowLocal,omitzero"`
+	Warnings        []string  `json:"warnings"`
 
 	now time.Time
 }
 
-// rolloutProgress is there while the pool has drifted nodes.
+// rolloutProgress is there while the pool has drifted nodes, or its last turn has not recovered.
 type rolloutProgress struct {
-	// UpToDate counts the initialized nodes that are not to be replaced, Underway the old ones that are leaving, and Left the others.
-	UpToDate int `json:"upToDate"`
-	Underway int `json:"underway"`
-	Left     int `json:"left"`
+	explain.Progress
 	// Turn is the domain that is being replaced.
-	Turn        string    `json:"turn,omitempty"`
-	PausedUntil time.Time `json:"pausedUntil,omitzero"`
+	Turn                  string    `json:"turn,omitempty"`
+	PausedUntil           time.Time `json:"pausedUntil,omitzero"`
+	AwaitingRecoverySince time.Time `json:"awaitingRecoverySince,omitzero"`
 }
 
 type budgetStatus struct {
@@ -59,19 +58,23 @@ type budgetStatus struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-func poolStatusOf(pool *inventory.Pool, reports []explain.Report, turn *marks.Turn, now time.Time) poolStatus {
+func poolStatusOf(pool *inventory.Pool, reports []explain.Report, decisions *decide.Decisions) poolStatus {
 	row := poolStatus{
-		Name: pool.Name, Replicas: pool.Spec.Replicas, Nodes: len(pool.Nodes), Budgets: budgetsOf(pool), now: now,
+		Name: pool.Name, Replicas: pool.Spec.Replicas, Nodes: len(pool.Nodes), Budgets: budgetsOf(pool), now: decisions.Inventory.Now,
 		WantedGone: lo.CountBy(reports, func(r explain.Report) bool { return r.Cause != decide.CauseNone }),
 		Closed:     lo.CountBy(pool.Active, func(n *inventory.Node) bool { return n.TaintMode == inventory.Closed }),
 		Draining:   lo.CountBy(pool.Nodes, func(n *inventory.Node) bool { return n.Deleting }),
 		Held:       lo.CountBy(reports, func(r explain.Report) bool { return len(r.Blockers) > 0 && r.NeedsAttention() }),
 		Drifted:    lo.CountBy(pool.Nodes, (*inventory.Node).DriftedWithGroup),
 	}
-	row.NextWindow = lo.Earliest(lo.Compact(lo.Map(row.Budgets, func(b budgetStatus, _ int) time.Time { return b.Until }))...)
-	if row.Drifted > 0 {
-		row.Rollout = rolloutOf(pool, reports, turn)
-		row.NextWindow = lo.CoalesceOrEmpty(row.Budgets[0].Until, row.NextWindow)
+	ends := lo.Map(row.Budgets, func(b budgetStatus, _ int) time.Time { return b.Until })
+	next := lo.Earliest(lo.Compact(append(ends, pool.RolloutOpens, pool.ConsolidationOpens))...)
+	if row.Drifted > 0 || decisions.RecoveryOf(pool) != nil {
+		row.Rollout = rolloutOf(pool, reports, decisions)
+		next = lo.CoalesceOrEmpty(lo.Latest(pool.RolloutOpens, row.Budgets[0].Until), next)
+	}
+	if row.NextWindow = next.UTC(); next.Location() != time.UTC {
+		row.NextWindowLocal = next
 	}
 	return row
 }
@@ -87,22 +90,14 @@ func budgetsOf(pool *inventory.Pool) []budgetStatus {
 	})
 }
 
-func rolloutOf(pool *inventory.Pool, reports []explain.Report, turn *marks.Turn) *rolloutProgress {
-	var progress rolloutProgress
+func rolloutOf(pool *inventory.Pool, reports []explain.Report, decisions *decide.Decisions) *rolloutProgress {
+	progress := rolloutProgress{Progress: explain.ProgressOf(pool), AwaitingRecoverySince: lo.FromPtr(decisions.RecoveryOf(pool)).Since.UTC()}
 	for _, r := range reports {
-		switch n := r.Node; {
-		case n.DriftedWithGroup() && n.Leaving():
-			progress.Underway++
-		case n.DriftedWithGroup():
-			progress.Left++
-		case n.Initialized && !n.Leaving():
-			progress.UpToDate++
-		}
 		if i := slices.IndexFunc(r.Blockers, func(b decide.Blocker) bool { return b.Reason == apis.ReasonRolloutPaused }); i >= 0 {
 			progress.PausedUntil = r.Blockers[i].Until.UTC()
 		}
 	}
-	if turn != nil && turn.Ended.IsZero() && pool.Keys.Rollout.DomainLabel != "" {
+	if turn := decisions.Turns[pool.UID]; turn != nil && turn.Ended.IsZero() && pool.Keys.Rollout.DomainLabel != "" {
 		progress.Turn = cmp.Or(turn.Value, turn.Group, "unlabeled")
 	}
 	return &progress

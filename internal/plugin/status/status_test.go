@@ -11,6 +11,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/presence"
@@ -25,7 +26,7 @@ var _ = Describe("Status", func() {
 			NewMachine("pool", "held", Drifted, DoNotDisrupt), NewMachine("pool", "closed", Drifted, Working, Tainted(inventory.Closed, time.Minute)),
 		))).Pools[0]
 		Expect([]int{row.Nodes, row.Drifted, row.Closed, row.Draining}).To(Equal([]int{4, 3, 1, 1}))
-		Expect(*row.Rollout).To(Equal(rolloutProgress{UpToDate: 1, Underway: 1, Left: 2}))
+		Expect(*row.Rollout).To(Equal(rolloutProgress{Progress: explain.Progress{UpToDate: 1, Underway: 1, Left: 2}}))
 		Expect(row.Budgets[0]).To(Equal(budgetStatus{Reason: v1.DisruptionReasonDrifted, Allowed: new(2), Used: 1}))
 	})
 

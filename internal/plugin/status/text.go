@@ -15,6 +15,9 @@ import (
 
 // Text implements print.Result.
 func (c *Status) Text(p *print.Page) {
+	for _, pause := range c.Pauses {
+		p.Line("PAUSED: %s", pause.Message)
+	}
 	head := [][]string{{"Controller:", strings.TrimSpace(c.Controller.Words() + " " + c.Version)}}
 	if c.Controller == cluster.CompanionController || c.Controller == cluster.ExtensionController {
 		running := "yes"
@@ -49,6 +52,9 @@ func (s poolStatus) cells() []string {
 	if !s.NextWindow.IsZero() {
 		window = print.Deadline(s.NextWindow, s.now)
 	}
+	if !s.NextWindowLocal.IsZero() {
+		window += ", " + words.LocalTime(s.NextWindowLocal)
+	}
 	return []string{
 		s.Name, nodes, strconv.Itoa(s.WantedGone), strconv.Itoa(s.Closed), strconv.Itoa(s.Draining), strconv.Itoa(s.Held), s.Rollout.cell(), budgetCell(s.Budgets), window,
 	}
@@ -61,6 +67,7 @@ func (r *rolloutProgress) cell() string {
 	return strings.Join(lo.Compact([]string{
 		fmt.Sprintf("%d new, %d left", r.UpToDate, r.Left), lo.Ternary(r.Underway > 0, fmt.Sprintf("%d under way", r.Underway), ""),
 		lo.Ternary(r.Turn != "", "in "+r.Turn, ""), lo.Ternary(r.PausedUntil.IsZero(), "", "paused until "+words.Time(r.PausedUntil)),
+		lo.Ternary(r.AwaitingRecoverySince.IsZero(), "", "awaiting recovery"),
 	}), ", ")
 }
 

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
 	"github.com/karpenter-scaledown/scaledown/internal/explain"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
+	"github.com/karpenter-scaledown/scaledown/internal/plugin/cluster"
 	"github.com/karpenter-scaledown/scaledown/internal/plugin/print"
 	"github.com/karpenter-scaledown/scaledown/internal/words"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
@@ -28,6 +30,35 @@ func poolWarnings(pool *inventory.Pool, reports []explain.Report, holds []explai
 		lo.Map(holds, func(h explain.PoolBlocker, _ int) string { return h.Message + "." }), print.BadKeyWarnings(pool),
 		launchWarnings(pool, reports), stillWarnings(pool, reports, now),
 	)
+}
+
+// recoveryWarnings does not wait for the pool's condition, since whoever asks is already looking.
+func recoveryWarnings(decisions *decide.Decisions, pool *inventory.Pool) []string {
+	if r := decisions.RecoveryOf(pool); r != nil && decisions.Inventory.Now.Sub(r.Since) >= decide.StuckAfter {
+		return []string{explain.Sentence(r.Blocker)}
+	}
+	return nil
+}
+
+// pauseWarnings tells of the pauses that do not do what they seem to.
+func pauseWarnings(s *cluster.Snapshot, standing []inventory.Pause) []string {
+	var warnings []string
+	for _, pause := range standing {
+		name, pool := pause.Object.Name, pause.Object.Spec.NodePool
+		if _, _, err := s.Pool(pool); pool != "" && err != nil {
+			warnings = append(warnings, fmt.Sprintf("DisruptionPause %s has no effect: no NodePool is named %q.", name, pool))
+		}
+		for _, p := range s.Providers {
+			switch covered := lo.Filter(slices.Sorted(maps.Keys(p.Pools)), func(pool string, _ int) bool { return pause.Covers(pool) }); {
+			case len(covered) == 0 || p.Controller.Kind == cluster.UnknownController:
+			case p.Controller.Kind == cluster.StockController:
+				warnings = append(warnings, fmt.Sprintf("DisruptionPause %s has no effect on %s, since stock Karpenter ignores it.", name, print.Some(covered)))
+			case !pause.SeenBy(p.Controller.Lease.Name()):
+				warnings = append(warnings, fmt.Sprintf("The %s has not confirmed DisruptionPause %s yet.", p.Controller.Kind, name))
+			}
+		}
+	}
+	return warnings
 }
 
 func launchWarnings(pool *inventory.Pool, reports []explain.Report) []string {
@@ -69,7 +100,13 @@ func stillWarnings(pool *inventory.Pool, reports []explain.Report, now time.Time
 }
 
 func isPlannedWait(b decide.Blocker) bool {
-	return !b.Until.IsZero() && (b.Reason == apis.ReasonBudgetExhausted || b.Reason == apis.ReasonRolloutPaused)
+	switch b.Reason {
+	case apis.ReasonBudgetExhausted, apis.ReasonRolloutPaused, apis.ReasonOutsideWindow, apis.ReasonRateLimitReached:
+		return !b.Until.IsZero()
+	default:
+		// These have lines of their own.
+		return b.Reason == apis.ReasonPaused || b.Reason == apis.ReasonAwaitingRecovery
+	}
 }
 
 // heldSince returns when the node's oldest blocker began. On stock, which keeps no such time, it returns when the node

@@ -89,6 +89,7 @@ func (a *Result) addManaged(q cluster.Selection, p cluster.Provider, nodes []*in
 	if p.Controller.Stock() && (len(nodes) > 0 || q.SelectsEveryNode()) {
 		a.addStock(p)
 	}
+	a.Warnings = append(a.Warnings, print.PauseWarnings(lo.UniqMap(nodes, func(n *inventory.Node, _ int) *inventory.Pool { return n.Pool })...)...)
 	// The notes read every key of every pod and need no decision, so they are gathered meanwhile.
 	notes := lo.Async(func() []explain.Note {
 		return lo.FlatMap(nodes, func(n *inventory.Node, _ int) []explain.Note { return explain.Notes(p.Inventory, n) })

@@ -31,7 +31,7 @@ func (a *Result) addStock(p cluster.Provider) {
 }
 
 func (c *companion) caveat(honorsAutoscaler bool) string {
-	powers := "It only explains, so the extension's keys have no effect"
+	powers := "It only explains and pauses, so the extension's keys have no effect"
 	flags := lo.Compact([]string{
 		lo.Ternary(c.OnCompletion, "--on-completion", ""), lo.Ternary(c.Floors, "--floors", ""),
 		lo.Ternary(honorsAutoscaler, "--honor-cluster-autoscaler-annotations", ""),

@@ -5,13 +5,19 @@ import (
 	_ "embed"
 
 	"github.com/awslabs/operatorpkg/object"
+	"github.com/samber/lo"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
 //go:embed karpenter-scaledown.github.io_noderemovals.yaml
 var nodeRemovals []byte
 
+//go:embed karpenter-scaledown.github.io_disruptionpauses.yaml
+var disruptionPauses []byte
+
 // All returns the definitions that the controllers need.
 func All() []*apiextensionsv1.CustomResourceDefinition {
-	return []*apiextensionsv1.CustomResourceDefinition{object.Unmarshal[apiextensionsv1.CustomResourceDefinition](nodeRemovals)}
+	return lo.Map([][]byte{nodeRemovals, disruptionPauses}, func(text []byte, _ int) *apiextensionsv1.CustomResourceDefinition {
+		return object.Unmarshal[apiextensionsv1.CustomResourceDefinition](text)
+	})
 }

@@ -107,6 +107,12 @@ spec:
                           description: ForeignDaemonSet means that a NoSchedule taint
                             would shut out a DaemonSet of another API group than apps.
                           type: boolean
+                        pausedAt:
+                          description: PausedAt is when a DisruptionPause stopped
+                            the clock. The time that was left then counts anew once
+                            that has ended.
+                          format: date-time
+                          type: string
                         since:
                           description: Since equals the timeAdded of the node's awaiting-completion
                             taint.
@@ -231,6 +237,10 @@ spec:
                   - uid
                   type: object
                 type: array
+              ratedNodes:
+                description: RatedNodes is how many of the nodes count towards the
+                  pool's max-removal-rate at present.
+                type: integer
               replacements:
                 description: Replacements names the NodeClaims that were launched
                   in the nodes' place.
@@ -244,6 +254,11 @@ spec:
                 description: Turn is the state of the pool's paced rollout. One of
                   the pool's records carries it for as long as the rollout lasts.
                 properties:
+                  awaitedSince:
+                    description: AwaitedSince is present while the rollout stands
+                      still until they, or the new nodes, are Ready.
+                    format: date-time
+                    type: string
                   begun:
                     items:
                       description: |-
@@ -252,11 +267,14 @@ spec:
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
                     type: array
+                  cleared:
+                    description: Cleared means that the wait was waived.
+                    type: boolean
                   done:
                     type: integer
                   ended:
                     description: Ended is when the turn's last old NodeClaim was found
-                      gone. The rollout-pause counts from it.
+                      gone.
                     format: date-time
                     type: string
                   group:
@@ -267,6 +285,12 @@ spec:
                     description: Label is the rollout-domain-label under which the
                       turn began, and Value the domain's value of it.
                     type: string
+                  recovered:
+                    description: Recovered is when that wait was over, if the turn
+                      had ended before. The rollout-pause counts from the later of
+                      the two.
+                    format: date-time
+                    type: string
                   since:
                     format: date-time
                     type: string
@@ -276,6 +300,43 @@ spec:
                     type: integer
                   value:
                     type: string
+                  workloads:
+                    description: Workloads are the first 2,000 whose Ready pods the
+                      turn has taken, for as long as they have to recover.
+                    items:
+                      description: Workload is the controller of some pods, as it
+                        was before a turn evicted any.
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        ready:
+                          description: Ready and Unready count its pods. Both fall
+                            if it is scaled down.
+                          type: integer
+                        scaled:
+                          description: Scaled means that it is a ReplicaSet or a StatefulSet
+                            of Kubernetes' own, whose replicas can be read.
+                          type: boolean
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                        unready:
+                          type: integer
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - ready
+                      - uid
+                      type: object
+                    type: array
                 required:
                 - since
                 type: object

@@ -18,6 +18,6 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 
 // Like Karpenter's own types, these join client-go's scheme on import, so a provider's main needs no change.
 func init() {
-	scheme.Scheme.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{})
+	scheme.Scheme.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{}, &DisruptionPause{}, &DisruptionPauseList{})
 	metav1.AddToGroupVersion(scheme.Scheme, GroupVersion)
 }

@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// InUseLabelKey is "true" on the NodeRemovals that still bear on decisions: those that are under way, and those that
-// carry a rollout's turn. Every NodeRemoval also has the label karpenter.sh/nodepool, unless its nodes had no NodePool.
+// InUseLabelKey is "true" on the NodeRemovals that still bear on decisions: those that are under way, carry a
+// rollout's turn, or count towards a max-removal-rate. Every NodeRemoval also has the label karpenter.sh/nodepool, unless its nodes had no NodePool.
 const InUseLabelKey = Group + "/in-use"
 
 // NodeRemoval is the record of the removal of one node, or of one group of nodes. The controller writes it from the
@@ -80,6 +80,8 @@ type Closure struct {
 	Wait *metav1.Duration `json:"wait,omitempty"`
 	// Deadline is the time that the node's pods were told.
 	Deadline *metav1.Time `json:"deadline,omitempty"`
+	// PausedAt is when a DisruptionPause stopped the clock. The time that was left then counts anew once that has ended.
+	PausedAt *metav1.Time `json:"pausedAt,omitempty"`
 	// Cordoned means that the node's cordon is the controller's own, which it lifts again.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// ForeignDaemonSet means that a NoSchedule taint would shut out a DaemonSet of another API group than apps.
@@ -126,6 +128,8 @@ type NodeRemovalStatus struct {
 	Pods []Pod `json:"pods,omitempty"`
 	// MorePods counts the others.
 	MorePods int32 `json:"morePods,omitempty"`
+	// RatedNodes is how many of the nodes count towards the pool's max-removal-rate at present.
+	RatedNodes int `json:"ratedNodes,omitempty"`
 	// Turn is the state of the pool's paced rollout. One of the pool's records carries it for as long as the rollout lasts.
 	Turn *Turn `json:"turn,omitempty"`
 
@@ -157,12 +161,33 @@ type Turn struct {
 	// Group names a group that has a turn to itself, because its members differ in the label.
 	Group string      `json:"group,omitempty"`
 	Since metav1.Time `json:"since"`
-	// Ended is when the turn's last old NodeClaim was found gone. The rollout-pause counts from it.
+	// Ended is when the turn's last old NodeClaim was found gone.
 	Ended *metav1.Time `json:"ended,omitempty"`
 	// Size is how many nodes a batch takes. Of those, Begun are closed or being replaced, and Done have gone.
 	Size  int         `json:"size,omitempty"`
 	Begun []types.UID `json:"begun,omitempty"`
 	Done  int         `json:"done,omitempty"`
+	// Workloads are the first 2,000 whose Ready pods the turn has taken, for as long as they have to recover.
+	Workloads []Workload `json:"workloads,omitempty"`
+	// AwaitedSince is present while the rollout stands still until they, or the new nodes, are Ready.
+	AwaitedSince *metav1.Time `json:"awaitedSince,omitempty"`
+	// Recovered is when that wait was over, if the turn had ended before. The rollout-pause counts from the later of the two.
+	Recovered *metav1.Time `json:"recovered,omitempty"`
+	// Cleared means that the wait was waived.
+	Cleared bool `json:"cleared,omitempty"`
+}
+
+// Workload is the controller of some pods, as it was before a turn evicted any.
+type Workload struct {
+	Namespace string    `json:"namespace"`
+	Kind      string    `json:"kind"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	// Scaled means that it is a ReplicaSet or a StatefulSet of Kubernetes' own, whose replicas can be read.
+	Scaled bool `json:"scaled,omitempty"`
+	// Ready and Unready count its pods. Both fall if it is scaled down.
+	Ready   int `json:"ready"`
+	Unready int `json:"unready,omitempty"`
 }
 
 // NodeRemovalList is a list of NodeRemovals.

@@ -85,3 +85,37 @@ tests:
             exp_annotations:
               summary: Replacements for nodes of gpu have been failing for 30 minutes. Run kubectl scaledown why --nodepool=gpu
       - {eval_time: 42m, alertname: KarpenterReplacementFailing}
+
+  - name: A pause alerts once it has stood for a day, across a restart
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="web",pod="old"}', values: 86100+60x2 stale}
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="web",pod="new"}', values: _x4 86340+60x6}
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="ci"}', values: 0+60x10}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="Paused"}', values: 86100+60x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: KarpenterPausedTooLong}
+      - {eval_time: 6m, alertname: KarpenterNodeBlockedTooLong}
+      - eval_time: 6m
+        alertname: KarpenterPausedTooLong
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: web}
+            exp_annotations:
+              summary: The disruption of web has been paused for over 24 hours. Run kubectl scaledown status
+
+  - name: A rollout that does not recover alerts, and the waits of a healthy one, a window and a rate do not
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_scaledown_recovery_wait_seconds{nodepool="web"}', values: 0+60x12}
+      - {series: 'karpenter_scaledown_recovery_wait_seconds{nodepool="api"}', values: 0+60x4 0+60x4 0+60x2}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="db",reason="OutsideWindow"}', values: 900000+60x12}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="db",reason="RateLimitReached"}', values: 900000+60x12}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: KarpenterRolloutNotRecovering}
+      - {eval_time: 10m, alertname: KarpenterNodeBlockedTooLong}
+      - eval_time: 10m
+        alertname: KarpenterRolloutNotRecovering
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: web}
+            exp_annotations:
+              summary: The rollout of web has stopped, because pods or new nodes have not been Ready for 10 minutes. Run kubectl scaledown why --nodepool=web

@@ -31,3 +31,20 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: No leader of the companion has been scraped for 10 minutes. Without one, conditions go stale and no hold is set or lifted.
+
+  - name: A pause alerts once it has stood for a day, across a restart
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="web",pod="old"}', values: 86100+60x2 stale}
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="web",pod="new"}', values: _x4 86340+60x6}
+      - {series: 'karpenter_scaledown_paused_seconds{nodepool="ci"}', values: 0+60x10}
+      - {series: 'karpenter_scaledown_oldest_blocker_age_seconds{nodepool="web",reason="Paused"}', values: 86100+60x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: KarpenterPausedTooLong}
+      - {eval_time: 6m, alertname: KarpenterNodeBlockedTooLong}
+      - eval_time: 6m
+        alertname: KarpenterPausedTooLong
+        exp_alerts:
+          - exp_labels: {severity: warning, nodepool: web}
+            exp_annotations:
+              summary: The disruption of web has been paused for over 24 hours. Run kubectl scaledown status

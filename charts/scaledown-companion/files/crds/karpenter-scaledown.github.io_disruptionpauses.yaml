@@ -1,0 +1,1 @@
+../../../../pkg/apis/crds/karpenter-scaledown.github.io_disruptionpauses.yaml
