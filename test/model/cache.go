@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -16,7 +17,7 @@ import (
 // the present one. Each kind has its own watch, which can stall.
 type cache struct {
 	inventory.Objects
-	pools, claims, nodes, pods watch
+	pools, claims, nodes, pods, pauses watch
 	// vanished are the NodeClaims whose end the watch has yet to tell.
 	vanished []*v1.NodeClaim
 }
@@ -37,7 +38,7 @@ func (wa *watch) catchesUp(now time.Time) bool {
 
 // stall holds one watch up for at most 15 seconds.
 func (c *controller) stall() {
-	kinds := map[string]*watch{"pools": &c.cache.pools, "claims": &c.cache.claims, "nodes": &c.cache.nodes, "pods": &c.cache.pods}
+	kinds := map[string]*watch{"pools": &c.cache.pools, "claims": &c.cache.claims, "nodes": &c.cache.nodes, "pods": &c.cache.pods, "pauses": &c.cache.pauses}
 	kind := pick(c.world, slices.Sorted(maps.Keys(kinds)))
 	if wa := kinds[kind]; wa.stalledUntil.Before(c.now) {
 		wa.stalledUntil = c.within(3)
@@ -57,6 +58,12 @@ func (c *controller) refresh() {
 	}
 	if c.cache.pods.catchesUp(c.now) {
 		c.cache.Pods = live.Pods
+	}
+	if c.cache.pauses.catchesUp(c.now) {
+		c.cache.Pauses.Items = nil
+		for _, b := range c.brakes {
+			c.cache.Pauses.Items, b.seenAt = append(c.cache.Pauses.Items, b.object), cmp.Or(b.seenAt, c.now)
+		}
 	}
 	if c.cache.claims.catchesUp(c.now) {
 		c.cache.NodeClaims = live.NodeClaims

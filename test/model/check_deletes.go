@@ -35,6 +35,7 @@ func (c *controller) noteChoice(u pack.Unit, method decide.Method) {
 		if m.choice.bound {
 			c.fail(GroupsWhole, m.name, "was committed, but is chosen anew")
 		}
+		earlier := m.choice.promised
 		m.choice = choice{cause: cause, at: c.now, promised: map[*pod]time.Time{}}
 		for _, p := range m.pods {
 			if !p.ready || !c.cache.pods.shows(p.readyAt) || !c.cache.nodes.shows(m.bootAt) {
@@ -45,15 +46,17 @@ func (c *controller) noteChoice(u pack.Unit, method decide.Method) {
 			if slices.ContainsFunc(c.cache.Pods[m.name], func(cached *corev1.Pod) bool {
 				return cached.UID == p.object.UID && marks.IsReleased(cached)
 			}) || marks.IsReleased(p.object) {
-				m.choice.promised[p] = p.releasedAt
+				m.choice.promised[p] = lo.Earliest(p.releasedAt, lo.ValueOr(earlier, p, p.releasedAt))
 			}
 		}
 	}
+	c.noteBrakes(c.machinesIn(u), pack.Nodes(u))
 	c.note("chosen as "+Happening(cause), namesOf(c.machinesIn(u))...)
 }
 
 // checkPastRecall is for the write that makes a removal final: its commit, or else its delete.
 func (c *controller) checkPastRecall(m *machine) {
+	c.checkBrakes(m)
 	// A static pool reaches its replicas in spite of do-not-disrupt, which then holds up only the drain.
 	heeds := m.choice.cause != decide.CauseScaledDown
 	if heeds && c.cache.nodes.shows(m.protectedAt) {
@@ -72,6 +75,9 @@ func (c *controller) checkPastRecall(m *machine) {
 func (c *controller) checkDeadline(m *machine, job *pod) {
 	if !inventory.Passed(m.deadline, c.now) || c.cache.nodes.shows(m.reopenedAt) {
 		c.fail(JobsKept, m.name, "runs %s, whose deadline has not come", job.object.Name)
+	}
+	if since := c.pausedSince(m.pool); !since.IsZero() && m.deadline.After(since) {
+		c.fail(PauseHolds, m.name, "runs %s, whose deadline has come during a pause", job.object.Name)
 	}
 }
 
@@ -116,6 +122,10 @@ func (c *controller) checkEviction(m *machine, p *pod) {
 		return
 	}
 	switch {
+	case !p.service.surges:
+		if m.pool.paced && byDrift(m.takenBy) && !m.choice.outOfTurn && lo.HasKey(m.choice.promised, p) && !m.choice.forgotten {
+			p.service.lostWith, p.service.lostAt = m, c.now
+		}
 	case slices.ContainsFunc(p.service.pods, func(other *pod) bool { return other != p && other.ready }):
 		c.note(Succeeded, p.object.Name)
 	case m.owesSuccessor(p):

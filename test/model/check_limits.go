@@ -70,11 +70,12 @@ func (c *controller) checkReplicas(wave []*machine) {
 // checkTurn is for the machines of a paced pool that drift has just taken.
 func (c *controller) checkTurn(starting []*machine) {
 	first := starting[0]
-	for _, m := range c.machinesOf(first.pool, func(m *machine) bool { return m.zone != first.zone }) {
+	for _, m := range c.machinesOf(first.pool, func(m *machine) bool { return m.zone != first.zone && !m.choice.outOfTurn }) {
 		if byDrift(m.takenBy) || m.undeleted() && byDrift(m.choice.cause) && c.leaving(m) {
 			c.fail(OneDomain, first.name, "begins in %s while %s is being replaced in %s", first.zone, m.name, m.zone)
 		}
 	}
+	c.checkRecovered(first)
 	switch last := first.pool.lastReplaced; {
 	case last == nil || last.zone == first.zone:
 	case c.now.Sub(last.goneAt) < pause:
@@ -88,7 +89,7 @@ func (c *controller) checkTurn(starting []*machine) {
 func (w *world) noteTurn(record *v1alpha1.NodeRemoval, stored bool) {
 	for _, p := range w.pools {
 		if record.Status.Turn != nil && p.name() == record.Spec.NodePool {
-			p.turnUnstored = !stored
+			p.turnUnstored, p.turnSince = !stored, record.Status.Turn.Since.Time
 		}
 	}
 }

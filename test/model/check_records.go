@@ -79,8 +79,13 @@ func (w *world) noteRestart() {
 		// goes by the nodes' conditions, which the model does not write.
 		if p.turnUnstored {
 			p.lastReplaced = nil
+			w.forgetLosses(p)
+			for _, m := range w.machinesOf(p, (*machine).deleted) {
+				m.choice.forgotten = true
+			}
 		}
 	}
+	w.forgetRates()
 }
 
 // noteUnknowable takes the phases of the stored records of a deleted machine, at a restart.

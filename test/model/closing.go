@@ -21,6 +21,11 @@ func (c *controller) closeNodes() {
 		return
 	}
 	plan := c.plan()
+	for _, m := range c.machines {
+		if !c.pausedSince(m.pool).IsZero() && m.running() && inventory.Passed(m.deadline, c.now) {
+			c.note(DeadlinePaused, m.name)
+		}
+	}
 	nodes := lo.Filter(plan.Inventory.Nodes, func(n *inventory.Node, _ int) bool { return n.Node != nil })
 	if slices.ContainsFunc(nodes, func(n *inventory.Node) bool { return c.overwritten[n.Node.Name] == n.Node.ResourceVersion }) {
 		return

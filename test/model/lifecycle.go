@@ -43,7 +43,7 @@ func (w *world) launch(p *pool, count int, predecessors []*machine) []*machine {
 func (w *world) newMachine(p *pool, zone, rack string) *machine {
 	name := p.name() + "-" + w.next()
 	objects := fixture.NewMachine(p.name(), name, fixture.Zone(zone), fixture.Rack(rack))
-	m := &machine{name: name, zone: zone, pool: p, claim: objects.Claim, unbooted: objects.Node}
+	m := &machine{name: name, zone: zone, pool: p, claim: objects.Claim, unbooted: objects.Node, bad: !p.badUntil.IsZero()}
 	m.claim.CreationTimestamp, m.claim.Status.NodeName, m.claim.Status.Conditions = metav1.NewTime(w.now), "", nil
 	switch {
 	case w.mishap(30):
@@ -113,7 +113,7 @@ func (c *controller) terminate() {
 		case m.deleted():
 			c.drain(m)
 		case after != nil && inventory.Passed(m.claim.CreationTimestamp.Add(*after), c.now):
-			c.delete(m, decide.CauseExpired)
+			c.expire(m)
 		case inventory.Passed(m.failAt, c.now):
 			c.note(LaunchFailed, m.name)
 			c.report(removal.LaunchFailed{Claim: m.name, Error: "no capacity"})
@@ -121,6 +121,18 @@ func (c *controller) terminate() {
 			c.remove(m)
 		}
 	}
+}
+
+// expire asks what the gate does.
+func (c *controller) expire(m *machine) {
+	if c.cache.Pauses.On(m.pool.name(), c.now) != nil {
+		c.note(ExpiryPaused, m.name)
+		return
+	}
+	if !c.pausedSince(m.pool).IsZero() {
+		c.fail(PauseHolds, m.name, "expires while its pool is paused")
+	}
+	c.delete(m, decide.CauseExpired)
 }
 
 // drain evicts the pods that the inventory does not protect, which is how core sees them through our client.
@@ -163,8 +175,11 @@ func (c *controller) remove(m *machine) {
 	m.goneAt, c.machines = c.now, lo.Without(c.machines, m)
 	c.cache.vanished = append(c.cache.vanished, m.claim)
 	c.marked.Delete(m)
-	if byDrift(m.takenBy) {
+	if byDrift(m.takenBy) && !m.choice.outOfTurn {
 		m.pool.lastReplaced = m
+	}
+	if !slices.ContainsFunc(c.machines, func(other *machine) bool { return other.pool == m.pool }) {
+		c.forgetLosses(m.pool)
 	}
 	c.note("gone", m.name)
 }

@@ -37,6 +37,11 @@ type machine struct {
 	// deadline is the last that its jobs were told. It lapsed at reopenedAt, unless that is zero.
 	deadline, reopenedAt time.Time
 
+	// bad means that no pod becomes Ready on it.
+	bad bool
+	// ratedAt is when its removal began to count towards the pool's rate.
+	ratedAt time.Time
+
 	// choice is Karpenter's last choice of the machine.
 	choice choice
 	// takenBy is what first deleted it.
@@ -61,6 +66,10 @@ type choice struct {
 	commitLost bool
 	// overdrawn means that the static pool has since given up another node in its place.
 	overdrawn bool
+	// outOfTurn means that it is replaced "now" or may be on the way back, and rated that it needs a share of the rate.
+	outOfTurn, rated bool
+	// forgotten means that a restart has found no record of its turn.
+	forgotten bool
 }
 
 func (m *machine) uid() types.UID { return m.claim.UID }

@@ -19,6 +19,7 @@ func (c *controller) disrupt() {
 	c.startCommands()
 	c.tidy()
 	c.simulate()
+	c.readReplicas()
 	for _, method := range []decide.Method{decide.ByEmptiness, decide.ByStaticDrift, decide.ByDrift, decide.ByConsolidation} {
 		free := func(n *inventory.Node) bool { return !c.queued(c.machine(n.Claim.UID)) }
 		if offered := c.recentPlan().Queue(decide.Chance{Method: method, Offered: free}).Starts(); len(offered) > 0 {
@@ -64,9 +65,14 @@ func (c *controller) issue(method decide.Method, offered []pack.Unit) {
 	}
 	taken := c.machinesIn(units...)
 	c.checkCap(taken)
-	c.checkBudget(taken[0].pool)
+	inTurn := lo.Reject(taken, func(m *machine, _ int) bool { return m.choice.outOfTurn })
+	if len(inTurn) == len(taken) {
+		c.checkBudget(taken[0].pool)
+	}
 	if method.Cause() == decide.CauseDrifted && taken[0].pool.paced {
-		c.checkTurn(taken)
+		if len(inTurn) > 0 {
+			c.checkTurn(inTurn)
+		}
 		c.storeTurns()
 	}
 }

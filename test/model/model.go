@@ -16,19 +16,23 @@ type Promise string
 
 // The promises.
 const (
-	JobsKept       Promise = "no job is taken before the deadline that it was told"
-	ProtectionKept Promise = "do-not-disrupt keeps a node until its removal is past recall"
-	GroupsWhole    Promise = "groups go whole"
-	CapHolds       Promise = "the cap holds"
-	BudgetsHold    Promise = "budgets hold"
-	ReplicasKept   Promise = "a static pool gives up no more than it was asked to"
-	MarksKept      Promise = "a marked node goes or none, and not while it is protected"
-	OneDomain      Promise = "one domain is replaced at a time"
-	PauseKept      Promise = "no pause is cut short"
-	SuccessorFirst Promise = "a surging pod has a successor before it is evicted"
-	OneRecord      Promise = "each NodeClaim that went is in exactly one record with phase Removed"
-	TrueCause      Promise = "a record has the cause that took its nodes"
-	ComesToRest    Promise = "everything comes to rest once the faults stop"
+	JobsKept        Promise = "no job is taken before the deadline that it was told"
+	ProtectionKept  Promise = "do-not-disrupt keeps a node until its removal is past recall"
+	GroupsWhole     Promise = "groups go whole"
+	CapHolds        Promise = "the cap holds"
+	BudgetsHold     Promise = "budgets hold"
+	ReplicasKept    Promise = "a static pool gives up no more than it was asked to"
+	MarksKept       Promise = "a marked node goes or none, and not while it is protected"
+	OneDomain       Promise = "one domain is replaced at a time"
+	PauseKept       Promise = "no pause is cut short"
+	PauseHolds      Promise = "once a DisruptionPause is confirmed, no removal is committed and no deadline falls"
+	RateHolds       Promise = "no rate is passed in any span"
+	WindowsHold     Promise = "nothing starts outside its window"
+	RecoveryAwaited Promise = "no turn begins before the last one's workloads have recovered"
+	SuccessorFirst  Promise = "a surging pod has a successor before it is evicted"
+	OneRecord       Promise = "each NodeClaim that went is in exactly one record with phase Removed"
+	TrueCause       Promise = "a record has the cause that took its nodes"
+	ComesToRest     Promise = "everything comes to rest once the faults stop"
 )
 
 // Plant alters what passes between the model and the ledger, to show that a fault would be caught. Any field may be nil.

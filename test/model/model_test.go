@@ -13,8 +13,8 @@ import (
 	"github.com/karpenter-scaledown/scaledown/test/model"
 )
 
-// defaultSeeds play somewhat more than 10,000 removals.
-const defaultSeeds = 52
+// defaultSeeds play well over 10,000 removals, and are enough to catch the rarest planted fault.
+const defaultSeeds = 150
 
 var mustBeMet = []model.Happening{
 	model.StoredAs(v1alpha1.PhaseWaiting), model.StoredAs(v1alpha1.PhaseLaunching), model.StoredAs(v1alpha1.PhaseSurging),
@@ -30,6 +30,7 @@ var mustBeMet = []model.Happening{
 
 	model.JobOverdue, model.GroupCommitted, model.FinishedLater, model.CapReached, model.BudgetReached, model.BeganAfterPause,
 	model.Succeeded, model.SurgeUndone, model.RecordPruned, model.MarkedForRemoval, model.MarkedChosen,
+	model.RateReached, model.HurriedPastWindow, model.WentBack, model.DeadlinePaused, model.ExpiryPaused,
 }
 
 // numberIn reads an environment variable, which is zero if it is not set.

@@ -2,12 +2,14 @@ package model_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
@@ -104,4 +106,24 @@ var _ = DescribeTable("A planted fault is caught", func(plant model.Plant, want 
 			}
 		}
 	}}, model.PauseKept),
+	Entry("in a turn: what it has evicted is forgotten", model.Plant{Observed: func(o *decide.Observed) {
+		for _, turn := range lo.Compact(lo.Values(o.Turns)) {
+			turn.Workloads = nil
+		}
+	}}, model.RecoveryAwaited),
+	Entry("in a pause: the decision does not hear of it", model.Plant{Objects: func(objects *inventory.Objects) {
+		objects.Pauses = inventory.Pauses{}
+	}}, model.PauseHolds),
+	Entry("in the rate: what has gone does not count", model.Plant{Objects: func(objects *inventory.Objects) {
+		for _, record := range objects.Removals {
+			record.Status.RatedNodes = 0
+		}
+	}}, model.RateHolds),
+	Entry("in a window: its zone is lost", model.Plant{Objects: func(objects *inventory.Objects) {
+		objects.NodePools = lo.Map(objects.NodePools, func(pool *v1.NodePool, _ int) *v1.NodePool {
+			pool = pool.DeepCopy()
+			pool.Annotations = lo.MapValues(pool.Annotations, func(value, _ string) string { return strings.TrimSuffix(value, " in Asia/Kathmandu") })
+			return pool
+		})
+	}}, model.WindowsHold),
 )

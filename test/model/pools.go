@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/samber/lo"
@@ -12,10 +13,14 @@ import (
 )
 
 const (
-	pause          = 20 * time.Second
-	completionWait = 30 * time.Second
-	surgeWait      = 30 * time.Second
-	rackSize       = 2
+	pause               = 20 * time.Second
+	completionWait      = 30 * time.Second
+	surgeWait           = 30 * time.Second
+	rackSize            = 2
+	rateNodes, rateSpan = 2, 30 * time.Second
+	// A window is open for the first windowLength of each windowPeriod. Its zone is an odd number of minutes ahead.
+	window                     = "1-59/2 * * * * for 90s in Asia/Kathmandu"
+	windowLength, windowPeriod = 90 * time.Second, 2 * time.Minute
 	// poolSize is the most nodes that users ask of a pool.
 	poolSize = 6
 )
@@ -29,6 +34,13 @@ type pool struct {
 	thawAt time.Time
 	// paced means that it is replaced zone by zone, and racked that each rack is a group.
 	paced, racked bool
+	// rated and windowed mean that it has those keys.
+	rated, windowed bool
+	// badUntil is when its bad image is taken back.
+	badUntil time.Time
+	// counted are its machines that count towards the rate, and turnSince is the start of the last turn on a record.
+	counted   []*machine
+	turnSince time.Time
 
 	// lastReplaced is the last of its machines that drift has taken and that has gone.
 	lastReplaced *machine
@@ -39,7 +51,7 @@ type pool struct {
 // addPools gives the world a static pool and a dynamic one. Small clusters keep the cycles cheap.
 func (w *world) addPools() {
 	for _, name := range []string{"static", "dynamic"} {
-		p := &pool{budget: pick(w, []string{"2", "4", "4", "6"}), paced: w.chance(3), racked: w.chance(3)}
+		p := &pool{budget: pick(w, []string{"2", "4", "4", "6"}), paced: w.chance(3), racked: w.chance(3), rated: w.chance(4), windowed: w.chance(4)}
 		options := []fixture.PoolOption{
 			fixture.Budget(p.budget),
 			fixture.Key(apis.MaxCompletionWaitAnnotationKey, completionWait.String()),
@@ -51,6 +63,12 @@ func (w *world) addPools() {
 		if p.paced {
 			options = append(options, fixture.ZoneByZone, fixture.Key(apis.RolloutPauseAnnotationKey, pause.String()))
 		}
+		if p.rated {
+			options = append(options, fixture.Rate(fmt.Sprint(rateNodes, "/", rateSpan)))
+		}
+		if p.windowed {
+			options = append(options, fixture.RolloutWindow(window), fixture.ConsolidationWindow(window))
+		}
 		if p.racked {
 			options = append(options, fixture.ByRack)
 		}
@@ -59,6 +77,8 @@ func (w *world) addPools() {
 		p.object.StatusConditions().SetTrue(apis.ConditionTypeScaleDownController)
 		w.pools = append(w.pools, p)
 		if w.chance(2) {
+			w.services = append(w.services, &service{Service: fixture.NewService(name+"-app", 1), pool: p, surges: true})
+		} else if p.paced {
 			w.services = append(w.services, &service{Service: fixture.NewService(name+"-app", 1), pool: p})
 		}
 	}

@@ -33,7 +33,7 @@ func (c *controller) shrink() {
 // admitWave goes by the API server and, under a cap, also by the engine.
 func (c *controller) admitWave(p *pool) []pack.Unit {
 	objects := c.objects()
-	objects.NodePools = []*v1.NodePool{p.object}
+	objects.NodePools, objects.Pauses = []*v1.NodePool{p.object}, c.cache.Pauses
 	objects.NodeClaims = lo.Filter(objects.NodeClaims, func(claim *v1.NodeClaim, _ int) bool { return c.machine(claim.UID).pool == p })
 	live := c.build(objects)
 	c.plan()

@@ -39,16 +39,21 @@ const (
 
 // The steps that put a promise to the test.
 const (
-	JobOverdue      Happening = "job evicted after its deadline"
-	GroupCommitted  Happening = "group committed"
-	FinishedLater   Happening = "deleted for an earlier controller's commit"
-	MarkedChosen    Happening = "marked node chosen"
-	CapReached      Happening = "cap reached"
-	BudgetReached   Happening = "budget reached"
-	BeganAfterPause Happening = "began after another domain's pause"
-	Succeeded       Happening = "pod evicted beside its successor"
-	SurgeUndone     Happening = "surge undone"
-	RecordPruned    Happening = "record pruned"
+	JobOverdue        Happening = "job evicted after its deadline"
+	GroupCommitted    Happening = "group committed"
+	FinishedLater     Happening = "deleted for an earlier controller's commit"
+	MarkedChosen      Happening = "marked node chosen"
+	CapReached        Happening = "cap reached"
+	BudgetReached     Happening = "budget reached"
+	BeganAfterPause   Happening = "began after another domain's pause"
+	RateReached       Happening = "rate reached"
+	HurriedPastWindow Happening = "replaced now, outside the window"
+	WentBack          Happening = "bad machine chosen on the way back"
+	DeadlinePaused    Happening = "deadline passed in a pause"
+	ExpiryPaused      Happening = "expiry put off by a pause"
+	Succeeded         Happening = "pod evicted beside its successor"
+	SurgeUndone       Happening = "surge undone"
+	RecordPruned      Happening = "record pruned"
 )
 
 // StoredAs is the write of a record in that phase.

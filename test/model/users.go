@@ -28,6 +28,12 @@ func (w *world) addWork() {
 		if w.chance(12) {
 			w.drift(staying)
 		}
+		if p.paced && w.chance(25) {
+			w.spoilImage(p)
+		}
+	}
+	if w.chance(50) {
+		w.pauseSome()
 	}
 	if m := pick(w, w.machines); m != nil && w.chance(2) {
 		w.addPod(m)
@@ -93,8 +99,9 @@ func (w *world) toggleRequest(m *machine) {
 		w.note(RequestTakenBack, requested[0].name)
 		return
 	}
-	m.editClaim(func(claim *v1.NodeClaim) { claim.Annotations[apis.ReplaceAnnotationKey] = "true" })
-	w.note("requested", m.name)
+	value := pick(w, []string{"true", apis.ReplaceNow})
+	m.editClaim(func(claim *v1.NodeClaim) { claim.Annotations[apis.ReplaceAnnotationKey] = value })
+	w.note("requested", m.name, value)
 }
 
 // protect puts do-not-disrupt on one of the machine's pods until that ends, or on its Node for a while.

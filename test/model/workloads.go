@@ -28,11 +28,16 @@ type pod struct {
 	protectedAt         time.Time
 }
 
-// service is a Deployment of one replica that asks for surges.
+// service is a Deployment of one replica.
 type service struct {
 	fixture.Service
 	pool *pool
 	pods []*pod
+	// surges means that it asks for them.
+	surges bool
+	// lostWith is the machine whose turn has evicted its Ready pod, at lostAt. It is nil once another pod is Ready.
+	lostWith *machine
+	lostAt   time.Time
 	// disturbedAt is when it last lost a pod to something that promises no successor.
 	disturbedAt time.Time
 }
@@ -86,8 +91,8 @@ func (w *world) runPods() {
 		for _, p := range m.pods {
 			if inventory.Passed(p.endAt, w.now) {
 				w.endPod(p)
-			} else if !p.ready && inventory.Passed(p.readyAt, w.now) {
-				p.ready, p.readyAt = true, w.now
+			} else if !p.ready && inventory.Passed(p.readyAt, w.now) && !m.bad {
+				p.ready, p.readyAt, p.service.lostWith = true, w.now, nil
 				w.editPod(p, fixture.Ready)
 				w.note("pod ready", p.object.Name)
 			}
@@ -95,7 +100,7 @@ func (w *world) runPods() {
 	}
 }
 
-// keepServices is the ReplicaSet controller and the scheduler. A pod is made only once there is a node for it.
+// keepServices is the ReplicaSet controller, the scheduler and the provisioner. A pod is made only once there is a node for it.
 func (w *world) keepServices() {
 	for _, s := range w.services {
 		counted := lo.Reject(s.pods, func(p *pod, _ int) bool { return marks.IsReleased(p.object) })
@@ -111,11 +116,16 @@ func (w *world) keepServices() {
 			continue
 		}
 		if host := pick(w, w.machinesOf(s.pool, (*machine).takesPods)); host != nil {
-			p := &pod{object: s.Starting(host.name+"-app"+w.next(), fixture.Surging), service: s}
+			p := &pod{object: s.Starting(host.name + "-app" + w.next()), service: s}
+			if s.surges {
+				fixture.Surging(p.object)
+			}
 			p.readyAt = w.within(lo.Ternary(w.mishap(6), 16, 1))
 			s.pods = append(s.pods, p)
 			w.bind(p, host)
 			w.note("pod started", p.object.Name)
+		} else if booting := func(m *machine) bool { return m.node == nil && m.undeleted() }; !s.surges && !s.pool.static() && len(w.machinesOf(s.pool, booting)) == 0 {
+			w.launch(s.pool, s.pool.unitSize(), nil)
 		}
 	}
 }

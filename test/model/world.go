@@ -35,6 +35,7 @@ type world struct {
 	settings inventory.Settings
 	pools    []*pool
 	services []*service
+	brakes   []*brake
 	// machines are those that exist, the oldest first. byName also has those that have gone.
 	machines []*machine
 	byName   map[string]*machine
@@ -83,7 +84,7 @@ func (w *world) run() {
 // step gives every actor a turn, in a random order.
 func (w *world) step(elapsed time.Duration) {
 	w.now = w.now.Add(elapsed)
-	actors := []func(){w.boot, w.runPods, w.keepServices, w.thaw}
+	actors := []func(){w.boot, w.runPods, w.keepServices, w.thaw, w.releaseBrakes}
 	if !w.calm {
 		w.dealFaults()
 		actors = append(actors, w.meddle, w.addWork)

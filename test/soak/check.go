@@ -2,7 +2,7 @@
 // logic with the controllers, so that a mistake of theirs is not repeated here.
 //
 // It knows what the soak uses and no more. Nothing is repaired or has a terminationGracePeriod; no user
-// cordons a node or deletes a running job; budgets are whole numbers; floors never change. Every pod but a DaemonSet's
+// cordons a node or deletes a running job; budgets are whole numbers; a pause has an end, and a window names its zone; floors never change. Every pod but a DaemonSet's
 // selects one pool, asks only for CPU and fits an empty node, and no ordinary pod has a priority. A pool's
 // rollout-domain-label never changes, nor do its keys for surges. A Deployment's name is that of its PodDisruptionBudget
 // and its pods' app label, and nothing but a rollout or an unready pod stands in the way of its surge.
@@ -15,7 +15,7 @@ import (
 )
 
 // Change is one write to a NodePool, a NodeClaim, a Node, a Pod, a DaemonSet, a Deployment, a PodDisruptionBudget, an
-// Event, a NodeRemoval or the leader's Lease.
+// Event, a NodeRemoval, a DisruptionPause or the leader's Lease.
 type Change struct {
 	// At is when the write was seen, which is never before it happened.
 	At     time.Time
@@ -57,6 +57,10 @@ const (
 	DrainUnexplained Fault = "drain stands still without a named cause"
 	DomainsOverlap   Fault = "two domains in flight together"
 	PauseCutShort    Fault = "rollout-pause cut short"
+	PausePassed      Fault = "removal committed during a pause"
+	DeadlineInPause  Fault = "deadline fallen during a pause"
+	RatePassed       Fault = "max-removal-rate passed"
+	WindowPassed     Fault = "removal begun outside its window"
 	TurnNeverComes   Fault = "node waits for its turn behind nothing"
 	PDBBroken        Fault = "PodDisruptionBudget broken"
 	SurgeGap         Fault = "last Ready pod of a surging Deployment evicted"
@@ -101,6 +105,9 @@ const (
 	CapReached      Activity = "cap reached"
 	BudgetReached   Activity = "budget reached"
 	FloorReached    Activity = "floor reached"
+	RateReached     Activity = "rate reached"
+	KeptByPause     Activity = "node kept by a pause"
+	KeptByWindow    Activity = "node kept by a window"
 	DrainStalled    Activity = "drain stood still for two minutes as DrainStuck"
 	ParallelDrift   Activity = "drift begun while another's replacement boots"
 	HandedBack      Activity = "released pod handed back"

@@ -64,6 +64,9 @@ func (r *Replay) checkDeadline(job *pod, n *node) {
 		r.violate(JobEvicted, "%s was stopped on %s, and had been told no deadline", job.Name, n.Name)
 	case fair.IsZero():
 		r.violate(JobEvicted, "%s was stopped on %s, which was not closed under a max-completion-wait", job.Name, n.Name)
+	case lo.EveryBy(deadlines, func(deadline time.Time) bool { return r.pausedAt(n.Labels[v1.NodePoolLabelKey], deadline) }) &&
+		r.pausedAt(n.Labels[v1.NodePoolLabelKey], r.now):
+		r.violate(DeadlineInPause, "%s was stopped on %s for a deadline that came after the pause had taken hold", job.Name, n.Name)
 	case r.now.Before(told):
 		r.violate(DeadlineBroken, "%s was stopped on %s %s before the deadline that it was told", job.Name, n.Name, told.Sub(r.now))
 	case r.now.Add(writeLag).Before(fair):

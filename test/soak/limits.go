@@ -53,6 +53,8 @@ func (r *Replay) checkBudget(begun *machine) {
 	switch {
 	case budget > 0 && r.maybeDown(r.nodeOf(begun)):
 		// It was charged when it went NotReady.
+	case begun.outOfTurn:
+		// It has a limit of its own.
 	case len(counted) > budget:
 		r.violate(BudgetPassed, "with %s, %v are disrupted or NotReady under a budget of %d", begun.Name, names(counted), budget)
 	case len(counted) == budget:

@@ -18,6 +18,12 @@ type machine struct {
 	// driftReason and domain are those that it had when it was last chosen as Drifted.
 	driftReason string
 	domain      domain
+	// rate is the max-removal-rate under which it was last chosen with pods to evict.
+	rate string
+	// hurried means that it has been asked for "now", and outOfTurn that it needed no turn when it was last chosen.
+	hurried, outOfTurn bool
+	// pastRecall means that its removal has been committed.
+	pastRecall bool
 	// leaving means that its removal has been decided.
 	leaving bool
 	// decidedAt is when it last began to leave, and sparedAt when a decision or a `remove` was last taken back.
@@ -74,6 +80,18 @@ func (r *Replay) justLost(p *pool) []*machine {
 	return lo.Filter(r.lost, func(m *machine, _ int) bool { return r.poolOf(m) == p && m.leaving && r.lately(m.decidedAt) })
 }
 
+// applyChoice is for a machine that core has just chosen to disrupt.
+func (r *Replay) applyChoice(m *machine, reason v1.DisruptionReason) {
+	m.reason = reason
+	r.note("%s chosen as %s", m.Name, m.reason)
+	m.outOfTurn = m.reason == v1.DisruptionReasonDrifted && r.mayPassTurns(m)
+	r.checkStart(m)
+	r.checkDisruption(m)
+	if m.reason == v1.DisruptionReasonDrifted {
+		r.beginReplacement(m)
+	}
+}
+
 func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 	m, known := r.machines[claim.Name]
 	if !known {
@@ -97,14 +115,13 @@ func (r *Replay) applyClaim(claim *v1.NodeClaim, gone bool) {
 	if !before.deleted() {
 		r.trackDrift(m, &before)
 	}
+	if m.answer().Reason != before.answer().Reason {
+		r.countKept(m)
+	}
+	r.noteHurry(m)
 	r.updateLeaving(m)
 	if mark, marked := m.condition(v1.ConditionTypeDisruptionReason); marked && !before.is(v1.ConditionTypeDisruptionReason) {
-		m.reason = v1.DisruptionReason(mark.Reason)
-		r.note("%s chosen as %s", m.Name, m.reason)
-		r.checkDisruption(m)
-		if m.reason == v1.DisruptionReasonDrifted {
-			r.beginReplacement(m)
-		}
+		r.applyChoice(m, v1.DisruptionReason(mark.Reason))
 	}
 	if m.deleted() && !before.deleted() {
 		m.deletedAt, m.scaledDown, m.causes = r.now, r.isScaleDown(m), r.possibleCauses(m)
@@ -144,7 +161,7 @@ func (r *Replay) updateLeaving(m *machine) {
 			r.checkCap(m)
 		}
 	case was && !m.leaving:
-		m.sparedAt = r.now
+		m.sparedAt, m.pastRecall = r.now, false
 		r.note("%s no longer chosen", m.Name)
 		r.countTakenBack(m)
 	}
@@ -162,6 +179,7 @@ func (r *Replay) checkDelete(m *machine) {
 	kind := r.kindOfRemoval(m)
 	r.note("%s deleted: %s", m.Name, kind)
 	r.report.Seen[kind]++
+	r.checkCommit(m)
 	if m.lost {
 		return
 	}

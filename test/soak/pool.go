@@ -6,6 +6,8 @@ import (
 
 	"github.com/samber/lo"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
 // A pool is a NodePool and what its past says about it.
@@ -21,6 +23,9 @@ type pool struct {
 	// extraLaunches counts the launches of a static pool that was at its size already.
 	extraLaunches int
 	progress      progress
+	// turnSince is the start of the last turn on record, and rated are the commits that count towards its rate.
+	turnSince time.Time
+	rated     []time.Time
 }
 
 type poolVersion struct {
@@ -40,6 +45,9 @@ func (r *Replay) applyPool(nodePool *v1.NodePool, gone bool) {
 	p.replaced = slices.DeleteFunc(p.replaced, func(v poolVersion) bool { return !r.lately(v.until) })
 	p.replaced = append(p.replaced, poolVersion{before, r.now})
 	p.NodePool, p.gone = nodePool, gone
+	if before.Annotations[apis.MaxRemovalRateAnnotationKey] != p.Annotations[apis.MaxRemovalRateAnnotationKey] {
+		p.rated = nil
+	}
 	r.trackWait(p)
 	r.trackRequest(p, before)
 	if gone {

@@ -46,6 +46,9 @@ func (r *Replay) applyRecord(record *v1alpha1.NodeRemoval, gone bool) {
 			r.recordNames[n.UID] = sets.New(record.Name).Union(r.recordNames[n.UID])
 		}
 		r.noteRecord(&before, record)
+		if p, turn := r.pools[record.Spec.NodePool], record.Status.Turn; p != nil && turn != nil {
+			p.turnSince = lo.Latest(p.turnSince, turn.Since.Time)
+		}
 	}
 
 	listed := slices.Concat(claimNames(&before), claimNames(record))
@@ -56,6 +59,7 @@ func (r *Replay) applyRecord(record *v1alpha1.NodeRemoval, gone bool) {
 	for _, m := range machines {
 		if r.committed(m) {
 			r.checkGroup(m)
+			r.checkCommit(m)
 		}
 	}
 	// A finished record is written again when it hands on a rollout's turn, and is judged anew only if it says something new.

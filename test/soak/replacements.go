@@ -11,7 +11,7 @@ import (
 // Core has one reason, Drifted, for drift, age and requests. This file tells them apart, to say what a run has exercised.
 
 func (r *Replay) requested(m *machine) bool {
-	return m.Annotations[apis.ReplaceAnnotationKey] == "true" || r.nodeOf(m).Annotations[apis.ReplaceAnnotationKey] == "true"
+	return m.Annotations[apis.ReplaceAnnotationKey] != "" || r.nodeOf(m).Annotations[apis.ReplaceAnnotationKey] != ""
 }
 
 func (r *Replay) beginReplacement(begun *machine) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
@@ -41,6 +42,7 @@ type Replay struct {
 	records  map[string]*v1alpha1.NodeRemoval
 	// recordNames has, for each NodeClaim, the records that list it.
 	recordNames map[types.UID]sets.Set[string]
+	pauses      map[string]*pause
 	pods        map[string]*pod
 	daemonSets  map[string]daemonSet
 	workloads   map[string]*workload
@@ -64,6 +66,7 @@ func NewReplay(parallelism int) *Replay {
 		departed:    map[types.UID]*machine{},
 		records:     map[string]*v1alpha1.NodeRemoval{},
 		recordNames: map[types.UID]sets.Set[string]{},
+		pauses:      map[string]*pause{},
 		pods:        map[string]*pod{},
 		daemonSets:  map[string]daemonSet{},
 		workloads:   map[string]*workload{},
@@ -82,8 +85,13 @@ func (r *Replay) Apply(change Change) {
 		r.applyClaim(object, change.Gone)
 	case *v1alpha1.NodeRemoval:
 		r.applyRecord(object, change.Gone)
+	case *v1alpha1.DisruptionPause:
+		r.applyPause(object, change.Gone)
 	case *corev1.Node:
 		r.applyNode(object, change.Gone)
+		if object.Annotations[apis.ReplaceAnnotationKey] != "" {
+			r.noteHurry(r.machineOn(object.Name))
+		}
 	case *corev1.Pod:
 		r.applyPod(object, change.Gone)
 	case *appsv1.DaemonSet:

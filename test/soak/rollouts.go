@@ -49,11 +49,11 @@ func (r *Replay) domainOf(m *machine) domain {
 	return domain{value: valueOf(m)}
 }
 
-// inFlight is true from when drift, age or a request takes the machine until its NodeClaim is gone.
+// inFlight is true from when drift, age or a request takes the machine in a turn until its NodeClaim is gone.
 func (m *machine) inFlight() bool {
 	// Without its DisruptionReason, it may have been spared and then deleted for another cause.
 	stillChosen := m.is(v1.ConditionTypeDisruptionReason) || !m.lost && m.is(v1.ConditionTypeDrifted)
-	return m.leaving && m.reason == v1.DisruptionReasonDrifted && stillChosen
+	return m.leaving && m.reason == v1.DisruptionReasonDrifted && stillChosen && !m.outOfTurn
 }
 
 func (r *Replay) inFlight(p *pool) []*machine {
@@ -64,6 +64,9 @@ func (r *Replay) inFlight(p *pool) []*machine {
 func (r *Replay) checkTurn(begun *machine) {
 	p := r.poolOf(begun)
 	begun.domain = r.domainOf(begun)
+	if begun.outOfTurn {
+		return
+	}
 	if p.domainLabel() == "" {
 		r.checkBatch(begun)
 		return
@@ -122,7 +125,7 @@ func (r *Replay) noteReplaced(m *machine) {
 func (r *Replay) closedOutOfTurn() []Finding {
 	closed := where(r.machines, func(m *machine) bool {
 		p := r.poolOf(m)
-		return p.domainLabel() != "" && !p.static() && !m.leaving && m.is(v1.ConditionTypeDrifted) && r.nodeOf(m).closed()
+		return p.domainLabel() != "" && !p.static() && !m.leaving && m.is(v1.ConditionTypeDrifted) && r.nodeOf(m).closed() && !r.mayPassTurns(m)
 	})
 	return lo.FilterMap(closed, func(m *machine, _ int) (Finding, bool) {
 		own := r.domainOf(m)
