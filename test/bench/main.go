@@ -49,6 +49,8 @@ var workloads = []workload{
 	{"parallel-drift", bench.parallelDrift},
 	{"single-replicas", bench.singleReplicas},
 	{"many-workloads", bench.manyWorkloads},
+	{"recovery", bench.recovery},
+	{"pause", bench.pauseLargePool},
 	{"scale-up", bench.scaleUp},
 	{"static", bench.static},
 	{"dynamic-idle", bench.dynamicIdle},

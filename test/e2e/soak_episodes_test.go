@@ -39,12 +39,15 @@ var soakScripts = map[string]func(soakEpisode, context.Context){
 	"remove":   soakEpisode.removeByName,
 	"replace":  soakEpisode.requestAny,
 	"surge":    soakEpisode.upsetSurges,
+	"brake":    soakEpisode.brake,
 }
 
 // soakLongScripts take minutes to get to their point, so only a thorough soak has them.
 var soakLongScripts = map[string]func(soakEpisode, context.Context){
 	"stall":   soakEpisode.stallDrain,
 	"pause":   soakEpisode.pauseRollouts,
+	"rate":    soakEpisode.limitRate,
+	"window":  soakEpisode.shutWindows,
 	soakVault: func(e soakEpisode, ctx context.Context) { e.maintain(ctx, soakVault) },
 	soakStore: func(e soakEpisode, ctx context.Context) { e.maintain(ctx, soakStore) },
 }

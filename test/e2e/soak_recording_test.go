@@ -23,7 +23,8 @@ import (
 var soakKeys = []string{
 	"/registry/karpenter.sh/nodepools/", "/registry/karpenter.sh/nodeclaims/", "/registry/minions/", "/registry/pods/",
 	"/registry/daemonsets/", "/registry/deployments/", "/registry/poddisruptionbudgets/", "/registry/events/",
-	"/registry/karpenter-scaledown.github.io/noderemovals/", "/registry/leases/kube-system/karpenter-leader-election",
+	"/registry/karpenter-scaledown.github.io/noderemovals/", "/registry/karpenter-scaledown.github.io/disruptionpauses/",
+	"/registry/leases/kube-system/karpenter-leader-election",
 }
 
 // soakRecording is the history of a cluster so far.

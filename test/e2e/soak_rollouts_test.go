@@ -31,7 +31,7 @@ const (
 func (e soakEpisode) requestAny(ctx context.Context) {
 	takenBack, after := e.random.IntN(2) == 0, soakSeconds(e.random, 1, 25)
 	if claim, ok := e.pickClaim(ctx, e.random.Float64()); ok {
-		takeBack := e.request(ctx, claim)
+		takeBack := e.request(ctx, claim, soakOneOf(e.random, "true", apis.ReplaceNow))
 		if takenBack {
 			e.pause(after)
 			takeBack()
@@ -40,10 +40,10 @@ func (e soakEpisode) requestAny(ctx context.Context) {
 }
 
 // request puts the key on the NodeClaim or on its Node.
-func (e soakEpisode) request(ctx context.Context, claim v1.NodeClaim) (takeBack func()) {
+func (e soakEpisode) request(ctx context.Context, claim v1.NodeClaim, value string) (takeBack func()) {
 	object := soakOneOf[client.Object](e.random, &claim, soakNodeOf(claim))
-	soakLog("%s is to be replaced, by a key on its %T", claim.Name, object)
-	e.annotate(ctx, object, apis.ReplaceAnnotationKey, "true")
+	soakLog("%s is to be replaced, by %q on its %T", claim.Name, value, object)
+	e.annotate(ctx, object, apis.ReplaceAnnotationKey, value)
 	return func() {
 		soakLog("%s is no longer to be replaced", claim.Name)
 		e.annotate(ctx, object, apis.ReplaceAnnotationKey, "")
@@ -126,7 +126,7 @@ func (e soakEpisode) drainAgainstPDB(ctx context.Context, pool string, claim v1.
 	soakLog("the PDB of %s closes", pool)
 	e.patch(ctx, pdb, `{"spec":{"minAvailable":%d}}`, soakDatabaseSize)
 	e.awaitUpTo(time.Minute, func() bool { return e.get(ctx, pdb) && pdb.Status.ObservedGeneration == pdb.Generation })
-	e.request(ctx, claim)
+	e.request(ctx, claim, "true")
 	e.awaitUpTo(soakTurnPatience, func() bool { return e.deleted(ctx, claim) })
 	e.pause(soakSeconds(e.random, 5, 10))
 	soakLog("the PDB of %s opens", pool)
@@ -136,7 +136,7 @@ func (e soakEpisode) drainAgainstPDB(ctx context.Context, pool string, claim v1.
 // changeMind takes a request back while the replacement boots.
 func (e soakEpisode) changeMind(ctx context.Context, _ string, members []v1.NodeClaim) {
 	claim := members[0]
-	takeBack := e.request(ctx, claim)
+	takeBack := e.request(ctx, claim, "true")
 	e.awaitUpTo(soakTurnPatience, func() bool { return !e.get(ctx, &claim) || soakChosen(claim) })
 	takeBack()
 }

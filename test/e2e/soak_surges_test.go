@@ -104,7 +104,7 @@ func (e soakEpisode) upsetSurges(ctx context.Context) {
 		}
 		takeBack := func() {}
 		if host := e.hostOf(ctx, soakOneOf(e.random, soakSurgers...).name); host != nil {
-			takeBack = e.request(ctx, v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname]), Status: v1.NodeClaimStatus{NodeName: host.Name}})
+			takeBack = e.request(ctx, v1.NodeClaim{ObjectMeta: soakNamed(host.Labels[corev1.LabelHostname]), Status: v1.NodeClaimStatus{NodeName: host.Name}}, "true")
 		}
 		// A request can wait minutes for the cap, so any surge will do.
 		var s soakSurger

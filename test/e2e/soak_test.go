@@ -30,7 +30,7 @@ const (
 
 var soakEpisodeActivities = append([]soak.Activity{
 	soak.NamedRemoved, soak.LaunchFailed, soak.NodeNotReady, soak.DeadlineReached, soak.DaemonOnClosed, soak.FollowerPlaced, soak.DrainStalled,
-	soak.ParallelDrift, soak.ClosureWiped,
+	soak.ParallelDrift, soak.ClosureWiped, soak.KeptByPause, soak.KeptByWindow,
 }, soakInBothKindsOfPool(soak.Aged, soak.Requested, soak.TakenBack, soak.TurnTaken, soak.PauseKept, soak.PastBusyPDB, soak.PastOpensOnDrain,
 	soak.Surged, soak.PastSurgePDB)...)
 
@@ -153,7 +153,7 @@ func keepSoakEvidence(own *cluster.Cluster, recording *soakRecording, replicas [
 		log, _ := os.ReadFile(replica.Log())
 		keep(replica.Name()+".log", log)
 	}
-	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,deployments,replicasets,daemonsets,pdb,events,noderemovals", "-o=yaml")
+	state, _ := own.Kubectl(context.Background(), nil, "get", "nodepools,nodeclaims,nodes,pods,deployments,replicasets,daemonsets,pdb,events,noderemovals,disruptionpauses", "-o=yaml")
 	keep("cluster.yaml", []byte(state))
 	journal := recording.check().Journal
 	keep("journal.txt", []byte(strings.Join(journal, "\n")))

@@ -22,6 +22,7 @@ var (
 		apis.JobsRunToCompletionAnnotationKey, apis.MaxCompletionWaitAnnotationKey,
 		apis.ReplaceAfterAnnotationKey, apis.RolloutDomainLabelAnnotationKey, apis.RolloutPauseAnnotationKey, apis.DrainPastBusyPDBsAnnotationKey,
 		apis.SurgeSingleReplicasAnnotationKey, apis.MaxSurgeWaitAnnotationKey,
+		apis.RolloutWindowAnnotationKey, apis.ConsolidationWindowAnnotationKey, apis.MaxRemovalRateAnnotationKey,
 	}
 	soakNodeKeys = []string{v1.DoNotDisruptAnnotationKey, apis.ReplaceAnnotationKey, KWOKNodeKey, soakWokenKey}
 )
