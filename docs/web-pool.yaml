@@ -8,6 +8,7 @@ spec:
     consolidateAfter: 10s
     budgets: [{nodes: "2"}]
   template:
+    metadata: {labels: {image: old}}
     spec:
       expireAfter: Never
       nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
