@@ -2,8 +2,10 @@ package decide
 
 import (
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -14,6 +16,38 @@ import (
 // has a limit of its own in their place.
 
 const waitForHurried WayOut = "Wait for the node that goes first; kubectl scaledown why NODE says what keeps it."
+
+// findWayBack picks the drifted nodes that hold up the recovery.
+func (r *recovery) findWayBack(pool *inventory.Pool, now time.Time) {
+	hosts := sets.New(lo.Map(r.pods, func(pod *corev1.Pod, _ int) string { return pod.Spec.NodeName })...)
+	// A pod without a node does not say which one has failed it, so it may be any that serves nothing. That waits
+	// for a standstill, since every eviction leaves a pod without a node for a moment.
+	homeless := (hosts.Has("") || len(r.lacking) > 0) && !r.turn.AwaitedSince.IsZero()
+	unready := sets.New(r.nodes...)
+	r.wayBack = sets.New[*inventory.Node]()
+	overdue := !r.turn.AwaitedSince.IsZero() && now.Sub(r.turn.AwaitedSince) >= RecoveryPatience
+	idle := func(n *inventory.Node) bool { return !slices.ContainsFunc(n.GroupMembers(), serves) }
+	for _, n := range pool.Active {
+		// Age would only bring the same image again.
+		if !n.DriftedWithGroup() || n.DueWithGroup() == inventory.DueByAge || r.wayBack.Has(n) {
+			continue
+		}
+		// A node from before the turn may have the bad image too. It may also be a good one, so it must have no Ready pod to lose.
+		inTheWay := overdue && hosts.Has(n.Name()) && idle(n)
+		if launchedIn(r.turn, n) {
+			inTheWay = hosts.Has(n.Name()) || unready.Has(n) || homeless && idle(n)
+		}
+		if inTheWay {
+			r.wayBack.Insert(n.GroupMembers()...)
+		}
+	}
+}
+
+// onWayBack reports whether the node is replaced first, because it holds up its rollout's recovery.
+func (c *cycle) onWayBack(n *inventory.Node) bool {
+	facts := c.pools[n.Pool]
+	return facts != nil && facts.recovery != nil && facts.recovery.wayBack.Has(n)
+}
 
 func (s subject) passesTurns() bool { return s.cycle.passesTurns(s.Node) }
 

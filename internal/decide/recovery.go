@@ -19,16 +19,10 @@ import (
 )
 
 // A turn is over only once what it has evicted, and what it has launched, is Ready. This file works out what is not, from the
-// turn's record and the pods. rules_recovery.go keeps the other nodes meanwhile.
+// turn's record and the pods. recovery_turn.go keeps that record, and rules_recovery.go the other nodes meanwhile.
 
-const (
-	// MaxWorkloads keeps a turn's record within what etcd stores. A bad image shows in so many.
-	MaxWorkloads = 2000
-	// remakeTime is how long a controller whose replicas cannot be read, such as a Job, is given to make a pod again.
-	remakeTime = 30 * time.Second
-	// recheckTime is how long after the pause a relapse counts in any case. Later it counts only when a turn could begin.
-	recheckTime = time.Minute
-)
+// remakeTime is how long a controller whose replicas cannot be read, such as a Job, is given to make a pod again.
+const remakeTime = 30 * time.Second
 
 // recovery is what a turn still waits for.
 type recovery struct {
@@ -140,7 +134,7 @@ func (r *recovery) findMasked(launched []*inventory.Node, now time.Time) {
 			delete(unproven, lineageOf(pod))
 		}
 	}
-	// Other controllers keep no pod that has failed, or keep it for ever.
+	// A Job's failed pod shows that its work fails here. Other controllers make a new pod, which shows more.
 	r.pods = append(r.pods, lo.Filter(ailing(pods, now), func(pod *corev1.Pod, _ int) bool {
 		return unproven[lineageOf(pod)] && (podutils.IsActive(pod) || ownerOf(pod).Kind == "Job")
 	})...)
@@ -187,113 +181,4 @@ func ownerOf(pod *corev1.Pod) metav1.OwnerReference {
 
 func workloadsOf(turn *marks.Turn) sets.Set[types.UID] {
 	return sets.New(lo.Map(turn.Workloads, func(w v1alpha1.Workload, _ int) types.UID { return w.UID })...)
-}
-
-func (r *recovery) findWayBack(pool *inventory.Pool, now time.Time) {
-	hosts := sets.New(lo.Map(r.pods, func(pod *corev1.Pod, _ int) string { return pod.Spec.NodeName })...)
-	// A pod without a node does not say which one has failed it, so it may be any that serves nothing. That waits
-	// for a standstill, since every eviction leaves a pod without a node for a moment.
-	homeless := (hosts.Has("") || len(r.lacking) > 0) && !r.turn.AwaitedSince.IsZero()
-	unready := sets.New(r.nodes...)
-	r.wayBack = sets.New[*inventory.Node]()
-	overdue := !r.turn.AwaitedSince.IsZero() && now.Sub(r.turn.AwaitedSince) >= RecoveryPatience
-	idle := func(n *inventory.Node) bool { return !slices.ContainsFunc(n.GroupMembers(), serves) }
-	for _, n := range pool.Active {
-		// Age would only bring the same image again.
-		if !n.DriftedWithGroup() || n.DueWithGroup() == inventory.DueByAge || r.wayBack.Has(n) {
-			continue
-		}
-		// A node from before the turn may have the bad image too. It may also be a good one, so it must have no Ready pod to lose.
-		inTheWay := overdue && hosts.Has(n.Name()) && idle(n)
-		if launchedIn(r.turn, n) {
-			inTheWay = hosts.Has(n.Name()) || unready.Has(n) || homeless && idle(n)
-		}
-		if inTheWay {
-			r.wayBack.Insert(n.GroupMembers()...)
-		}
-	}
-}
-
-// onWayBack reports whether the node is replaced first, because it holds up its rollout's recovery.
-func (c *cycle) onWayBack(n *inventory.Node) bool {
-	facts := c.pools[n.Pool]
-	return facts != nil && facts.recovery != nil && facts.recovery.wayBack.Has(n)
-}
-
-// noteWorkloads puts on the turn how Ready the workloads are that the nodes will lose, before any pod is evicted, and
-// which DaemonSets are ailing already.
-func (ro *rollout) noteWorkloads(nodes []*inventory.Node) {
-	if ro.turn == nil || ro.turn.Cleared || len(nodes) == 0 {
-		return
-	}
-	inv, known := ro.cycle.inv, workloadsOf(ro.turn)
-	note := func(w v1alpha1.Workload) {
-		if !known.Has(w.UID) && len(known) < MaxWorkloads {
-			known.Insert(w.UID)
-			ro.turn.Workloads = append(ro.turn.Workloads, w)
-		}
-	}
-	for _, n := range nodes {
-		for _, pod := range podsToMove(n) {
-			if w, found := inv.WorkloadOf(pod); found && inventory.IsSteady(pod, inv.Now) && podutils.IsActive(pod) {
-				note(w)
-			}
-		}
-		// Every pod ails on a node that is shutting down.
-		if n.Ready && !n.Deleting && !launchedIn(ro.turn, n) {
-			for _, pod := range ailing(inv.DaemonsOf(n), inv.Now) {
-				note(v1alpha1.Workload{Namespace: pod.Namespace, Kind: ownerOf(pod).Kind, Name: ownerOf(pod).Name, UID: ownerOf(pod).UID, Unready: 1})
-			}
-		}
-	}
-}
-
-// awaitRecovery is for a turn that has ended. It reports whether the rollout has to stand still.
-func (ro *rollout) awaitRecovery() bool {
-	turn, now := ro.turn, ro.now()
-	returning := lo.Filter(slices.Concat(ro.replacing, ro.hurried), func(n *inventory.Node, _ int) bool {
-		return !turn.AwaitedSince.IsZero() && (launchedIn(turn, n) || !serves(n))
-	})
-	if len(returning) > 0 || ro.onTrial() {
-		// Their replacements are new nodes of this turn too, and the pause begins anew once those work.
-		for _, n := range ro.pool.Nodes {
-			turn.Ended = lo.Latest(turn.Ended, n.Claim.CreationTimestamp.UTC())
-		}
-	}
-	if ro.dormant() {
-		ro.recovery.pods, ro.recovery.nodes, ro.recovery.lacking = nil, nil, nil
-	}
-	switch {
-	case len(returning) > 0 || ro.recovery.unmet():
-		turn.AwaitedSince = lo.CoalesceOrEmpty(turn.AwaitedSince, now)
-		return true
-	// A relapse during the pause costs no second one, or a large pool might never get through.
-	case !turn.AwaitedSince.IsZero() && !turn.AwaitedSince.After(turn.Ended):
-		turn.Recovered = now
-	}
-	turn.AwaitedSince = time.Time{}
-	return false
-}
-
-// dormant is true of a turn that has recovered, while the next cannot begin anyway. That can last for weeks, in which a workload
-// may break by itself and be mended. Under a pause, whoever is about to resume should see what is wrong.
-func (ro *rollout) dormant() bool {
-	settled := ro.turn.AwaitedSince.IsZero() && inventory.Passed(ro.pauseEnd().Add(recheckTime), ro.now())
-	return settled && ro.pool.Pause == nil && (ro.pool.DriftStopped() || !slices.ContainsFunc(ro.waiting, couldBegin))
-}
-
-// onTrial is true while a node is replaced "now" ahead of a rollout that stands still. It is the first to try the new image.
-func (ro *rollout) onTrial() bool {
-	return len(ro.hurried) > 0 && len(ro.waiting) > 0 && ro.pool.DriftStopped()
-}
-
-// noteStandstill is for a turn that is under way, in which some pod is always starting. That is worth telling only if the
-// turn does not move.
-func (ro *rollout) noteStandstill() {
-	still := len(ro.holdUp.nodes) > 0 || len(ro.replacing) == 0 && ro.pool.DriftStopped() || !ro.turn.AwaitedSince.IsZero()
-	if ro.recovery.turn == ro.turn && ro.recovery.unmet() && (still || len(ro.recovery.wayBack) > 0) {
-		ro.turn.AwaitedSince = lo.CoalesceOrEmpty(ro.turn.AwaitedSince, ro.now())
-	} else {
-		ro.turn.AwaitedSince = time.Time{}
-	}
 }
