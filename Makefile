@@ -148,10 +148,12 @@ lint: ## Check types, style and go.mod
 	export GOFLAGS=; linter=$$(go tool -modfile=hack/tools.mod -n golangci-lint) && cd hack/image && "$$linter" run
 	@for core in $(OTHER_CORES); do $(MAKE) CORE=$$core lint-core || exit; done
 
-# The linter needs to see again only the packages that have files for one core.
+# The linter needs to see again only the packages that have files for one core. It cannot take -modfile, so it gets an overlay.
 lint-core:
 	go vet ./...
-	$$(GOFLAGS= go tool -modfile=hack/tools.mod -n golangci-lint) run $$(grep -rl --include='*.go' '^//go:build .*core_v' internal pkg test | xargs -n1 dirname | sort -u)
+	echo '{"Replace": {"go.mod": "$(BIN)/core.mod", "go.sum": "$(BIN)/core.sum"}}' >$(BIN)/overlay.json
+	GOFLAGS='-overlay=$(CURDIR)/$(BIN)/overlay.json $(filter -tags=%,$(GOFLAGS))' \
+		$$(GOFLAGS= go tool -modfile=hack/tools.mod -n golangci-lint) run $$(grep -rl --include='*.go' '^//go:build .*core_v' internal pkg test | xargs -n1 dirname | sort -u)
 
 benchmarks: ## Measure the pure decisions, the plugin's commands, and the reading of scenarios
 	go test -run='^$$' -bench=. -count=5 ./internal/decide/order ./internal/decide/pack
