@@ -46,7 +46,8 @@ func TierOf(n *inventory.Node) Tier {
 	switch {
 	case !n.Launched:
 		return NotLaunched
-	case !n.InService():
+	// A start-up taint that never clears leaves a node Ready, and of no use.
+	case !n.InService() || !n.Initialized && n.Empty():
 		return OutOfService
 	case (len(n.Undrainable) > 0 || n.LastFor != nil) && CanSetBack(n):
 		return CannotDrain

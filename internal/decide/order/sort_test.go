@@ -68,6 +68,8 @@ var _ = Describe("The order", func() {
 			"not ready; goes before stays (empty)"),
 		Entry("a node that has not joined before an empty one", traits{Unregistered}, traits{},
 			"not ready; goes before stays (empty)"),
+		Entry("an empty node that is Ready but not initialized before a drifted one", traits{func(m *Machine) { delete(m.Node.Labels, v1.NodeInitializedLabelKey) }},
+			traits{Drifted}, "not ready; goes before stays (empty)"),
 		Entry("a node of finished, DaemonSet and mirror pods as empty", traits{Running(Pod(Finished), Pod(Daemon), Pod(Mirror))}, traits{Busy},
 			"empty; goes before stays (needs evictions)"),
 		Entry("a node of skip-reschedule pods as empty", traits{Running(Pod(SkipReschedule))}, traits{Working},
