@@ -34,6 +34,12 @@ var _ = Describe("A node's entry", func() {
 		Entry("from the NodeClaim even if that is unusable", 0, OnNode(priority, "5"), OnClaim(priority, "high")),
 	)
 
+	It("has no disruption-cost under a controller whose core lacks that", func() {
+		c := ClusterOf(Pool("pool"), NewMachine("pool", "a", Running(Pod(Annotated(core.DisruptionCostKey, "2000000000")))))
+		c.SortsBySavings = true
+		Expect(c.Inventory().Nodes[0].DisruptionCost).To(Equal(entry(Busy).DisruptionCost))
+	})
+
 	DescribeTable("says whether the node is protected",
 		func(want bool, options ...MachineOption) { Expect(entry(options...).Protected()).To(Equal(want)) },
 		Entry("by its Node", true, DoNotDisrupt),

@@ -16,6 +16,7 @@ import (
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/keys"
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 )
 
 // lifetimeSteps coarsens the expiry discount. Taken exactly, it would tell apart nodes that were launched a second
@@ -120,7 +121,21 @@ func (r podReader) readCost(ctx context.Context, n *Node) {
 	if left := disruptionutils.LifetimeRemaining(r.clock, nil, n.Claim); !math.IsNaN(left) {
 		n.lifeLeft = left
 	}
-	n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, slices.Concat(n.Movable, n.Completing, n.Stopping)) * (math.Ceil(n.lifeLeft*lifetimeSteps) / lifetimeSteps)
+	pods := slices.Concat(n.Movable, n.Completing, n.Stopping)
+	// The one minor that sorts by savings does not know that key, though the plugin's own core does.
+	if r.inv.SortsBySavings {
+		pods = lo.Map(pods, withoutDisruptionCost)
+	}
+	n.DisruptionCost = disruptionutils.ReschedulingCost(ctx, pods) * (math.Ceil(n.lifeLeft*lifetimeSteps) / lifetimeSteps)
+}
+
+func withoutDisruptionCost(pod *corev1.Pod, _ int) *corev1.Pod {
+	if !lo.HasKey(pod.Annotations, core.DisruptionCostKey) {
+		return pod
+	}
+	shown := *pod
+	shown.Annotations = lo.OmitByKeys(pod.Annotations, []string{core.DisruptionCostKey})
+	return &shown
 }
 
 // stopping goes by the deletionTimestamp, which is the end of the grace period.
