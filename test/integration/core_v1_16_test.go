@@ -60,7 +60,8 @@ var _ = Describe("On v1.16", Label("cores"), func() {
 		}
 		Expect(lo.Must(adapter.Held[failures](part[gate.Queue](r).Queue)).Fail(fresh(pool), clock.Now())).To(BeTrue())
 		Expect(r.disrupt()).To(BeEmpty())
-		until, _ := lo.Must(adapter.BackoffOf(part[gate.Queue](r).Queue))(fresh(pool))
+		Expect(recorder.Events()).To(ContainElement(HaveField("Reason", "DisruptionBackoff")))
+		until, _ := lo.Must(adapter.BackoffOf(part[gate.Queue](r).Queue, recorder))(fresh(pool))
 		r.explain()
 		Expect(conditionOf(m)).To(And(HaveField("Reason", "ReplacementFailing"), HaveField("Message", ContainSubstring("Karpenter tries no other until "+words.Time(until)))))
 		clock.SetTime(until.Add(time.Second))

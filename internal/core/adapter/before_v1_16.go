@@ -10,6 +10,7 @@ import (
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
 )
 
 const newer = ""
@@ -18,7 +19,7 @@ const newer = ""
 const BudgetsAwaitReboots = false
 
 // BackoffOf returns one that never holds a pool.
-func BackoffOf(*coredisruption.Queue) (Backoff, error) {
+func BackoffOf(*coredisruption.Queue, events.Recorder) (Backoff, error) {
 	return func(*v1.NodePool) (time.Time, bool) { return time.Time{}, false }, nil
 }
 

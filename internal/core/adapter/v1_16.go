@@ -8,8 +8,10 @@ import (
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	coredisruption "sigs.k8s.io/karpenter/pkg/controllers/disruption"
+	disruptionevents "sigs.k8s.io/karpenter/pkg/controllers/disruption/events"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
+	"sigs.k8s.io/karpenter/pkg/events"
 	coreoptions "sigs.k8s.io/karpenter/pkg/operator/options"
 )
 
@@ -24,11 +26,15 @@ type backoffs interface {
 	GetBackoff(*v1.NodePool) (level int, until time.Time, backedOff bool)
 }
 
-// BackoffOf returns the back-off of the gate NodePoolDriftBackoff, which the queue keeps.
-func BackoffOf(queue *coredisruption.Queue) (Backoff, error) {
+// BackoffOf returns the back-off of the gate NodePoolDriftBackoff, which the queue keeps. It publishes core's event, since core is
+// not asked about a pool that it holds.
+func BackoffOf(queue *coredisruption.Queue, recorder events.Recorder) (Backoff, error) {
 	kept, err := Held[backoffs](queue)
 	return func(pool *v1.NodePool) (time.Time, bool) {
-		_, until, backedOff := kept.GetBackoff(pool)
+		level, until, backedOff := kept.GetBackoff(pool)
+		if backedOff {
+			recorder.Publish(disruptionevents.NodePoolDriftBackoff(pool, until, level))
+		}
 		return until, backedOff
 	}, err
 }

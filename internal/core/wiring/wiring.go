@@ -138,7 +138,7 @@ func Controllers(ctx context.Context, host Host) ([]controller.Controller, error
 	}
 	// Balanced consolidation scores against core's ClusterCost.
 	clusterCost, costErr := adapter.Held[*cost.ClusterCost](original)
-	backoff, backoffErr := adapter.BackoffOf(queue)
+	backoff, backoffErr := adapter.BackoffOf(queue, reworded)
 	l.fail(errors.Join(costErr, backoffErr))
 	passes, err := loop.New(ctx, methods.Parts{
 		Parts: adapter.Parts{
