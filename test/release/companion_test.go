@@ -211,7 +211,7 @@ var _ = Describe("The companion's chart", func() {
 
 	DescribeTable("has only the alerts and panels that can have data", func(ctx context.Context, values string, moreAlerts, moreMetrics []string) {
 		rendered := lo.Must(renderCompanion(ctx, "--set=alerts.enabled=true,"+values))
-		Expect(firstGroups(`alert: Karpenter(\w+)`, rendered)).To(ConsistOf(append(moreAlerts, "NodeBlockedTooLong", "DrainStuck", "CompanionDown")))
+		Expect(firstGroups(`alert: Karpenter(\w+)`, rendered)).To(ConsistOf(append(moreAlerts, "NodeBlockedTooLong", "DrainStuck", "PausedTooLong", "CompanionDown")))
 
 		var dashboard struct {
 			UID    string

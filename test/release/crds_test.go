@@ -17,9 +17,10 @@ import (
 )
 
 func recordRights() []string {
-	return lo.Map([]string{"get", "list", "create", "update", "delete"}, func(verb string, _ int) string {
-		return verb + " noderemovals." + v1alpha1.Group
-	})
+	return lo.Map([]string{
+		"get noderemovals", "list noderemovals", "create noderemovals", "update noderemovals", "delete noderemovals",
+		"list disruptionpauses", "watch disruptionpauses", "delete disruptionpauses", "patch disruptionpauses/status",
+	}, func(right string, _ int) string { return right + "." + v1alpha1.Group })
 }
 
 func leaseRights(a presence.Announcement) []string {
