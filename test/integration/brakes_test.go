@@ -9,6 +9,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/decide"
+	"github.com/karpenter-scaledown/scaledown/internal/metrics"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -19,6 +20,8 @@ var _ = Describe("A window", func() {
 		m := NewMachine("pool", "a", append(options, Busy)...)
 		create(Pool("pool", window))
 		join(m, anchor(Busy))
+		// The gauge belongs to the process, and other specs leave their pools in it.
+		metrics.Blockers.Reset()
 		r := extended().settle()
 		Expect(r.chosen()).To(BeEmpty())
 		Expect(conditionOf(m)).To(HaveField("Message", ContainSubstring("next opens at 2030-01-02T01:00:00Z (Wed 2 Jan 02:00 in Europe/Berlin)")))

@@ -29,6 +29,15 @@ func scrapeGauge(name string) gaugeByReason {
 	return found
 }
 
+// poolGauge has the series of the NodePool "pool" by their state, which is empty where the gauge has none.
+func poolGauge(name string) map[string]float64 {
+	family, _ := lo.Find(lo.Must(crmetrics.Registry.Gather()), func(f *dto.MetricFamily) bool { return f.GetName() == "karpenter_scaledown_"+name })
+	return lo.FilterSliceToMap(family.GetMetric(), func(series *dto.Metric) (string, float64, bool) {
+		labels := lo.SliceToMap(series.GetLabel(), func(l *dto.LabelPair) (string, string) { return l.GetName(), l.GetValue() })
+		return labels["state"], series.GetGauge().GetValue(), labels["nodepool"] == "pool"
+	})
+}
+
 var _ = Describe("Each blocker has its own series and its own clock:", func() {
 	const (
 		pdb, protected    = apis.ReasonPodDisruptionBudget, apis.ReasonDoNotDisruptPod

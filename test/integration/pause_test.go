@@ -73,9 +73,11 @@ var _ = Describe("A pause", func() {
 		r := extended().after(59 * time.Minute)
 		Expect(deleted()).To(BeEmpty())
 		Expect(newShell().out("status")).To(And(ContainSubstring("paused by kubectl until"), ContainSubstring("has 1 node for 0 replicas. All disruption")))
+		Expect(poolGauge("paused_seconds")).To(HaveKeyWithValue("", BeNumerically("~", 59*60, 5)))
 		r.after(2 * time.Minute)
 		Expect(deleted()).To(ConsistOf("a"))
 		Expect(storedPauses()).To(BeEmpty())
+		Expect(poolGauge("paused_seconds")).To(HaveKeyWithValue("", BeZero()))
 	})
 
 	It("gives up what is not committed, and lists the drain that it was too late for", func() {
