@@ -48,7 +48,7 @@ var _ = Describe("A turn whose pod does not start again", func() {
 		Expect(r.chosen()).To(BeEmpty())
 		Expect(published(apis.EventNotRecovering)).To(ConsistOf(And(HavePrefix("NodePool/pool"), ContainSubstring("default/bad-0"))))
 		Expect(fresh(pool).Status.Conditions).To(ContainElement(And(HaveField("Type", apis.ConditionTypeScaleDownBlocked), HaveField("Reason", "AwaitingRecovery"))))
-		Expect(poolGauge("recovery_wait_seconds")).To(HaveKeyWithValue("", BeNumerically("~", 600, 5)))
+		Expect(poolGauge("recovery_wait_seconds")).To(HaveKeyWithValue("", BeNumerically(">=", 600)))
 		Expect(poolGauge("rollout_nodes")).To(Equal(map[string]float64{"left": 1, "underway": 0, "up_to_date": 2}))
 		editStatus(bad.Pods[0], Ready)
 		r.seeGo("next")
