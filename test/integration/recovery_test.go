@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/core"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
@@ -89,6 +90,7 @@ var _ = Describe("A turn whose pod does not start again", func() {
 		claim := fresh(bad.Claim)
 		claim.StatusConditions().SetTrue(v1.ConditionTypeDrifted)
 		Expect(kube.Status().Update(ctx, claim)).To(Succeed())
+		clock.Step(core.PollingPeriod)
 		r.seeGo("bad")
 		Expect(deleted()).To(ConsistOf("bad"))
 	})

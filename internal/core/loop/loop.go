@@ -71,9 +71,6 @@ func (l *Loop) Name() string { return core.DisruptionName }
 
 // Reconcile makes one pass of core's loop, unless it is resting.
 func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
-	if !l.parts.ParallelDrift {
-		return l.runPass(ctx)
-	}
 	// Counted before the pass, so that a node that goes during it ends the rest.
 	drifted, clock := countDrifted(l.parts.Cluster), l.parts.Clock
 	if l.rest.lasts(clock.Now(), drifted) && (l.rest.recovering == 0 || countRecovering(ctx, l.parts.Engine) >= l.rest.recovering) {
@@ -82,8 +79,13 @@ func (l *Loop) Reconcile(ctx context.Context) (reconciler.Result, error) {
 	l.rest = rest{}
 	result, err := l.runPass(ctx)
 	if foundNothing(result, err) && drifted > 0 {
-		l.rest, result.RequeueAfter = rest{until: clock.Now().Add(result.RequeueAfter), drifted: drifted}, restStep
-		l.rest.recovering = countRecovering(ctx, l.parts.Engine)
+		next := rest{until: clock.Now().Add(result.RequeueAfter), recovering: countRecovering(ctx, l.parts.Engine)}
+		if l.parts.ParallelDrift {
+			next.drifted = drifted
+		}
+		if next.drifted+next.recovering > 0 {
+			l.rest, result.RequeueAfter = next, restStep
+		}
 	}
 	return result, err
 }

@@ -16,12 +16,12 @@ import (
 // restStep is how often a rest looks for its end.
 const restStep = time.Second
 
-// rest is core's wait of ten seconds after a pass that started nothing. Under --parallel-drift it ends early once a
-// drifted node has gone or a turn has recovered, or that node's place in the budget would stay empty for the remainder. A command that fails
-// does not end it, so failing launches are tried no more often.
+// rest is core's wait of ten seconds after a pass that started nothing. It ends early once a turn has recovered. Under
+// --parallel-drift it also does once a drifted node has gone, whose place in the budget would stay empty for the remainder.
+// A command that fails does not end it, so failing launches are tried no more often.
 type rest struct {
 	until time.Time
-	// drifted is countDrifted before that pass.
+	// drifted is countDrifted before that pass, or 0 without that flag.
 	drifted int
 	// recovering is countRecovering after it.
 	recovering int
