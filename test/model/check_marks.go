@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
 )
 
@@ -21,8 +23,11 @@ func (c *controller) checkMarks(wave []*machine) {
 			c.fail(MarksKept, m.name, "is chosen, but is marked and protected")
 		}
 	}
-	// A node may also go for a marked member of its group, or for a marked node that it replaces.
-	replacingMarked := len(c.machinesOf(p, func(m *machine) bool { return m.hasRemoveKey() && c.leaving(m) })) > 0
+	// A node may also go for a marked member of its group, or for a marked node that it replaces. A command that a crash
+	// has lost counts for as long as its NodeClaim shows it.
+	replacingMarked := len(c.machinesOf(p, func(m *machine) bool {
+		return m.hasRemoveKey() && (c.leaving(m) || m.undeleted() && inventory.IsTrue(m.claim, v1.ConditionTypeDisruptionReason))
+	})) > 0
 	unmarked, found := lo.Find(wave, func(m *machine) bool { return !slices.ContainsFunc(m.group, (*machine).hasRemoveKey) })
 	staying := c.machinesOf(p, func(m *machine) bool {
 		return m.undeleted() && !m.choice.bound && !c.marked.Has(m) && !slices.Contains(wave, m) && !m.hasRemoveKey()

@@ -90,6 +90,21 @@ func (w *world) thaw() {
 	}
 }
 
+// unmarkUnfitting takes the remove keys off where no rack fits a pool's surplus. The pool takes no node in the place of
+// a marked rack and replaces none meanwhile, so it tells its users to act.
+func (w *world) unmarkUnfitting() {
+	for _, p := range w.pools {
+		machines := w.machinesOf(p, (*machine).undeleted)
+		if !p.static() || len(machines) <= p.replicas() || len(machines) >= p.replicas()+p.unitSize() {
+			continue
+		}
+		for _, m := range w.machinesOf(p, (*machine).hasRemoveKey) {
+			m.editClaim(func(claim *v1.NodeClaim) { delete(claim.Annotations, apis.RemoveAnnotationKey) })
+			w.note("unmarked", m.name)
+		}
+	}
+}
+
 func (w *world) toggleRequest(m *machine) {
 	requested := w.machinesOf(m.pool, func(m *machine) bool {
 		return m.undeleted() && lo.HasKey(m.claim.Annotations, apis.ReplaceAnnotationKey)

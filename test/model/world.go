@@ -85,7 +85,9 @@ func (w *world) run() {
 func (w *world) step(elapsed time.Duration) {
 	w.now = w.now.Add(elapsed)
 	actors := []func(){w.boot, w.runPods, w.keepServices, w.thaw, w.releaseBrakes}
-	if !w.calm {
+	if w.calm {
+		w.unmarkUnfitting()
+	} else {
 		w.dealFaults()
 		actors = append(actors, w.meddle, w.addWork)
 	}
