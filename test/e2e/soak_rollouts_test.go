@@ -60,12 +60,27 @@ func (e soakEpisode) pauseRollouts(ctx context.Context) {
 
 // rollInTurns drifts a static and a dynamic pool that are large enough to have two domains.
 func (e soakEpisode) rollInTurns(ctx context.Context) {
-	e.scale(ctx, soakFleet, 4)
+	e.fillBothRows(ctx)
 	e.scaleDeployment(ctx, soakWeb, 9)
 	for _, pool := range []string{soakFleet, soakWeb} {
 		old := e.members(ctx, pool)
 		e.drift(ctx, pool, e.name)
 		e.awaitUpTo(soakTurnPatience, func() bool { return lo.EveryBy(old, func(claim v1.NodeClaim) bool { return e.deleted(ctx, claim) }) })
+	}
+}
+
+// fillBothRows grows the fleet until it spans both rows. Each launch draws its row, so four nodes often share one.
+func (e soakEpisode) fillBothRows(ctx context.Context) {
+	for size := 4; size <= 8; size++ {
+		e.scale(ctx, soakFleet, size)
+		var members []v1.NodeClaim
+		e.awaitUpTo(soakTurnPatience, func() bool {
+			members = e.members(ctx, soakFleet)
+			return len(members) >= size
+		})
+		if len(lo.UniqBy(members, func(claim v1.NodeClaim) string { return claim.Labels[soakRowLabel] })) > 1 {
+			return
+		}
 	}
 }
 
