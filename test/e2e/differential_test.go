@@ -99,6 +99,12 @@ func (s *side) setUp(ctx context.Context, load *differentialLoad, pool *v1.NodeP
 		s.create(ctx, d)
 	}
 	s.create(ctx, pool)
+	s.awaitAvailable(ctx)
+	s.record(func(r *differential.Recorder, now time.Time) { r.Begin(now, load.guarded...) })
+}
+
+func (s *side) awaitAvailable(ctx context.Context) {
+	GinkgoHelper()
 	Eventually(ctx, func(g Gomega) {
 		list := &appsv1.DeploymentList{}
 		g.Expect(s.kube.List(ctx, list)).To(Succeed())
@@ -106,7 +112,6 @@ func (s *side) setUp(ctx context.Context, load *differentialLoad, pool *v1.NodeP
 			g.Expect(d.Status.AvailableReplicas).To(Equal(*d.Spec.Replicas), d.Name)
 		}
 	}).WithTimeout(soakPatience).Should(Succeed())
-	s.record(func(r *differential.Recorder, now time.Time) { r.Begin(now, load.guarded...) })
 }
 
 // play drifts the nodes under the flapping workload, and then gives consolidation work. While both run, it is luck
@@ -127,6 +132,9 @@ func (s *side) play(ctx context.Context, load *differentialLoad, pool *v1.NodePo
 	Eventually(ctx, func() (string, error) {
 		return s.Kubectl(ctx, nil, "get", "nodeclaims", "--selector=template!=new", "--output=name")
 	}).WithTimeout(restPatience).WithPolling(3 * time.Second).Should(BeEmpty())
+	// A ReplicaSet deletes unready pods first, whatever their cost. A shrink while the last node's pods start would empty
+	// that zone, on whichever side it happened to.
+	s.awaitAvailable(ctx)
 	s.patch(ctx, pool, `{"spec":{"disruption":{"consolidateAfter":"10s"}}}`)
 	s.patch(ctx, load.shrinking, `{"spec":{"replicas":%d}}`, *load.shrinking.Spec.Replicas/3)
 	for deadline := time.Now().Add(restPatience); time.Now().Before(deadline) && !s.outcome().AtRest && ctx.Err() == nil; {
