@@ -64,10 +64,10 @@ func onClaimUpdate(_ context.Context, update event.UpdateEvent, q queue) {
 	}
 }
 
-func (e *Engine) onClaimDelete(_ context.Context, deletion event.DeleteEvent, q queue) {
+func (e *Engine) onClaimDelete(ctx context.Context, deletion event.DeleteEvent, q queue) {
 	claim, ok := deletion.Object.(*v1.NodeClaim)
 	if ok && e.config.Source.NodeClasses.Has(claim.Spec.NodeClassRef.GroupKind()) {
-		e.Report(removal.Vanished{Claim: claim})
+		e.Report(removal.Vanished{Claim: claim, Interruption: e.config.Source.Interruptions.Of(ctx, claim).For(claim)})
 		q.AddAfter(reconcile.Request{}, recordDelay)
 	}
 }

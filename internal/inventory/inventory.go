@@ -196,8 +196,8 @@ func (inv *Inventory) Removals() []*Node {
 }
 
 // Vanished returns an entry, from its last state, for a NodeClaim that no longer exists and so is not in the inventory.
-func (inv *Inventory) Vanished(claim *v1.NodeClaim) *Node {
-	n := &Node{Claim: claim, Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]]}
+func (inv *Inventory) Vanished(claim *v1.NodeClaim, interruption Interruption) *Node {
+	n := &Node{Claim: claim, Pool: inv.Pools[claim.Labels[v1.NodePoolLabelKey]], Interruption: interruption}
 	n.readClaim(inv.Keys, false, inv.Now)
 	if !n.Deleting {
 		n.Deleting, n.LeavingSince = true, inv.Now

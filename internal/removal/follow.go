@@ -100,9 +100,9 @@ func (l *Ledger) sightOf(inv *inventory.Inventory) sight {
 			return lo.KeyBy(inv.Nodes, func(n *inventory.Node) string { return n.Claim.Name })
 		}),
 	}
-	for uid, claim := range l.vanished {
+	for uid, last := range l.vanished {
 		if s.present[uid] == nil {
-			s.vanished[uid] = inv.Vanished(claim)
+			s.vanished[uid] = inv.Vanished(last.Claim, last.Interruption)
 		}
 	}
 	return s

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
@@ -45,7 +44,7 @@ type Ledger struct {
 	followedSince time.Time
 
 	// vanished has the NodeClaims that have gone since the last inventory, and removed those that are on record as gone.
-	vanished map[types.UID]*v1.NodeClaim
+	vanished map[types.UID]Vanished
 	removed  recent[types.UID, struct{}]
 	// repaired has the NodeClaims that core's legacy repair has deleted lately.
 	repaired recent[types.UID, struct{}]
@@ -105,7 +104,7 @@ type Event interface {
 func NewLedger(keep time.Duration) *Ledger {
 	return &Ledger{
 		keep: keep, entries: map[string]*entry{}, byClaim: map[types.UID]*entry{}, failedTries: map[types.UID]*entry{},
-		vanished: map[types.UID]*v1.NodeClaim{}, removed: recent[types.UID, struct{}]{}, ended: recent[string, []endedPod]{},
+		vanished: map[types.UID]Vanished{}, removed: recent[types.UID, struct{}]{}, ended: recent[string, []endedPod]{},
 		repaired: recent[types.UID, struct{}]{}, reservations: reservations{}, failures: newFailures(), remarks: newRemarks(), drains: newDrains(),
 		refusals: recent[Call, refusal]{},
 	}

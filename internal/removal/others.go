@@ -22,9 +22,12 @@ import (
 // that stock does beside the companion, and what was under way at a restart.
 
 // Vanished says that a NodeClaim no longer exists. It may have come and gone between two inventories.
-type Vanished struct{ Claim *v1.NodeClaim }
+type Vanished struct {
+	Claim        *v1.NodeClaim
+	Interruption inventory.Interruption
+}
 
-func (v Vanished) applyTo(l *Ledger, _ time.Time) { l.vanished[v.Claim.UID] = v.Claim }
+func (v Vanished) applyTo(l *Ledger, _ time.Time) { l.vanished[v.Claim.UID] = v }
 
 // Repairing says that core's legacy repair is about to delete a NodeClaim, on which it leaves no reason.
 type Repairing struct{ Claim types.UID }
@@ -140,7 +143,8 @@ func (e *entry) noteInterruption(s sight) {
 	if e.Method != 0 || len(e.Record.Spec.Nodes) != 1 || e.Cause() == decide.CauseInterrupted {
 		return
 	}
-	if n := s.present[e.Record.Spec.Nodes[0].UID]; n != nil && n.Interruption != inventory.NotInterrupted {
+	claim := e.Record.Spec.Nodes[0].UID
+	if n := cmp.Or(s.present[claim], s.vanished[claim]); n != nil && n.Interruption != inventory.NotInterrupted {
 		e.setCause(decide.CauseInterrupted, []*inventory.Node{n})
 	}
 }

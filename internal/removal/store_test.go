@@ -125,6 +125,18 @@ var _ = Describe("The history", func() {
 		}
 	})
 
+	DescribeTable("gives the cause of an interrupted node that no inventory has shown with its notice", func(seenDeleted bool) {
+		m := NewMachine("pool", "spot", Deleting)
+		w := track(0, Pool("pool"))
+		if seenDeleted {
+			w = track(0, Pool("pool"), []*Machine{m})
+			Expect(w.store()).To(ConsistOf(HaveField("Spec.Cause", "Deleted")))
+			w.lose("spot")
+		}
+		w.tell(removal.Vanished{Claim: m.Claim, Interruption: inventory.InterruptionImminent})
+		Expect(w.store()).To(ConsistOf(And(HaveField("Spec.Cause", "Interrupted"), HaveField("Status.Phase", v1alpha1.PhaseRemoved))))
+	}, Entry("nor as deleted", false), Entry("but as deleted", true))
+
 	It("names the records of such nodes in the same way each time", func() {
 		names := func(int) []string {
 			w := track(0, Pool("pool"))
