@@ -44,6 +44,7 @@ func taintStateOf(node *corev1.Node, copied *marks.Closure) TaintState {
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == apis.AwaitingCompletionTaintKey && s.TaintMode != Closed {
 			s.TaintMode, s.TaintedAt = TaintMode(taint.Effect), lo.FromPtr(taint.TimeAdded).Time
+			s.OwnCordon = taint.Value == marks.CordonedTaintValue
 		}
 	}
 	record, err := marks.ClosureOf(node)
@@ -53,7 +54,7 @@ func taintStateOf(node *corev1.Node, copied *marks.Closure) TaintState {
 		// The deadline is unknown, so there is none until a new one has been announced.
 		record = &marks.Closure{Since: s.TaintedAt}
 	}
-	s.OwnCordon = record != nil && record.Cordoned
+	s.OwnCordon = s.OwnCordon || record != nil && record.Cordoned
 	if record != nil && !s.TaintedAt.IsZero() && record.Since.Equal(s.TaintedAt) {
 		s.Reopened = s.TaintMode != Closed && !node.Spec.Unschedulable
 		s.TaintMode, s.Closure = Closed, record

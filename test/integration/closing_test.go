@@ -20,6 +20,7 @@ import (
 	"github.com/karpenter-scaledown/scaledown/internal/annotations/marks"
 	"github.com/karpenter-scaledown/scaledown/internal/inventory"
 	"github.com/karpenter-scaledown/scaledown/pkg/apis"
+	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 	. "github.com/karpenter-scaledown/scaledown/test/fixture"
 )
 
@@ -46,17 +47,21 @@ var _ = Describe("Closing a node", func() {
 		}),
 	)
 
-	It("has its cordon lifted though its annotation was wiped, also after a restart", func() {
+	DescribeTable("has its cordon lifted though its annotation was wiped, also after a restart", func(copyStored bool) {
 		pool, m := Pool("pool", Replicas(0)), NewMachine("pool", "a", Working)
 		create(pool, DaemonSet("agent"))
 		join(m)
 		extended().settle()
 		Expect(fresh(m.Node).Spec.Unschedulable).To(BeTrue())
 		unannotate(m.Node, marks.ClosedAnnotationKey)
+		if !copyStored {
+			Expect(kube.DeleteAllOf(ctx, &v1alpha1.NodeRemoval{})).To(Succeed())
+		}
 		scale(pool, 1)
 		extended().settle()
 		Expect(closed()).To(BeEmpty())
-	})
+		Expect(fresh(m.Node).Spec.Unschedulable).To(BeFalse())
+	}, Entry("with its copy on record", true), Entry("that came before its copy was stored", false))
 
 	It("follows a DaemonSet that comes and goes, with the same deadline", func() {
 		m, agent := NewMachine("pool", "a", Working), DaemonSet("agent")

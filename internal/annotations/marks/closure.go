@@ -10,6 +10,10 @@ import (
 	"github.com/karpenter-scaledown/scaledown/pkg/apis/v1alpha1"
 )
 
+// CordonedTaintValue is the value of the awaiting-completion taint beside the extension's own cordon. The record says so
+// too, but a tool can wipe that before the ledger has stored its copy.
+const CordonedTaintValue = "cordoned"
+
 // Closure is the record on a closed Node. It is written in one patch with the taint and the cordon.
 type Closure struct {
 	// Since equals the taint's timeAdded. A record with another time is left over from an earlier closing.

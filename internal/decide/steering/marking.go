@@ -67,7 +67,7 @@ func (c Closer) Mark(n *inventory.Node, cause Cause, reopened bool) Marking {
 func (c Closer) MarkLeaving(n *inventory.Node) Marking {
 	m := c.Mark(n, Drifted, false)
 	if !n.Reopened {
-		m.Effect, m.Closure.Cordoned = effectOn(n.Node), n.OwnCordon
+		m.Effect, m.Closure.Cordoned = taintOn(n.Node).Effect, n.OwnCordon
 	}
 	return m
 }
@@ -123,16 +123,20 @@ func toleratesClosing(spec corev1.PodSpec) bool {
 
 func isOurTaint(taint corev1.Taint) bool { return taint.Key == apis.AwaitingCompletionTaintKey }
 
-func effectOn(node *corev1.Node) corev1.TaintEffect {
-	return lo.FindOrElse(node.Spec.Taints, corev1.Taint{}, isOurTaint).Effect
+func taintOn(node *corev1.Node) corev1.Taint {
+	return lo.FindOrElse(node.Spec.Taints, corev1.Taint{}, isOurTaint)
 }
 
 // Apply returns a copy of the Node with the marking, or nil if it has that already.
 func (m Marking) Apply(n *inventory.Node) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: *n.Node.ObjectMeta.DeepCopy(), Spec: *n.Node.Spec.DeepCopy(), Status: n.Node.Status}
-	if m.Effect != effectOn(node) || m.Effect != "" && !m.Since.Equal(n.TaintedAt) {
+	want, has := corev1.Taint{Key: apis.AwaitingCompletionTaintKey, Effect: m.Effect, TimeAdded: &metav1.Time{Time: m.Since}}, taintOn(node)
+	if lo.FromPtr(m.Closure).Cordoned {
+		want.Value = marks.CordonedTaintValue
+	}
+	if want.Effect != has.Effect || m.Effect != "" && (!m.Since.Equal(n.TaintedAt) || want.Value != has.Value) {
 		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOurTaint); m.Effect != "" {
-			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: apis.AwaitingCompletionTaintKey, Effect: m.Effect, TimeAdded: &metav1.Time{Time: m.Since}})
+			node.Spec.Taints = append(node.Spec.Taints, want)
 		}
 	}
 	node.Spec.Unschedulable = n.Cordoned || lo.FromPtr(m.Closure).Cordoned
