@@ -99,8 +99,8 @@ var _ = Describe("A rollout by domains", func() {
 			edit("pool", Key(apis.RolloutDomainLabelAnnotationKey, cell), NewTemplate, Budget("100%"))
 
 			loseLaunch(len(nodes))
-			// The turn is stuck until the next try, and a condition is written at most every 15 seconds. Either reason may show.
-			Eventually(conditionOf(second[0], apis.ConditionTypeDisruptionBlocked)).Should(MatchRegexp(`^(AwaitingRolloutTurn|RolloutStuck): .* replaces %s=1 first`, cell))
+			// The condition has only the first blocker, which is AwaitingRecovery while a node of the turn boots.
+			Eventually(func() string { return kubectl("scaledown why %s", second[0].node) }).Should(MatchRegexp(`replaces\s+%s=1\s+first`, cell))
 			expectBlocked(unlabeled[0], apis.ReasonAwaitingRolloutTurn, cell+"=2")
 			rollout.expectTurns(0, first, second, unlabeled)
 			expectRunning("web", len(nodes))
