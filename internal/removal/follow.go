@@ -48,6 +48,11 @@ func (s sight) nodes(claims []types.UID) []*inventory.Node {
 	return lo.Compact(lo.Map(claims, func(claim types.UID, _ int) *inventory.Node { return s.present[claim] }))
 }
 
+// lastKnown returns the NodeClaim as the inventory has it, or else as it was when it vanished. It may be nil.
+func (s sight) lastKnown(claim types.UID) *inventory.Node {
+	return cmp.Or(s.present[claim], s.vanished[claim])
+}
+
 // gone reports whether a NodeClaim of the entry no longer exists.
 func (s sight) gone(e *entry, claim types.UID) bool {
 	tooNew := e.unseen.Has(claim) && s.vanished[claim] == nil && s.Now.Sub(e.chosenAt) < cacheLag
@@ -150,7 +155,7 @@ func (e *entry) mayBeDeleted(claim types.UID, now time.Time) bool {
 func deletedAt(claims []types.UID, s sight) time.Time {
 	first := s.Now
 	for _, claim := range claims {
-		if n := cmp.Or(s.present[claim], s.vanished[claim]); n != nil && n.Deleting {
+		if n := s.lastKnown(claim); n != nil && n.Deleting {
 			first = lo.Earliest(first, n.LeavingSince)
 		}
 	}

@@ -125,7 +125,7 @@ func (l *Ledger) handToOthers(e *entry, s sight) {
 	claim := e.Claims()[0]
 	e.disown()
 	e.Record.Status.Phase, e.Record.Status.Message = v1alpha1.PhaseLaunching, ""
-	switch n := cmp.Or(s.present[claim], s.vanished[claim]); {
+	switch n := s.lastKnown(claim); {
 	case n != nil:
 		e.setCause(s.causeByOthers(n), []*inventory.Node{n})
 		if !s.Keys.Stock {
@@ -143,8 +143,7 @@ func (e *entry) noteInterruption(s sight) {
 	if e.Method != 0 || len(e.Record.Spec.Nodes) != 1 || e.Cause() == decide.CauseInterrupted {
 		return
 	}
-	claim := e.Record.Spec.Nodes[0].UID
-	if n := cmp.Or(s.present[claim], s.vanished[claim]); n != nil && n.Interruption != inventory.NotInterrupted {
+	if n := s.lastKnown(e.Record.Spec.Nodes[0].UID); n != nil && n.Interruption != inventory.NotInterrupted {
 		e.setCause(decide.CauseInterrupted, []*inventory.Node{n})
 	}
 }
