@@ -100,7 +100,8 @@ var _ = Describe("A rollout by domains", func() {
 
 			loseLaunch(len(nodes))
 			// The condition has only the first blocker, which is AwaitingRecovery while a node of the turn boots.
-			Eventually(func() string { return kubectl("scaledown why %s", second[0].node) }).Should(MatchRegexp(`replaces\s+%s=1\s+first`, cell))
+			Eventually(func() string { return kubectl("scaledown why %s", second[0].node) }).
+				Should(MatchRegexp(`(?s)(AwaitingRolloutTurn|RolloutStuck).*replaces\s+%s=1\s+first`, cell))
 			expectBlocked(unlabeled[0], apis.ReasonAwaitingRolloutTurn, cell+"=2")
 			rollout.expectTurns(0, first, second, unlabeled)
 			expectRunning("web", len(nodes))
